@@ -1,0 +1,114 @@
+#pragma once
+
+// The vector verbs of the instruction set that this file is being compiled for. Loads widen 16-bit
+// floats to float32 and stores round back to nearest even. With a lane count they touch no memory
+// past it, and the lanes left over load as 0.
+
+#include HOTOPS_ISA_HEADER
+
+namespace hotops::cpu::HOTOPS_ISA {
+
+template <class T>
+HOTOPS_INLINE Vec<T> load(const T* from)
+  requires std::is_arithmetic_v<T>
+{
+  Vec<T> value;
+  __builtin_memcpy(&value, from, sizeof value);
+  return value;
+}
+
+template <class T>
+HOTOPS_INLINE void store(T* to, Vec<T> value)
+  requires std::is_arithmetic_v<T>
+{
+  __builtin_memcpy(to, &value, sizeof value);
+}
+
+template <class T>
+HOTOPS_INLINE Vec<Wide<T>> load(const T* from, AllLanes) {
+  return load(from);
+}
+
+template <class T>
+HOTOPS_INLINE void store(T* to, Vec<Wide<T>> value, AllLanes) {
+  store(to, value);
+}
+
+// These two serve where the instruction set has no masked access.
+template <class T>
+inline Vec<Wide<T>> load(const T* from, int count) {
+  T padded[kLanes<T>] = {};
+  __builtin_memcpy(padded, from, count * sizeof(T));
+  return load(padded);
+}
+
+template <class T>
+inline void store(T* to, Vec<Wide<T>> value, int count) {
+  T padded[kLanes<T>];
+  store(padded, value);
+  __builtin_memcpy(to, padded, count * sizeof(T));
+}
+
+template <class T>
+HOTOPS_INLINE Wide<T> widen(T value) {
+  if constexpr (std::is_same_v<T, Half>) {
+    const Half padded[kLanes<T>] = {value};
+    return load(padded)[0];
+  } else if constexpr (std::is_same_v<T, BFloat16>) {
+    return bits_as<float>(uint32_t{value.bits} << 16);
+  } else {
+    return value;
+  }
+}
+
+template <class T>
+HOTOPS_INLINE T narrow(Wide<T> value) {
+  if constexpr (std::is_same_v<T, Wide<T>>) {
+    return value;
+  } else {
+    T padded[kLanes<T>];
+    store(padded, splat(value));
+    return padded[0];
+  }
+}
+
+// Gives `a` when either is NaN.
+template <class V>
+HOTOPS_INLINE V max(V a, V b) {
+  return b > a ? b : a;
+}
+
+// Folds the two halves together until one lane is left.
+template <class V, class Combine>
+HOTOPS_INLINE auto reduce(V vector, Combine combine) {
+  using T = std::remove_cvref_t<decltype(vector[0])>;
+  if constexpr (sizeof(V) == 2 * sizeof(T)) {
+    return combine(T{vector[0]}, T{vector[1]});
+  } else {
+    struct Halves {
+      typename VectorOf<T, sizeof(V) / 2>::Type low, high;
+    };
+    const auto halves = bits_as<Halves>(vector);
+    return reduce(combine(halves.low, halves.high), combine);
+  }
+}
+
+template <class V>
+HOTOPS_INLINE auto sum_lanes(V vector) {
+  return reduce(vector, [](auto a, auto b) { return a + b; });
+}
+
+template <class V>
+HOTOPS_INLINE auto max_lanes(V vector) {
+  return reduce(vector, [](auto a, auto b) { return max(a, b); });
+}
+
+// Calls `body(offset, lanes)` for each vector of `count` elements of type T.
+template <class T, class Body>
+HOTOPS_INLINE void for_each_vector(int64_t count, Body body) {
+  int64_t offset = 0;
+  for (; offset + kLanes<T> <= count; offset += kLanes<T>) body(offset, AllLanes{});
+  if (offset < count) body(offset, static_cast<int>(count - offset));
+}
+
+}  // namespace hotops::cpu::HOTOPS_ISA

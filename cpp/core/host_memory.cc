@@ -1,0 +1,40 @@
+#include "core/host_memory.h"
+
+#include <sys/mman.h>
+
+#include <cstring>
+#include <new>
+
+namespace hotops {
+namespace {
+
+constexpr uintptr_t kCacheLine = 64;
+constexpr uintptr_t kHugePage = uintptr_t{2} << 20;
+
+}  // namespace
+
+// Aligns by hand, since aligned_alloc misses malloc's per-thread cache and costs several times
+// more.
+HostBuffer allocate_host(int64_t bytes) {
+  if (bytes < 0) throw std::bad_alloc();
+  const auto size = static_cast<uintptr_t>(bytes);
+  const bool huge = size >= 2 * kHugePage;
+  const uintptr_t alignment = huge ? kHugePage : kCacheLine;
+  auto* block = static_cast<std::byte*>(std::malloc(size + alignment + sizeof(void*)));
+  if (block == nullptr) throw std::bad_alloc();
+  std::byte* memory = block + sizeof block;
+  memory += -reinterpret_cast<uintptr_t>(memory) & (alignment - 1);
+  std::memcpy(memory - sizeof block, &block, sizeof block);
+#if defined(MADV_HUGEPAGE)
+  if (huge) madvise(memory, size, MADV_HUGEPAGE);
+#endif
+  return HostBuffer(memory);
+}
+
+void FreeHost::operator()(std::byte* memory) const noexcept {
+  void* block = nullptr;
+  std::memcpy(&block, memory - sizeof block, sizeof block);
+  std::free(block);
+}
+
+}  // namespace hotops

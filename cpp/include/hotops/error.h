@@ -1,0 +1,21 @@
+#pragma once
+
+#include <stdexcept>
+#include <string>
+
+namespace hotops {
+
+// Each kind is the Python exception of the same name. Exhausted memory is std::bad_alloc.
+enum class ErrorKind { kType, kValue, kIndex, kNotImplemented, kRuntime };
+
+class Error : public std::runtime_error {
+ public:
+  Error(ErrorKind kind, const std::string& message) : std::runtime_error(message), kind_(kind) {}
+
+  ErrorKind kind() const { return kind_; }
+
+ private:
+  ErrorKind kind_;
+};
+
+}  // namespace hotops

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+
+#include "core/arithmetic.h"
+#include "core/dtype.h"
+
+namespace hotops::ops {
+
+// Strides count elements and may be negative or 0. An axis of length 1 has stride 0.
+struct MatrixStack {
+  DType dtype = DType::kNone;
+  int64_t row_stride = 0;
+  int64_t column_stride = 0;
+  int64_t batch_strides[kMaxRank] = {};
+};
+
+// What gemm, matmul and linear all reduce to, for each index of the batch:
+//   out[m, n] = alpha * a[m, k] @ b[k, n] + beta * c[m, n]
+// `a` and `out` share a float dtype. So do `b` and `c`, except that either may be a 16-bit float
+// beside a float32 `a`. An absent `c` has the dtype kNone. Any length may be 0.
+struct Product {
+  int64_t m = 1;
+  int64_t n = 1;
+  int64_t k = 1;
+  int batch_rank = 0;
+  int64_t batch_shape[kMaxRank] = {};
+  MatrixStack a, b, c, out;
+};
+
+}  // namespace hotops::ops
