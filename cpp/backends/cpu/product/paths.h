@@ -1,0 +1,43 @@
+#pragma once
+
+#include "backends/cpu/product/verbs.h"
+
+namespace hotops::cpu::HOTOPS_ISA {
+
+// Up to this many rows, reading `b` once is most of the work, and packing it would not pay.
+constexpr int kFewRows = 8;
+
+HOTOPS_INLINE int sum_size(const Plan& plan) {
+  return plan.out.dtype == DType::kFloat64 ? sizeof(double) : sizeof(float);
+}
+
+HOTOPS_INLINE bool multiplies_in_pairs([[maybe_unused]] const Plan& plan) {
+#if HOTOPS_HAS_PAIRED
+  return plan.out.dtype == DType::kBFloat16 && Paired::is_supported();
+#else
+  return false;
+#endif
+}
+
+// Whether the rows of a matrix can be used where they lie, as float32 or float64.
+HOTOPS_INLINE bool has_rows_of_sums(const Matrix& matrix) {
+  return !is_16_bit_float(matrix.dtype) && has_dense_rows(matrix);
+}
+
+// Each `plan_` function sets the kernel and its tiling.
+
+// All of `b` stays in registers. Returns the entry for one matrix that is too small to share.
+bool fits_registers(const Plan& plan);
+product::Entry plan_registers(Plan& plan);
+
+// Few rows, and `b` has dense columns: each output is a dot product.
+void plan_dots(Plan& plan);
+
+// Few rows, and `b` has dense rows: each output row is a weighted sum of them.
+void plan_row_sums(Plan& plan);
+
+// Any product.
+bool reads_b_in_place(const Plan& plan);
+void plan_tiles(Plan& plan);
+
+}  // namespace hotops::cpu::HOTOPS_ISA

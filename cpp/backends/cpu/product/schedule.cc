@@ -1,0 +1,160 @@
+#include <utility>
+
+#include "backends/cpu/product/plan.h"
+#include "backends/cpu/threads.h"
+#include "backends/cpu/workspace.h"
+
+namespace hotops::cpu::product {
+namespace {
+
+// With less work than this, a thread does not repay the cost of joining in.
+constexpr float kNanosecondsPerThread = 3'000;
+// Tasks of about this length let the others make up for a thread that is late.
+constexpr float kNanosecondsPerTask = 3'000;
+constexpr int64_t kMostTasksPerThread = 8;
+
+Block whole_matrix(const Plan& plan, const void* a, const void* b, const void* c, void* out,
+                   double alpha, double beta) {
+  if (plan.is_transposed) std::swap(a, b);
+  if (plan.c.dtype == DType::kNone || beta == 0) c = nullptr;
+  return {static_cast<const std::byte*>(a),
+          static_cast<const std::byte*>(b),
+          static_cast<const std::byte*>(c),
+          static_cast<std::byte*>(out),
+          plan.m,
+          plan.n,
+          alpha,
+          beta};
+}
+
+void move_along(Block& block, const BatchAxis& axis, int64_t steps) {
+  block.a += steps * axis.a_stride;
+  block.b += steps * axis.b_stride;
+  block.out += steps * axis.out_stride;
+  if (block.c != nullptr) block.c += steps * axis.c_stride;
+}
+
+// Calls `visit` with the block moved to each matrix of the batch from `first` up to `end`.
+template <class Visit>
+void for_each_matrix(const Plan& plan, const Block& block, int64_t first, int64_t end,
+                     Visit visit) {
+  if (plan.batch_rank == 0) return visit(block);
+  const BatchAxis& innermost = plan.batch[0];
+  while (first < end) {
+    Block moved = block;
+    int64_t rest = first;
+    for (int i = 0; i < plan.batch_rank; ++i) {
+      move_along(moved, plan.batch[i], rest % plan.batch[i].length);
+      rest /= plan.batch[i].length;
+    }
+    const int64_t run = lesser(end - first, innermost.length - first % innermost.length);
+    for (int64_t i = 0; i < run; ++i) {
+      if (i > 0) move_along(moved, innermost, 1);
+      visit(moved);
+    }
+    first += run;
+  }
+}
+
+// A length cut into nearly equal pieces at multiples of a grain.
+struct Cut {
+  int64_t length, grain, pieces;
+
+  int64_t most_pieces() const { return ceil_div(length, grain); }
+  int64_t start_of(int64_t piece) const {
+    if (piece == 0) return 0;
+    if (piece == pieces) return length;
+    const int64_t grains = most_pieces();
+    const auto spare = static_cast<__int128_t>(grains % pieces) * piece / pieces;
+    return (grains / pieces * piece + static_cast<int64_t>(spare)) * grain;
+  }
+};
+
+struct Tasks {
+  Cut batch, rows, columns;
+
+  int64_t count() const { return batch.pieces * rows.pieces * columns.pieces; }
+};
+
+// Whole matrices are shared first, then columns, and last rows, whose blocks each pack `b` anew.
+Tasks cut_into_tasks(const Plan& plan, int threads) {
+  Tasks tasks{{plan.batch_size, 1, 1},
+              {plan.m, kRowGrain, ceil_div(plan.m, plan.most_rows)},
+              {plan.n, plan.column_grain, ceil_div(plan.n, plan.most_columns)}};
+  if (threads == 1) return tasks;
+  const float per_thread = plan.nanoseconds / (kNanosecondsPerTask * threads);
+  const int64_t wanted =
+      threads * (per_thread < kMostTasksPerThread ? greater(1, static_cast<int64_t>(per_thread))
+                                                  : kMostTasksPerThread);
+  const auto refine = [&tasks](Cut& cut, int64_t wanted_tasks, int64_t most_pieces) {
+    const int64_t pieces = ceil_div(wanted_tasks, tasks.count() / cut.pieces);
+    cut.pieces = greater(cut.pieces, lesser(pieces, most_pieces));
+  };
+  refine(tasks.batch, wanted, plan.batch_size);
+  refine(tasks.columns, wanted, plan.n / plan.least_shared_columns);
+  // Equal shares for all threads, by the cut that there already is.
+  Cut& finest = tasks.columns.pieces > 1 ? tasks.columns : tasks.rows;
+  if (tasks.batch.pieces < wanted) {
+    refine(finest, round_up(tasks.count(), threads), finest.most_pieces());
+  }
+  refine(tasks.rows, threads, tasks.rows.most_pieces());
+  return tasks;
+}
+
+void run_task(const Plan& plan, const Tasks& tasks, int64_t task, Block block, std::byte* scratch) {
+  const int64_t column_piece = task % tasks.columns.pieces;
+  const int64_t row_piece = task / tasks.columns.pieces % tasks.rows.pieces;
+  const int64_t batch_piece = task / tasks.columns.pieces / tasks.rows.pieces;
+  const int64_t row = tasks.rows.start_of(row_piece);
+  const int64_t column = tasks.columns.start_of(column_piece);
+  block.rows = tasks.rows.start_of(row_piece + 1) - row;
+  block.columns = tasks.columns.start_of(column_piece + 1) - column;
+  block.a = element_at(block.a, plan.a, row, 0);
+  block.b = element_at(block.b, plan.b, 0, column);
+  block.out = element_at(block.out, plan.out, row, column);
+  if (block.c != nullptr) block.c = element_at(block.c, plan.c, row, column);
+  for_each_matrix(plan, block, tasks.batch.start_of(batch_piece),
+                  tasks.batch.start_of(batch_piece + 1),
+                  [&](const Block& moved) { plan.kernel(plan, moved, scratch); });
+}
+
+}  // namespace
+
+void run_as_one_block(const Plan& plan, const void* a, const void* b, const void* c, void* out,
+                      double alpha, double beta) {
+  alignas(64) std::byte scratch[kStackScratchBytes];
+  plan.kernel(plan, whole_matrix(plan, a, b, c, out, alpha, beta), scratch);
+}
+
+void run_in_blocks(const Plan& plan, const void* a, const void* b, const void* c, void* out,
+                   double alpha, double beta) {
+  const float useful_threads = plan.nanoseconds / kNanosecondsPerThread;
+  int threads = thread_count();
+  if (useful_threads < threads) threads = useful_threads < 1 ? 1 : static_cast<int>(useful_threads);
+  const Tasks tasks = cut_into_tasks(plan, threads);
+  threads = static_cast<int>(lesser(threads, tasks.count()));
+
+  // Whole pages, so that one core's prefetcher does not pull in what another is writing.
+  const int64_t share = round_up(plan.scratch_bytes, 4096);
+  std::byte* scratch = share > 0 ? workspace(share * threads) : nullptr;
+  const Block whole = whole_matrix(plan, a, b, c, out, alpha, beta);
+  parallel_for(tasks.count(), threads,
+               [&plan, tasks, whole, scratch, share](int64_t task, int worker) {
+                 run_task(plan, tasks, task, whole, scratch + worker * share);
+               });
+}
+
+void run_without_product(const Plan& plan, const void*, const void*, const void* c, void* out,
+                         double, double beta) {
+  if (plan.m == 0) return;
+  // `a` and `b` may be null, so they must not move.
+  Plan second_term = plan;
+  for (int i = 0; i < plan.batch_rank; ++i) {
+    second_term.batch[i].a_stride = second_term.batch[i].b_stride = 0;
+  }
+  for_each_matrix(
+      second_term, whole_matrix(plan, nullptr, nullptr, c, out, 0, beta), 0, plan.batch_size,
+      [&](const Block& block) { HOTOPS_FOR_ACTIVE_ISA(write_second_term)(plan, block); });
+}
+
+}  // namespace hotops::cpu::product

@@ -1,0 +1,239 @@
+// Any product, as tiles. For each stretch of k, the block's columns of `b` are packed into panels
+// one tile wide, which stay in the second-level cache while the rows of `a` pass by. `a` is read
+// where it lies if its rows are dense and need no widening, and so is a small `b`.
+
+#include "backends/cpu/product/finish.h"
+#include "backends/cpu/product/pack.h"
+#include "backends/cpu/product/paths.h"
+#include "backends/cpu/product/tile.h"
+
+namespace hotops::cpu::HOTOPS_ISA {
+namespace {
+
+constexpr int64_t kPackedBBytes = (kIsAvx512 ? 256 : 128) << 10;
+constexpr int64_t kMostSteps = (kIsAvx512 ? 1024 : 512);
+constexpr int64_t kInPlaceBBytes = 64 << 10;
+constexpr int64_t kGroupRows = 48;
+constexpr int64_t kMostRowsWithSums = 1026;
+constexpr int64_t kLookaheadNanoseconds = 30000;
+constexpr int64_t kPanelBytes = kTileVectors * kVectorBytes;
+
+template <class Math>
+bool reads_a_in_place(const Plan& plan) {
+  if (Math::kTerms == 2) return has_dense_rows(plan.a) && plan.k % 2 == 0;
+  return has_rows_of_sums(plan.a);
+}
+
+// A thread's scratch holds packed `b`, a group of packed rows of `a`, and the sums of earlier
+// stretches of k. Spare vectors make rows fall into different cache sets.
+template <class Math>
+struct Layout {
+  using W = typename Math::Sum;
+
+  explicit Layout(const Plan& plan) {
+    const int64_t steps = ceil_div(plan.depth, Math::kTerms);
+    const int64_t row_bytes = round_up(plan.most_columns, kLanes<W>) * sizeof(W);
+    a_stride = round_up(steps, kLanes<W>) * sizeof(W) + kVectorBytes;
+    sums_stride = row_bytes + kVectorBytes;
+    b_bytes = reads_b_in_place(plan) ? 0 : steps * row_bytes;
+    a_bytes = reads_a_in_place<Math>(plan) ? 0 : lesser(plan.m, kGroupRows) * a_stride;
+    sums_bytes = plan.depth < plan.k ? plan.most_rows * sums_stride : 0;
+  }
+
+  int64_t a_stride, sums_stride, b_bytes, a_bytes, sums_bytes;
+};
+
+// The vectors of the next panel. The last two share theirs evenly, since narrow tiles are slow.
+HOTOPS_INLINE int64_t next_panel(int64_t vectors_left) {
+  if (vectors_left <= kTileVectors) return vectors_left;
+  return lesser(kTileVectors, ceil_div(vectors_left, 2));
+}
+
+template <class Math>
+class BlockProduct {
+  using W = typename Math::Sum;
+  using Unit = typename Math::Unit;
+
+ public:
+  BlockProduct(const Plan& plan, const Block& block, std::byte* scratch)
+      : plan_(plan),
+        block_(block),
+        layout_(plan),
+        packed_b_(scratch),
+        packed_a_(packed_b_ + layout_.b_bytes),
+        sums_(packed_a_ + layout_.a_bytes) {}
+
+  void run() {
+    for (first_ = 0; first_ < plan_.k; first_ += plan_.depth) {
+      depth_ = lesser(plan_.depth, plan_.k - first_);
+      tile_.steps = ceil_div(depth_, Math::kTerms);
+      if (layout_.b_bytes > 0) pack_panels();
+      tile_.lookahead = plan_.nanoseconds > kLookaheadNanoseconds ? start_lookahead() : nullptr;
+      for (int64_t row = 0; row < block_.rows; row += kGroupRows) {
+        multiply_group(row, lesser(kGroupRows, block_.rows - row));
+      }
+    }
+  }
+
+ private:
+  void pack_panels() {
+    // Dense rows are read a few at a time across all panels, so that each is read in one go.
+    const int64_t slice = has_dense_rows(plan_.b) ? 16 : depth_;
+    for (int64_t done = 0; done < depth_; done += slice) {
+      for (int64_t column = 0, width; column < block_.columns; column += width) {
+        width = next_panel(ceil_div(block_.columns - column, kLanes<W>)) * kLanes<W>;
+        pack_b(as<Unit>(packed_b_) + column * tile_.steps + done / Math::kTerms * width, width,
+               {element_at(block_.b, plan_.b, first_ + done, column), plan_.b,
+                lesser(slice, depth_ - done), lesser(width, block_.columns - column)});
+      }
+    }
+  }
+
+  // After its last stretch of k, a thread most likely goes on to the block on the right.
+  Lookahead* start_lookahead() {
+    const Matrix& b = plan_.b;
+    const int64_t rest = plan_.k - first_ - depth_;
+    const int64_t depth = rest > 0 ? lesser(rest, plan_.depth) : plan_.depth;
+    const bool by_rows = has_dense_rows(b);
+    Lookahead& ahead = lookahead_;
+    ahead.run = address_of(block_.b) +
+                (rest > 0 ? (first_ + depth_) * b.row_stride : block_.columns * b.column_stride);
+    ahead.run_bytes = (by_rows ? block_.columns : depth) * size_of(b.dtype) +
+                      static_cast<int64_t>(ahead.run % kCacheLineBytes);
+    ahead.run -= ahead.run % kCacheLineBytes;
+    ahead.run_stride = by_rows ? b.row_stride : b.column_stride;
+    ahead.runs_left = by_rows ? depth : has_dense_columns(b) ? block_.columns : 0;
+    if (rest == 0 && block_.columns == plan_.n) ahead.runs_left = 0;
+    ahead.offset = 0;
+    const int64_t turns = ceil_div(block_.rows, kTileRows) *
+                          ceil_div(block_.columns, kTileVectors * kLanes<W>) *
+                          ceil_div(tile_.steps, kStepsPerPrefetch<Unit>);
+    ahead.lines_at_once =
+        ceil_div(ahead.runs_left * ceil_div(ahead.run_bytes, kCacheLineBytes), turns);
+    return &ahead;
+  }
+
+  void multiply_group(int64_t row, int64_t rows) {
+    const std::byte* a = element_at(block_.a, plan_.a, row, first_);
+    tile_.a_stride = plan_.a.row_stride;
+    if (layout_.a_bytes > 0) {
+      pack_a(as<Unit>(packed_a_), layout_.a_stride / sizeof(Unit), {a, plan_.a, rows, depth_});
+      a = packed_a_;
+      tile_.a_stride = layout_.a_stride;
+    }
+    for (int64_t column = 0, width; column < block_.columns; column += width) {
+      const int64_t left = block_.columns - column;
+      int64_t vectors;
+      if (layout_.b_bytes > 0) {
+        vectors = next_panel(ceil_div(left, kLanes<W>));
+        tile_.b = packed_b_ + column * tile_.steps * sizeof(Unit);
+        tile_.b_stride = vectors * kVectorBytes;
+      } else {
+        vectors = next_panel(left / kLanes<W>);
+        tile_.b = element_at(block_.b, plan_.b, first_, column);
+        tile_.b_stride = plan_.b.row_stride;
+      }
+      width = vectors == 0 ? left : lesser(left, vectors * kLanes<W>);
+      multiply_panel(a, row, rows, column, width, vectors);
+    }
+  }
+
+  void multiply_panel(const std::byte* a, int64_t first_row, int64_t rows, int64_t column,
+                      int64_t width, int64_t vectors) {
+    const bool is_last = first_ + depth_ == plan_.k;
+    const bool writes_out = is_last && block_.c == nullptr && has_rows_of_sums(plan_.out) &&
+                            width >= vectors * kLanes<W>;
+    alignas(kVectorBytes) std::byte complete[kTileRows * kPanelBytes];
+    tile_.lanes = static_cast<int>(width);
+    tile_.scale = writes_out ? static_cast<W>(block_.alpha) : 1;
+    tile_.earlier_stride = layout_.sums_stride;
+    tile_.to_stride = writes_out ? plan_.out.row_stride
+                      : is_last  ? kPanelBytes
+                                 : layout_.sums_stride;
+    for (int64_t done = 0; done < rows; done += kTileRows) {
+      const int64_t row = first_row + done, height = lesser(kTileRows, rows - done);
+      std::byte* const out = element_at(block_.out, plan_.out, row, column);
+      std::byte* const sums =
+          layout_.sums_bytes > 0 ? sums_ + row * layout_.sums_stride + column * sizeof(W) : nullptr;
+      tile_.a = a + done * tile_.a_stride;
+      tile_.earlier = first_ > 0 ? sums : nullptr;
+      tile_.to = writes_out ? out : is_last ? complete : sums;
+      if (tile_.lookahead != nullptr) {
+        if (sums != nullptr) prefetch_rows(sums, layout_.sums_stride, height, width * sizeof(W));
+        if (is_last)
+          prefetch_rows(out, plan_.out.row_stride, height, width * size_of(plan_.out.dtype));
+      }
+      tile_kernel<Math>(height, vectors)(tile_);
+      if (is_last && !writes_out) {
+        finish(plan_, block_,
+               Sums<W>{as<W>(complete), kPanelBytes / sizeof(W), row, column, height, width});
+      }
+    }
+  }
+
+  static void prefetch_rows(const std::byte* first, int64_t stride, int64_t rows, int64_t bytes) {
+    for (int64_t row = 0; row < rows; ++row) {
+      const uintptr_t start = address_of(first) + row * stride;
+      for (uintptr_t line = start & -kCacheLineBytes; line < start + bytes;
+           line += kCacheLineBytes) {
+        prefetch_to_l2(line);
+      }
+    }
+  }
+
+  const Plan& plan_;
+  const Block& block_;
+  const Layout<Math> layout_;
+  std::byte* const packed_b_;
+  std::byte* const packed_a_;
+  std::byte* const sums_;
+  int64_t first_, depth_;  // the current stretch of k
+  Tile<W> tile_;
+  Lookahead lookahead_;
+};
+
+template <class Math>
+void multiply(const Plan& plan, const Block& block, std::byte* scratch) {
+  BlockProduct<Math>(plan, block, scratch).run();
+}
+
+template <class Math>
+void plan_as(Plan& plan) {
+  using W = typename Math::Sum;
+  constexpr int64_t kPanelColumns = kTileVectors * kLanes<W>;
+  constexpr int64_t kMostDepth = kMostSteps * Math::kTerms;
+  const bool is_one_stretch = plan.k <= kMostDepth;
+  plan.kernel = multiply<Math>;
+  plan.depth =
+      is_one_stretch ? plan.k : round_up(ceil_div(plan.k, ceil_div(plan.k, kMostDepth)), 32);
+  plan.most_rows = is_one_stretch ? plan.m : lesser(plan.m, kMostRowsWithSums);
+  plan.column_grain = kLanes<W>;
+  if (reads_b_in_place(plan)) {
+    plan.most_columns = plan.n;
+    plan.least_shared_columns = plan.m >= plan.n ? INT32_MAX : kPanelColumns;
+  } else {
+    const int64_t panels = kPackedBBytes / (ceil_div(plan.depth, Math::kTerms) * kPanelBytes);
+    plan.most_columns = lesser(plan.n, greater(1, panels) * kPanelColumns);
+    plan.least_shared_columns = kPanelColumns;
+  }
+  const Layout<Math> layout(plan);
+  plan.scratch_bytes = layout.b_bytes + layout.a_bytes + layout.sums_bytes;
+}
+
+}  // namespace
+
+bool reads_b_in_place(const Plan& plan) {
+  const int64_t row_bytes = greater(magnitude(plan.b.row_stride), plan.n * sum_size(plan));
+  return has_rows_of_sums(plan.b) &&
+         (row_bytes <= kPanelBytes || (plan.k <= kInPlaceBBytes && row_bytes <= kInPlaceBBytes &&
+                                       plan.k * row_bytes <= kInPlaceBBytes));
+}
+
+void plan_tiles(Plan& plan) {
+#if HOTOPS_HAS_PAIRED
+  if (multiplies_in_pairs(plan)) return plan_as<Paired>(plan);
+#endif
+  plan.out.dtype == DType::kFloat64 ? plan_as<Fused<double>>(plan) : plan_as<Fused<float>>(plan);
+}
+
+}  // namespace hotops::cpu::HOTOPS_ISA

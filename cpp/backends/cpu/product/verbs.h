@@ -1,0 +1,134 @@
+#pragma once
+
+// What the product kernels add to the vector layer.
+
+#include <utility>
+
+#include "backends/cpu/product/plan.h"
+#include "backends/cpu/simd/vector.h"
+
+#define HOTOPS_UNROLL _Pragma("GCC unroll 32")
+
+namespace hotops::cpu::HOTOPS_ISA {
+
+using product::Block;
+using product::Matrix;
+using product::Plan;
+
+constexpr int kCacheLineBytes = 64;
+constexpr bool kHasManyRegisters = kVectorRegisters >= 32;
+constexpr bool kIsAvx512 = kVectorBytes == 64;
+
+template <class W>
+constexpr DType kDTypeOf = std::is_same_v<W, double> ? DType::kFloat64 : DType::kFloat32;
+
+template <class T>
+HOTOPS_INLINE const T* as(const std::byte* address) {
+  return reinterpret_cast<const T*>(address);
+}
+template <class T>
+HOTOPS_INLINE T* as(std::byte* address) {
+  return reinterpret_cast<T*>(address);
+}
+template <class T>
+HOTOPS_INLINE const std::byte* bytes_of(const T* address) {
+  return reinterpret_cast<const std::byte*>(address);
+}
+
+// For a lane count that is often a whole vector: only AVX-512 masks at no cost.
+template <class T>
+HOTOPS_INLINE Vec<Wide<T>> load_up_to(const T* from, int count) {
+  if (!kIsAvx512 && count == kLanes<T>) return load(from);
+  return load(from, count);
+}
+template <class T>
+HOTOPS_INLINE void store_up_to(T* to, Vec<Wide<T>> value, int count) {
+  if (!kIsAvx512 && count == kLanes<T>) return store(to, value);
+  store(to, value, count);
+}
+
+template <class T>
+HOTOPS_INLINE Vec<Wide<T>> gather(const std::byte* from, int64_t stride, int count) {
+  T elements[kLanes<T>] = {};
+  for (int i = 0; i < count; ++i) elements[i] = *as<T>(from + i * stride);
+  return load(elements);
+}
+
+// A prefetch reads nothing and never faults, so these take addresses outside any operand.
+HOTOPS_INLINE uintptr_t address_of(const void* pointer) {
+  return reinterpret_cast<uintptr_t>(pointer);
+}
+HOTOPS_INLINE void prefetch_to_l1(uintptr_t address) {
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 3);
+}
+HOTOPS_INLINE void prefetch_to_l2(uintptr_t address) {
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
+}
+
+// Stops the compiler from loading a value again for each of its uses.
+template <class V>
+HOTOPS_INLINE void keep_in_register([[maybe_unused]] V& value) {
+#if defined(__x86_64__)
+  asm("" : "+v"(value));
+#endif
+}
+
+// Lane i of the result is lane `Pick::of(i, lanes)` of `x` followed by `y`.
+template <class Pick, class V, int... kLane>
+HOTOPS_INLINE V shuffle(V x, V y, std::integer_sequence<int, kLane...>) {
+  return __builtin_shufflevector(x, y, Pick::of(kLane, sizeof...(kLane))...);
+}
+template <class Pick, class V>
+HOTOPS_INLINE V shuffle(V x, V y) {
+  return shuffle<Pick>(x, y, std::make_integer_sequence<int, sizeof(V) / sizeof(x[0])>{});
+}
+
+// How a kernel multiplies: its operands are `Unit`s, each holding `kTerms` steps along k.
+template <class W>
+struct Fused {
+  using Unit = W;
+  using Sum = W;
+  static constexpr int kTerms = 1;
+
+  HOTOPS_INLINE static Vec<W> add_product(Vec<W> a, Vec<W> b, Vec<W> sum) { return fma(a, b, sum); }
+};
+
+#if HOTOPS_VECTOR_BYTES == 64
+#define HOTOPS_HAS_PAIRED 1
+
+// Two bfloat16 products per lane and instruction, summed in float32. Subnormals count as zero.
+struct Paired {
+  using Unit = uint32_t;
+  using Sum = float;
+  static constexpr int kTerms = 2;
+
+  static bool is_supported() { return __builtin_cpu_supports("avx512bf16"); }
+
+  // The intrinsic would need a target attribute on each template that this is inlined into.
+  HOTOPS_INLINE static F32 add_product(U32 a, U32 b, F32 sum) {
+    asm("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
+  }
+
+  // `count` elements, of at most two for each lane.
+  HOTOPS_INLINE static U32 load_pairs(const std::byte* from, int count) {
+    return bits_as<U32>(_mm512_maskz_loadu_epi16(_bzhi_u32(~0u, count), from));
+  }
+};
+#endif
+
+// Units need only the alignment of the elements in them.
+template <class Unit>
+HOTOPS_INLINE Vec<Unit> load_units(const std::byte* from) {
+  Vec<Unit> units;
+  __builtin_memcpy(&units, from, sizeof units);
+  return units;
+}
+template <class Unit>
+HOTOPS_INLINE Vec<Unit> broadcast_unit(const std::byte* from) {
+  Unit unit;
+  __builtin_memcpy(&unit, from, sizeof unit);
+  return splat(unit);
+}
+
+}  // namespace hotops::cpu::HOTOPS_ISA
