@@ -2,6 +2,7 @@
 
 #include "core/arithmetic.h"
 #include "core/host_memory.h"
+#include "core/per_thread.h"
 
 namespace hotops::cpu {
 namespace {
@@ -13,12 +14,12 @@ struct Workspace {
   HostBuffer buffer;
   int64_t bytes = 0;
 };
-thread_local Workspace current;
+thread_local Workspace* current = nullptr;
 
 }  // namespace
 
 std::byte* workspace(int64_t bytes) {
-  Workspace& space = current;
+  Workspace& space = current != nullptr ? *current : create_for_thread(current);
   if (bytes > space.bytes || (space.bytes > kKeptBytes && bytes < space.bytes / 4)) {
     space = {};
     space.buffer = allocate_host(bytes);

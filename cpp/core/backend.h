@@ -1,0 +1,98 @@
+#pragma once
+
+#include <array>
+#include <memory>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "core/plan_cache.h"
+#include "core/schema.h"
+
+namespace hotops {
+
+// What a back end decided from a call's metadata. It is immutable, so threads may share it.
+class Plan {
+ public:
+  virtual ~Plan() = default;
+  virtual void run(const Frame& frame) const = 0;
+  // Whether running takes long enough to be worth releasing the GIL.
+  virtual bool is_long() const = 0;
+};
+
+using Planner = std::unique_ptr<Plan> (*)(const PlanRequest&);
+
+constexpr int kMaxImplementations = 16;
+constexpr int kTorchImplementation = 8;
+
+class Backend {
+ public:
+  Backend(const char* name, const char* device_name, bool has_streams)
+      : name_(name), device_name_(device_name), has_streams_(has_streams) {}
+  virtual ~Backend() = default;
+
+  const char* name() const { return name_; }
+  const char* device_name() const { return device_name_; }
+  bool has_streams() const { return has_streams_; }
+
+  // Uninitialised, and aligned to at least 64 bytes.
+  virtual std::shared_ptr<std::byte> allocate(Device device, int64_t bytes) const = 0;
+  virtual void copy_bytes(void* to, const void* from, int64_t bytes, void* stream) const = 0;
+
+  // Only while its library loads.
+  void add_planner(int op, int implementation, Planner planner);
+
+  Planner planner(int op, int implementation) const { return planners_[op][implementation]; }
+  int default_implementation(int op) const { return defaults_[op]; }
+  std::vector<int> implementations(int op) const;
+
+ private:
+  const char* name_;
+  const char* device_name_;
+  bool has_streams_;
+  uint8_t defaults_[kMaxOperators] = {};
+  Planner planners_[kMaxOperators][kMaxImplementations] = {};
+};
+
+// DLPack's device codes do not name a vendor, so a back end claims them when it loads. It must
+// live as long as the process.
+void register_backend(const Backend& backend, std::initializer_list<DLDeviceType> device_types);
+
+std::vector<const Backend*> loaded_backends();
+
+extern std::array<std::atomic<const Backend*>, 256> backends_by_device_type;
+
+inline const Backend* find_backend(Device device) {
+  return backends_by_device_type[device.type].load(std::memory_order_acquire);
+}
+
+// By its own name or by its devices'. Null if it is not there.
+const Backend* find_backend(std::string_view name);
+
+// Throws if no back end drives the device that the argument is on.
+const Backend& backend_for(Device device, ArgumentName name);
+
+// Adapts a Kernel, which is built from an Op::Spec and runs on Op::Args.
+template <class Op, class Kernel>
+class KernelPlan final : public Plan {
+ public:
+  explicit KernelPlan(const PlanRequest& request) : kernel_(Op::spec_of(request)) {}
+  void run(const Frame& frame) const override { kernel_.run(Op::args_of(frame)); }
+  bool is_long() const override { return kernel_.is_long(); }
+
+ private:
+  Kernel kernel_;
+};
+
+// One of these at namespace scope registers a kernel as its library loads.
+template <class Op, class Kernel>
+struct Registration {
+  explicit Registration(Backend& backend, int implementation = 0) {
+    backend.add_planner(Op::schema.id, implementation,
+                        [](const PlanRequest& request) -> std::unique_ptr<Plan> {
+                          return std::make_unique<KernelPlan<Op, Kernel>>(request);
+                        });
+  }
+};
+
+}  // namespace hotops

@@ -1,0 +1,108 @@
+#include "core/cpp_call.h"
+
+#include <algorithm>
+
+#include "core/attributes.h"
+#include "core/dispatch.h"
+#include "core/dlpack_view.h"
+
+namespace hotops {
+namespace {
+
+class CppCall {
+ public:
+  CppCall(const Schema& schema, size_t list_size)
+      : schema_(schema),
+        layouts_(schema.tensor_slots() + list_size),
+        data_(layouts_.size()),
+        settings_(schema.default_settings.size()),
+        numbers_(schema.default_numbers.size()) {
+    for (int slot = 0; slot < schema.tensor_slots(); ++slot) {
+      layouts_[slot].head = 0;
+      data_[slot] = nullptr;
+    }
+    std::ranges::copy(schema.default_settings, settings_.data());
+    std::ranges::copy(schema.default_numbers, numbers_.data());
+  }
+
+  void take(const Parameter& parameter, std::monostate) {
+    if (parameter.required) {
+      fail(ErrorKind::kType, ArgumentName{parameter.name}, " is missing, expected a value");
+    }
+  }
+  void take(const Parameter& parameter, const DLTensor* tensor) { read(parameter.tensor, *tensor); }
+  void take(const Parameter&, std::span<const DLTensor> tensors) {
+    int slot = schema_.tensor_slots();
+    for (const DLTensor& tensor : tensors) read(slot++, tensor);
+  }
+  void take(const Parameter& parameter, Number number) {
+    if (parameter.kind == Kind::kTensorOrInt && number.kind != Number::Kind::kInteger) {
+      fail(ErrorKind::kType, ArgumentName{parameter.name}, " is ", number.real,
+           ", expected an integer or a tensor");
+    }
+    attributes().set_number(parameter, number);
+  }
+  void take(const Parameter& parameter, std::string_view choice) {
+    attributes().set_choice(parameter, choice);
+  }
+  void take(const Parameter& parameter, DLDataType dtype) {
+    if (from_dlpack(dtype) == DType::kNone) refuse_dtype({parameter.name}, dtype);
+    attributes().set_dtype(parameter, from_dlpack(dtype));
+  }
+  void take(const Parameter& parameter, std::span<const int64_t> integers) {
+    attributes().set_integers(parameter, integers);
+  }
+
+  void run(void* stream, std::optional<int> implementation) {
+    const int count = static_cast<int>(layouts_.size());
+    const Signature signature{
+        implementation ? *implementation : default_implementation(schema_, layouts_.data(), count),
+        count, static_cast<int>(settings_.size()), layouts_.data(), settings_.data()};
+    const CallCache::Lease prepared = find_or_prepare(schema_, signature);
+    for (int slot = 0; slot < schema_.tensor_slots(); ++slot) {
+      if (prepared->operands()[slot] && !layouts_[slot].present()) {
+        fail(ErrorKind::kValue, schema_.name_at(slot), " is missing, expected a tensor of shape ",
+             prepared->operands()[slot].shape);
+      }
+    }
+    const Frame frame{data_.data(), numbers_.data(), stream};
+    prepared->check(schema_, settings_.data(), frame);
+    prepared->run(schema_, frame);
+  }
+
+ private:
+  Attributes attributes() { return {settings_.data(), numbers_.data()}; }
+
+  void read(int slot, const DLTensor& tensor) {
+    data_[slot] = in_range(Range::kTensorConvert, [&] {
+      return read_dlpack(tensor, schema_.name_at(slot), layouts_[slot]);
+    });
+  }
+
+  const Schema& schema_;
+  InlineArray<Layout, 16> layouts_;
+  InlineArray<void*, 16> data_;
+  InlineArray<int64_t, 24> settings_;
+  InlineArray<Number, 8> numbers_;
+};
+
+}  // namespace
+
+void call_from_cpp(const Schema& schema, std::initializer_list<CppArgument> arguments, void* stream,
+                   std::optional<int> implementation) try {
+  size_t list_size = 0;
+  if (schema.list_parameter >= 0) {
+    const CppArgument& list = arguments.begin()[schema.list_parameter];
+    list_size = std::get<std::span<const DLTensor>>(list.value).size();
+  }
+  CppCall call(schema, list_size);
+  auto parameter = schema.parameters.begin();
+  for (const CppArgument& argument : arguments) {
+    std::visit([&](const auto& value) { call.take(*parameter++, value); }, argument.value);
+  }
+  call.run(stream, implementation);
+} catch (const Error& error) {
+  throw Error(error.kind(), join({schema.name, ": ", error.what()}));
+}
+
+}  // namespace hotops

@@ -1,0 +1,22 @@
+#include "core/dispatch.h"
+
+#include "core/per_thread.h"
+
+namespace hotops {
+
+constinit CacheControl cache_control;
+constinit thread_local CallCache* cache_of_thread = nullptr;
+
+CallCache& create_cache_of_thread() { return create_for_thread(cache_of_thread, cache_control); }
+
+void clear_plans() {
+  cache_control.clear();
+  call_cache().obey_control();
+}
+
+void clear_plans(const Schema& schema) {
+  cache_control.clear(schema.id);
+  call_cache().obey_control();
+}
+
+}  // namespace hotops

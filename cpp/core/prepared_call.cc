@@ -1,0 +1,129 @@
+#include "core/prepared_call.h"
+
+#include "core/overlap.h"
+
+namespace hotops {
+namespace {
+
+class NothingToWrite final : public Plan {
+  void run(const Frame&) const override {}
+  bool is_long() const override { return false; }
+};
+
+// The operand of the first parameter that is a tensor, or of the first item of a list.
+const Operand& leading_operand(const Schema& schema, std::span<const Operand> operands) {
+  if (schema.list_parameter >= 0 && operands.size() == schema.tensor_parameters.size()) {
+    fail(ErrorKind::kValue, ArgumentName{schema.parameters[schema.list_parameter].name},
+         " is empty, expected at least one tensor");
+  }
+  return operands[schema.leading_slot];
+}
+
+Planner find_planner(const Schema& schema, const Backend& backend, int implementation) {
+  if (implementation >= 0 && implementation < kMaxImplementations) {
+    if (const Planner planner = backend.planner(schema.id, implementation)) return planner;
+  }
+  std::string known;
+  for (int index : backend.implementations(schema.id)) {
+    known += join({known.empty() ? "" : " or ", index});
+  }
+  if (known.empty()) {
+    fail(ErrorKind::kNotImplemented, "the ", backend.name(), " back end lacks this operator");
+  }
+  fail(ErrorKind::kValue, "'implementation_index' is ", implementation, ", expected ", known,
+       " on the ", backend.name(), " back end");
+}
+
+void expect_distinct_elements(const Operand& written) {
+  const Overlap found = self_overlap(written);
+  if (found == Overlap::kNo) return;
+  fail(ErrorKind::kValue, written.name, " has shape ", written.shape, " and strides ",
+       written.strides, found == Overlap::kYes ? ", so it overlaps" : ", so it may overlap",
+       " itself, expected distinct elements to write to");
+}
+
+bool same_elements(const Operand& a, const Operand& b) {
+  return size_of(a.dtype) == size_of(b.dtype) && a.shape == b.shape && a.strides == b.strides;
+}
+
+}  // namespace
+
+PreparedCall::PreparedCall(const Schema& schema, const Signature& signature)
+    : extents_(signature.tensor_count) {
+  operands_.reserve(signature.tensor_count);
+  for (int slot = 0; slot < signature.tensor_count; ++slot) {
+    operands_.emplace_back(schema.name_at(slot), signature.layouts[slot]);
+  }
+  const Operand& leader = leading_operand(schema, operands_);
+  for (Operand& operand : operands_) {
+    if (operand && operand.device != leader.device) {
+      fail(ErrorKind::kValue, operand.name, " is on ", operand.device, ", expected ", leader.device,
+           " like ", leader.name);
+    }
+    operand.device = leader.device;
+  }
+  backend_ = &backend_for(leader.device, leader.name);
+  const Planner planner = find_planner(schema, *backend_, signature.implementation);
+
+  const PlanRequest request{operands_, signature.settings};
+  schema.check(request);
+  for (int slot = 0; slot < signature.tensor_count; ++slot) {
+    extents_[slot] = operands_[slot].extent;
+    if (operands_[slot].empty() || !schema.writes(slot, signature.layouts)) continue;
+    expect_distinct_elements(operands_[slot]);
+    written_ |= 1u << slot;
+  }
+  plan_ = written_ != 0 ? planner(request) : std::make_unique<NothingToWrite>();
+  is_long_ = plan_->is_long();
+}
+
+void PreparedCall::check_stream(const void* stream) const {
+  if (backend_->has_streams()) return;
+  fail(ErrorKind::kValue, "'stream' is ", reinterpret_cast<intptr_t>(stream),
+       ", expected None or 0 on the ", backend_->name(), " back end");
+}
+
+bool PreparedCall::needs_copy(const Schema& schema, int written, int slot,
+                              const Frame& frame) const {
+  if (slot == written || !extents_meet(written, slot, frame)) return false;
+  const Operand &target = operands_[written], &other = operands_[slot];
+  const auto distance = static_cast<int64_t>(reinterpret_cast<uintptr_t>(frame.data[slot]) -
+                                             reinterpret_cast<uintptr_t>(frame.data[written]));
+  const uint32_t bit = slot < schema.tensor_slots() ? 1u << slot : 0;
+  if ((schema.parameter_at(written).in_place & bit) != 0 && distance == 0 &&
+      same_elements(target, other)) {
+    return false;
+  }
+  const Overlap found = overlap(target, other, distance);
+  if (found != Overlap::kNo && (written_ & bit) != 0) {
+    fail(ErrorKind::kValue, target.name, " and ", other.name,
+         found == Overlap::kYes ? " share" : " may share",
+         " memory, expected distinct elements since both are written");
+  }
+  return found != Overlap::kNo;
+}
+
+// An input that would be overwritten is copied with its strides and alignment, gaps and all, so
+// that the same plan runs on it and gives the same bits.
+void PreparedCall::run_with_overlap(const Schema& schema, const Frame& frame) const {
+  const int count = static_cast<int>(operands_.size());
+  InlineArray<void*, 16> data(count);
+  std::vector<std::shared_ptr<std::byte>> copies;
+  for (int slot = 0; slot < count; ++slot) {
+    data[slot] = frame.data[slot];
+    bool endangered = false;
+    for (uint32_t rest = written_; rest != 0; rest &= rest - 1) {
+      endangered |= needs_copy(schema, __builtin_ctz(rest), slot, frame);
+    }
+    if (!endangered) continue;
+    const Extent extent = extents_[slot];
+    const std::byte* from = static_cast<const std::byte*>(data[slot]) + extent.begin;
+    const auto skew = static_cast<int64_t>(reinterpret_cast<uintptr_t>(from) % 64);
+    copies.push_back(backend_->allocate(operands_[slot].device, skew + extent.end - extent.begin));
+    backend_->copy_bytes(copies.back().get() + skew, from, extent.end - extent.begin, frame.stream);
+    data[slot] = copies.back().get() + skew - extent.begin;
+  }
+  plan_->run({data.data(), frame.numbers, frame.stream});
+}
+
+}  // namespace hotops

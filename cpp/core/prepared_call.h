@@ -1,0 +1,77 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "core/backend.h"
+#include "core/call_key.h"
+#include "core/schema.h"
+
+namespace hotops {
+
+// A checked and planned call: what the cache stores. It holds no address, stream or number.
+class PreparedCall {
+ public:
+  PreparedCall(const Schema& schema, const Signature& signature);
+
+  const Backend& backend() const { return *backend_; }
+  bool is_long() const { return is_long_; }
+  // Outputs that the call left out are described here, to be allocated.
+  std::span<const Operand> operands() const { return operands_; }
+
+  // `schema` is the one that it was made from, passed again so that the compiler can see it.
+  [[gnu::always_inline]] void check(const Schema& schema, const int64_t* settings,
+                                    const Frame& frame) const {
+    if (frame.stream != nullptr) [[unlikely]] {
+      check_stream(frame.stream);
+    }
+    if (schema.check_numbers != nullptr) schema.check_numbers({operands_, settings}, frame.numbers);
+  }
+
+  [[gnu::always_inline]] void run(const Schema& schema, const Frame& frame) const {
+    in_range(Range::kKernel, [&]() __attribute__((always_inline)) {
+      if (written_extent_is_shared(schema, frame)) [[unlikely]] {
+        run_with_overlap(schema, frame);
+      } else {
+        plan_->run(frame);
+      }
+    });
+  }
+
+ private:
+  [[gnu::always_inline]] bool extents_meet(int a, int b, const Frame& frame) const {
+    const auto distance =
+        reinterpret_cast<uintptr_t>(frame.data[b]) - reinterpret_cast<uintptr_t>(frame.data[a]);
+    const Extent &first = extents_[a], &second = extents_[b];
+    const uint64_t lengths = (first.end - first.begin) + (second.end - second.begin);
+    // One unsigned comparison for 0 < second.end - first.begin < lengths, in addresses.
+    return distance + (second.end - first.begin) - 1 < lengths - 1 && lengths != 0;
+  }
+
+  [[gnu::always_inline]] bool written_extent_is_shared(const Schema& schema,
+                                                       const Frame& frame) const {
+    const int count =
+        schema.list_parameter < 0 ? schema.tensor_slots() : static_cast<int>(extents_.size());
+    for (uint32_t rest = schema.written; rest != 0; rest &= rest - 1) {
+      const int written = __builtin_ctz(rest);
+#pragma GCC unroll 4
+      for (int slot = 0; slot < count; ++slot) {
+        if (slot != written && extents_meet(written, slot, frame)) return true;
+      }
+    }
+    return false;
+  }
+
+  void check_stream(const void* stream) const;
+  bool needs_copy(const Schema& schema, int written, int slot, const Frame& frame) const;
+  void run_with_overlap(const Schema& schema, const Frame& frame) const;
+
+  std::unique_ptr<Plan> plan_;
+  bool is_long_;
+  uint32_t written_ = 0;  // the slots that this call does write
+  InlineArray<Extent, 4> extents_;
+  mutable std::vector<Operand> operands_;  // only the constructor changes them
+  const Backend* backend_;
+};
+
+}  // namespace hotops
