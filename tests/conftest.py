@@ -1,0 +1,73 @@
+"""Fixtures and settings that every test shares; `support` has the builders and checks."""
+
+import os
+
+import hypothesis
+import pytest
+
+# A checkout with an accelerator must not lose its memory to JAX, which only feeds CPU arrays here.
+os.environ.setdefault("JAX_PLATFORMS", "cpu")
+pytest.register_assert_rewrite("support")
+
+import hotops  # noqa: E402
+from hotops import _native  # noqa: E402
+from support.checkpoints import SMALL_MODEL, fetch_checkpoint  # noqa: E402
+from support.targets import targets_of  # noqa: E402
+
+hypothesis.settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=40,
+    print_blob=True,
+    # The fixtures used with `given` only select settings, so examples may share them.
+    suppress_health_check=[
+        hypothesis.HealthCheck.function_scoped_fixture,
+        hypothesis.HealthCheck.too_slow,
+    ],
+)
+hypothesis.settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    config.addinivalue_line(
+        "markers", "operator(name): the operator whose implementations the `target` fixture covers"
+    )
+
+
+def pytest_generate_tests(metafunc):
+    if "target" in metafunc.fixturenames:
+        marker = metafunc.definition.get_closest_marker("operator")
+        targets = targets_of(marker.args[0] if marker else None)
+        metafunc.parametrize("target", targets, ids=str, indirect=True)
+
+
+@pytest.fixture
+def target(request):
+    """Runs a test once per device, implementation and CPU instruction set.
+
+    The implementations are those of the operator in `@pytest.mark.operator(name)`, else only 0.
+    """
+    chosen = request.param
+    previous = _native.cpu_isa()
+    _native.set_cpu_isa(chosen.isa or previous)
+    yield chosen
+    _native.set_cpu_isa(previous)
+
+
+@pytest.fixture(autouse=True)
+def restore_settings():
+    """Lets any test change the thread count and the cache limit."""
+    threads, limit = hotops.get_num_threads(), hotops.cache_info().limit
+    yield
+    if hotops.get_num_threads() != threads:
+        hotops.set_num_threads(threads)
+    if hotops.cache_info().limit != limit:
+        hotops.set_cache_limit(limit)
+
+
+@pytest.fixture(scope="session")
+def checkpoint():
+    """The folder of a small real Llama checkpoint, downloaded on first use."""
+    return fetch_checkpoint(SMALL_MODEL)

@@ -1,0 +1,89 @@
+"""Where an operator test runs: a device, an implementation and a CPU instruction set."""
+
+from dataclasses import dataclass
+
+import hotops
+from hotops import _native
+from support.layouts import CONTIGUOUS
+from support.placed import Placed
+
+# The torch device that each back end serves.
+_DEVICES = {
+    "cpu": "cpu",
+    "nvidia": "cuda",
+    "iluvatar": "cuda",
+    "metax": "cuda",
+    "moore": "musa",
+    "cambricon": "mlu",
+    "ascend": "npu",
+}
+
+
+@dataclass(frozen=True)
+class Target:
+    backend: str
+    device: str
+    implementation: int
+    isa: str | None
+
+    def __str__(self):
+        return "-".join(filter(None, [self.backend, self.isa, f"impl{self.implementation}"]))
+
+    def input(self, values, layout=CONTIGUOUS):
+        """A tensor that the call must leave as it is."""
+        return Placed.holding(values, layout, self.device)
+
+    def inout(self, values, layout=CONTIGUOUS):
+        """A tensor that the call reads and writes."""
+        return Placed.holding(values, layout, self.device, written=True)
+
+    def output(self, shape, dtype, layout=CONTIGUOUS):
+        """A tensor that the call writes. Floats start as NaN, so a missed element shows."""
+        return Placed(shape, dtype, layout, self.device)
+
+    def call(self, function, *args, **kwargs):
+        """Calls an operator on this implementation, then checks the `Placed` arguments.
+
+        Inputs must be unchanged and guards intact; if the call raises, nothing may have changed.
+        """
+        placed = []
+
+        def unwrap(value):
+            if isinstance(value, Placed):
+                placed.append(value)
+                return value.tensor
+            if type(value) in (list, tuple):
+                return type(value)(map(unwrap, value))
+            return value
+
+        args, kwargs = unwrap(args), {name: unwrap(value) for name, value in kwargs.items()}
+        try:
+            result = function(*args, implementation_index=self.implementation, **kwargs)
+        except Exception:
+            for tensor in placed:
+                tensor.assert_unchanged()
+            raise
+        for tensor in placed:
+            if tensor.written:
+                tensor.assert_guards_intact()
+            else:
+                tensor.assert_unchanged()
+        return result
+
+
+def class_of(operator):
+    """`hotops.RmsNorm` for "rms_norm"."""
+    return getattr(hotops, "".join(word.capitalize() for word in operator.split("_")))
+
+
+def targets_of(operator=None):
+    """Everywhere that this machine can run `operator`; without one, each implementation 0."""
+    return [
+        Target(backend, _DEVICES[backend], implementation, isa)
+        for backend, status in hotops.backends().items()
+        if status.loaded
+        for implementation in (
+            class_of(operator).active_implementation_indices(backend) if operator else [0]
+        )
+        for isa in (_native.supported_cpu_isas() if backend == "cpu" else [None])
+    ]
