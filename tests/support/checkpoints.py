@@ -9,7 +9,6 @@ SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 def fetch_checkpoint(name):
     """The model's folder, from the local cache or else the hub. Skips if neither has it."""
-    import httpx
     from huggingface_hub import snapshot_download
 
     wanted = ["config.json", "generation_config.json", "model.safetensors", "*token*"]
@@ -19,7 +18,7 @@ def fetch_checkpoint(name):
             folder = Path(
                 snapshot_download(name, allow_patterns=wanted, local_files_only=cached_only)
             )
-        except (OSError, httpx.HTTPError) as error:
+        except Exception as error:  # the hub lets errors of its HTTP library through
             failure = f"{type(error).__name__}: {error}"
             continue
         needed = ("config.json", "model.safetensors", "tokenizer.json")
