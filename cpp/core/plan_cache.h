@@ -8,10 +8,9 @@
 #include <vector>
 
 #include "core/profile.h"
+#include "core/schema.h"
 
 namespace hotops {
-
-constexpr int kMaxOperators = 64;
 
 struct CacheInfo {
   uint64_t hot_hits = 0;

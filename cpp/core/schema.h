@@ -1,13 +1,17 @@
 #pragma once
 
+#include <array>
 #include <bit>
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <string_view>
 
 #include "core/operand.h"
 
 namespace hotops {
+
+constexpr int kMaxOperators = 64;
 
 // A call's arguments lie in three arrays. Tensors hold a slot each, with a list's items after all
 // the others. Settings are the attributes that shape a plan, as words of its key. Numbers are the
@@ -75,6 +79,7 @@ struct Parameter {
   Role role;
   bool required;
   bool takes_none;
+  bool optional;  // of an output: only made when the checks describe it
   int8_t tensor;
   int8_t setting;
   int8_t number;

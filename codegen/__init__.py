@@ -1,0 +1,1 @@
+"""Generates each operator's C++ description, bindings, stub and reference from its schema."""

@@ -1,0 +1,87 @@
+"""Emits the public C++ functions."""
+
+from __future__ import annotations
+
+from codegen.cpp_text import BANNER, boolean, braced, comment, identifier, string
+from codegen.model import EITHER_KINDS, Kind, Operator, Parameter, Role
+
+TYPES = {
+    Kind.TENSOR: "const DLTensor&",
+    Kind.TENSOR_LIST: "std::span<const DLTensor>",
+    Kind.BOOL: "bool",
+    Kind.INT: "int64_t",
+    Kind.FLOAT: "double",
+    Kind.NUMBER: "Scalar",
+    Kind.CHOICE: "std::string_view",
+    Kind.DTYPE: "DLDataType",
+    Kind.INTS: "std::vector<int64_t>",
+} | dict.fromkeys(EITHER_KINDS, "TensorOrScalar")
+
+
+def is_positional(p: Parameter) -> bool:
+    """C++ allocates nothing, so an output that Python would allocate must be given."""
+    return p.required or (p.role is Role.OUTPUT and not p.optional)
+
+
+def option(operator: Operator, p: Parameter) -> str:
+    kind, value = TYPES[p.kind], "{}"
+    if p.kind is Kind.TENSOR:
+        kind, value = "const DLTensor*", "nullptr"
+    elif p.default is None:
+        kind = kind if p.kind in EITHER_KINDS else f"std::optional<{kind}>"
+    elif isinstance(p.default, bool):
+        value = boolean(p.default)
+    elif isinstance(p.default, int):
+        value = f"int64_t{{{p.default}}}"
+    elif isinstance(p.default, float):
+        value = repr(p.default)
+    else:
+        value = string(p.default) if isinstance(p.default, str) else braced(p.default)
+    return f"{comment(p.doc, '  ')}  {kind} {identifier(operator, p.name)} = {value};\n"
+
+
+def declaration(operator: Operator) -> str:
+    options = "".join(option(operator, p) for p in operator.parameters if not is_positional(p))
+    positional = "".join(
+        f"{TYPES[p.kind]} {identifier(operator, p.name)}, "
+        for p in operator.parameters
+        if is_positional(p)
+    )
+    struct = f"{operator.class_name}Options"
+    return (
+        f"struct {struct} {{\n{options}  void* stream = nullptr;\n"
+        "  std::optional<int> implementation_index = {};\n};\n"
+        f"{comment(operator.summary)}void {operator.name}({positional}"
+        f"const {struct}& {operator.unused_name('options')} = {{}});\n\n"
+    )
+
+
+def definition(operator: Operator) -> str:
+    # Positions stand in for the names, so that none can hide anything used here.
+    numbered = list(enumerate(operator.parameters))
+    positional = "".join(f"{TYPES[p.kind]} p{i}, " for i, p in numbered if is_positional(p))
+    arguments = braced(
+        f"p{i}" if is_positional(p) else f"options.{identifier(operator, p.name)}"
+        for i, p in numbered
+    )
+    return (
+        f"void {operator.name}({positional}const {operator.class_name}Options& options) {{\n"
+        f"  call_from_cpp(ops::{operator.class_name}::schema, {arguments}, options.stream,\n"
+        "                options.implementation_index);\n}\n\n"
+    )
+
+
+def emit_cpp_header(operators: list[Operator]) -> str:
+    includes = "".join(f"#include <{h}>\n" for h in ("optional", "span", "string_view", "vector"))
+    return (
+        f'{BANNER}#pragma once\n\n{includes}\n#include "hotops/types.h"\n\nnamespace hotops {{\n\n'
+        f"{''.join(map(declaration, operators))}}}  // namespace hotops\n"
+    )
+
+
+def emit_cpp_source(operators: list[Operator]) -> str:
+    includes = "".join(f'#include "schemas/{operator.name}.h"\n' for operator in operators)
+    return (
+        f'{BANNER}#include "core/cpp_call.h"\n#include "hotops/hotops.h"\n{includes}\n'
+        f"namespace hotops {{\n\n{''.join(map(definition, operators))}}}  // namespace hotops\n"
+    )

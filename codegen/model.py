@@ -1,0 +1,101 @@
+"""What a schema says, free of any target language."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import Enum
+
+MAX_RANK = 8
+
+Default = bool | int | float | str | tuple[int, ...] | None
+
+
+class Kind(Enum):
+    TENSOR = "tensor"
+    TENSOR_LIST = "tensor_list"
+    TENSOR_OR_INT = "tensor_or_int"
+    TENSOR_OR_FLOAT = "tensor_or_float"
+    TENSOR_OR_NUMBER = "tensor_or_number"
+    BOOL = "bool"
+    INT = "int"
+    FLOAT = "float"
+    NUMBER = "number"
+    CHOICE = "choice"
+    DTYPE = "dtype"
+    INTS = "ints"
+
+
+EITHER_KINDS = (Kind.TENSOR_OR_INT, Kind.TENSOR_OR_FLOAT, Kind.TENSOR_OR_NUMBER)
+
+
+class Role(Enum):
+    INPUT = "input"
+    UPDATED = "updated"
+    OUTPUT = "output"
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    kind: Kind
+    doc: str
+    role: Role
+    optional: bool
+    required: bool
+    default: Default
+    planned: bool
+    choices: tuple[str, ...]
+    needs: str | None
+    written_with: str | None
+    in_place: tuple[str, ...]
+
+    @property
+    def has_slot(self) -> bool:
+        return self.kind is Kind.TENSOR or self.kind in EITHER_KINDS
+
+    @property
+    def is_attribute(self) -> bool:
+        return self.kind not in (Kind.TENSOR, Kind.TENSOR_LIST)
+
+    @property
+    def takes_none(self) -> bool:
+        return self.optional or (self.role is Role.OUTPUT and not self.required)
+
+    @property
+    def may_be_absent(self) -> bool:
+        """Whether checks and kernels can find it without a value."""
+        return self.optional and self.default is None
+
+
+@dataclass(frozen=True)
+class Operator:
+    name: str
+    summary: str
+    description: str
+    parameters: tuple[Parameter, ...]
+    short_form: tuple[str, ...]
+    short_form_least: int
+    checks_numbers: bool
+
+    @property
+    def class_name(self) -> str:
+        return camel_case(self.name)
+
+    @property
+    def outputs(self) -> tuple[Parameter, ...]:
+        return tuple(p for p in self.parameters if p.role is Role.OUTPUT)
+
+    def index_of(self, name: str) -> int:
+        return [p.name for p in self.parameters].index(name)
+
+    def parameter(self, name: str) -> Parameter:
+        return self.parameters[self.index_of(name)]
+
+    def unused_name(self, wanted: str) -> str:
+        while any(p.name == wanted for p in self.parameters):
+            wanted += "_"
+        return wanted
+
+
+def camel_case(name: str) -> str:
+    return "".join(word.capitalize() for word in name.split("_"))

@@ -1,0 +1,188 @@
+"""Reads and validates a schema file. docs/adding-an-operator.md describes the format."""
+
+from __future__ import annotations
+
+import keyword
+import math
+import re
+import sys
+from pathlib import Path
+from typing import Any, NoReturn
+
+from codegen.model import EITHER_KINDS, MAX_RANK, Default, Kind, Operator, Parameter, Role
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+CALL_KEYWORDS = ("stream", "implementation_index")
+MAX_PARAMETERS = 32  # sets of tensors are bit masks
+ALWAYS_PLANNED = (Kind.CHOICE, Kind.DTYPE, Kind.INTS)
+PLANNED_BY_CHOICE = (Kind.BOOL, Kind.INT, Kind.FLOAT)
+DEFAULT_TYPES: dict[Kind, tuple[type, ...]] = {
+    Kind.BOOL: (bool,),
+    Kind.INT: (int,),
+    Kind.FLOAT: (int, float),
+    Kind.NUMBER: (int, float),
+    Kind.CHOICE: (str,),
+    Kind.INTS: (list,),
+}
+
+
+class SchemaError(Exception):
+    pass
+
+
+class Table:
+    """A TOML table that knows where it stands, and which of its fields nobody asked for."""
+
+    def __init__(self, path: Path, prefix: str, fields: dict[str, Any]) -> None:
+        self.path, self.prefix, self.fields = path, prefix, dict(fields)
+
+    def fail(self, field: str, problem: str) -> NoReturn:
+        raise SchemaError(f"{self.path}: {self.prefix}{field}: {problem}")
+
+    def take(self, field: str, kind: type, fallback: Any = ...) -> Any:
+        if field not in self.fields:
+            if fallback is ...:
+                self.fail(field, "is missing")
+            return fallback
+        value = self.fields.pop(field)
+        if type(value) is not kind:
+            self.fail(field, f"is {value!r}, expected a value of type {kind.__name__}")
+        return value
+
+    def take_names(self, field: str) -> tuple[str, ...]:
+        names = self.take(field, list, [])
+        if not all(isinstance(name, str) for name in names) or len(set(names)) != len(names):
+            self.fail(field, f"is {names!r}, expected distinct strings")
+        return tuple(names)
+
+    def take_member(self, field: str, members: type[Kind | Role], fallback: Any = ...) -> Any:
+        value = self.take(field, str, fallback)
+        known = [member.value for member in members]
+        if value not in known:
+            self.fail(field, f"is {value!r}, expected one of {', '.join(known)}")
+        return members(value)
+
+    def expect_no_more(self) -> None:
+        for field in self.fields:
+            self.fail(field, "is not a field that applies here")
+
+
+def parse_default(table: Table, kind: Kind, choices: tuple[str, ...]) -> Default:
+    if kind not in DEFAULT_TYPES or "default" not in table.fields:
+        return None
+    value = table.fields.pop("default")
+    if (
+        type(value) not in DEFAULT_TYPES[kind]
+        or (kind is Kind.CHOICE and value not in choices)
+        or (kind is Kind.INTS and (len(value) > MAX_RANK or any(type(n) is not int for n in value)))
+        or (isinstance(value, float) and not math.isfinite(value))
+    ):
+        table.fail("default", f"is {value!r}, which does not suit the kind {kind.value}")
+    if kind is Kind.FLOAT:
+        return float(value)
+    default: Default = tuple(value) if kind is Kind.INTS else value
+    return default
+
+
+def parse_parameter(parameters: Table, name: str) -> Parameter:
+    if not re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII) or keyword.iskeyword(name):
+        parameters.fail(name, "is not a name that Python can pass by keyword")
+    if name in CALL_KEYWORDS:
+        parameters.fail(name, "is an argument of every operator already")
+    table = Table(parameters.path, f"parameters.{name}.", parameters.take(name, dict))
+    kind = table.take_member("kind", Kind)
+    role = table.take_member("role", Role, "input") if kind is Kind.TENSOR else Role.INPUT
+    choices = table.take_names("choices") if kind is Kind.CHOICE else ()
+    if kind is Kind.CHOICE and not choices:
+        table.fail("choices", "is missing")
+    default = parse_default(table, kind, choices)
+    optional = kind is not Kind.TENSOR_LIST and table.take("optional", bool, False)
+    if optional and default is None and kind in (Kind.BOOL, Kind.CHOICE, Kind.INTS):
+        table.fail("default", "is missing, and None must stand for some value")
+    planned = kind in ALWAYS_PLANNED
+    if kind in PLANNED_BY_CHOICE:
+        planned = table.take("planned", bool, kind is not Kind.FLOAT)
+    if planned and optional and default is None and kind is Kind.FLOAT:
+        table.fail("default", "is missing, and a planned float always has a value")
+    is_output = role is Role.OUTPUT
+    parameter = Parameter(
+        name=name,
+        kind=kind,
+        doc=table.take("doc", str).strip(),
+        role=role,
+        optional=optional,
+        required=table.take("required", bool, False)
+        if is_output
+        else not optional and default is None,
+        default=default,
+        planned=planned,
+        choices=choices,
+        needs=table.take("needs", str, None),
+        written_with=table.take("written_with", str, None) if role is Role.UPDATED else None,
+        in_place=table.take_names("in_place") if is_output else (),
+    )
+    table.expect_no_more()
+    return parameter
+
+
+def check_references(table: Table, operator: Operator) -> None:
+    known = {p.name for p in operator.parameters}
+    tensors = {p.name for p in operator.parameters if p.kind is Kind.TENSOR}
+    references = [("short_form", name, known) for name in operator.short_form]
+    for p in operator.parameters:
+        prefix = f"parameters.{p.name}."
+        references += [(prefix + "in_place", name, tensors) for name in p.in_place]
+        if p.needs is not None:
+            references.append((prefix + "needs", p.needs, known))
+        if p.written_with is not None:
+            references.append((prefix + "written_with", p.written_with, tensors))
+    for field, name, allowed in references:
+        if name not in allowed:
+            table.fail(field, f"names {name!r}, expected one of {', '.join(sorted(allowed))}")
+
+
+def check_shape(table: Table, operator: Operator) -> None:
+    parameters = operator.parameters
+    tensors = [p for p in parameters if not p.is_attribute]
+    if len(parameters) > MAX_PARAMETERS:
+        table.fail("parameters", f"has {len(parameters)}, expected at most {MAX_PARAMETERS}")
+    if not tensors or not tensors[0].required:
+        table.fail("parameters", "must have a first tensor that is required")
+    if sum(p.kind is Kind.TENSOR_LIST for p in parameters) > 1:
+        table.fail("parameters", "may have only one list of tensors")
+    if all(p.role is Role.INPUT for p in parameters):
+        table.fail("parameters", "must have an output or an updated tensor")
+    if operator.outputs != parameters[len(parameters) - len(operator.outputs) :]:
+        table.fail("parameters", "must have its outputs last")
+    if any(operator.parameter(name).kind in EITHER_KINDS for name in operator.short_form):
+        table.fail("short_form", "may not hold a parameter that is a tensor or a number")
+    if operator.short_form and not 0 < operator.short_form_least <= len(operator.short_form):
+        table.fail("short_form_least", "must be between 1 and the length of the short form")
+
+
+def parse_schema(path: Path) -> Operator:
+    try:
+        table = Table(path, "", tomllib.loads(path.read_text(encoding="utf-8-sig")))
+    except (OSError, UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
+        raise SchemaError(f"{path}: {error}") from None
+    if not re.fullmatch(r"[a-z][a-z0-9_]*", path.stem) or keyword.iskeyword(path.stem):
+        raise SchemaError(f"{path}: the file's name is the operator's, expected snake_case")
+    parameters = Table(path, "parameters.", table.take("parameters", dict))
+    short_form = table.take_names("short_form")
+    operator = Operator(
+        name=path.stem,
+        summary=table.take("summary", str).strip(),
+        description=table.take("description", str, "").strip(),
+        parameters=tuple(parse_parameter(parameters, name) for name in list(parameters.fields)),
+        short_form=short_form,
+        short_form_least=table.take("short_form_least", int, len(short_form)),
+        checks_numbers=table.take("checks_numbers", bool, False),
+    )
+    table.expect_no_more()
+    check_references(table, operator)
+    check_shape(table, operator)
+    return operator
