@@ -123,6 +123,14 @@ class Operand {
   std::byte* data() { return bytes_.empty() ? nullptr : bytes_.data() + origin_; }
   const std::vector<std::byte>& bytes() const { return bytes_; }
 
+  void move_by_one_element() {
+    if (bytes_.empty()) return;
+    std::vector<std::byte> moved(bytes_.size() + size_of(dtype_), kGuard);
+    std::ranges::copy(bytes_, moved.begin() + size_of(dtype_));
+    bytes_ = std::move(moved);
+    origin_ += size_of(dtype_);
+  }
+
   ops::MatrixStack stack() const {
     return {dtype_, strides_[2], strides_[3], {strides_[0], strides_[1]}};
   }
@@ -291,7 +299,10 @@ void check(const Case& test) {
     verify(alone, name_of(isa));
     for (int threads : {2, 3}) {
       cpu::set_thread_count(threads);
-      if (run(plan).bytes() != alone.bytes()) report(test, name_of(isa), "threads change the bits");
+      (threads == 2 ? a : b).move_by_one_element();
+      if (run(plan).bytes() != alone.bytes()) {
+        report(test, name_of(isa), "threads or addresses change the bits");
+      }
     }
   }
 }
@@ -310,6 +321,16 @@ void check_dtypes(DType a, DType b) {
   for (int64_t k = 1; k <= 17; ++k) {
     for (int64_t n : {1, 2, 4, 7, 8, 16}) check({1 + below(17), n, k, a, b});
   }
+  // Whole panels of every instruction set, with each height of the last tile.
+  for (int64_t m = 1; m <= 13; ++m) {
+    for (int64_t n : {16, 64, 128}) {
+      check({m, n, 1 + below(22), a, b, one_of({Order::kRows, Order::kPaddedRows}), Order::kRows,
+             one_of({Order::kRows, Order::kPaddedRows})});
+    }
+  }
+  for (int64_t rows : {17, 22, 35, 48, 49}) {
+    check({rows, 1 + below(20), 400 + below(64), a, b, order(), Order::kPaddedColumns, order()});
+  }
   for (int64_t rows = 1; rows <= 13; ++rows) {
     for (Order weight : {Order::kPaddedRows, Order::kPaddedColumns}) {
       check({rows, 64 + below(100), 130 + below(200), a, b, order(), weight, order()});
@@ -318,10 +339,13 @@ void check_dtypes(DType a, DType b) {
   }
   // Large enough for several threads, and for several blocks along each axis.
   for (Order weight : {Order::kRows, Order::kColumns}) {
-    check({1, 13, 13001, a, b, order(), weight});
+    check({1, 5, 66001, a, b, order(), weight});
+    check({8, 7, 8301, a, b, order(), weight});
+    check({2, 1601, 70, a, b, order(), weight});
+    check({500, 64, 19, a, b, Order::kRows, weight});
     check({8, 99, 1601, a, b, order(), weight});
     check({7, 1000, 120, a, b, order(), weight});
-    check({14, 130, 2101, a, b, order(), weight, order()});
+    check({weight == Order::kRows ? 14 : 50, 100, 2101, a, b, order(), weight, order()});
     check({100, 270, 260, a, b, order(), weight, order()});
     check({3000, 4, 4, a, b, Order::kRows, weight});
     check({5, 6, 7, a, b, Order::kRows, weight, Order::kRows, 30, 41});

@@ -18,7 +18,7 @@ float estimate_nanoseconds(const Plan& plan) {
 
 // A dot product ends by adding up its lanes, which takes a long enough k to repay.
 bool suits_dots(int64_t rows, int64_t k, bool is_dense_along_k) {
-  return rows <= kFewRows && is_dense_along_k && k >= rows * (kVectorBytes / 4);
+  return rows <= kMostDotRows && is_dense_along_k && k >= rows * (kVectorBytes / 4);
 }
 
 bool suits_row_sums(int64_t rows, int64_t columns, bool has_dense_rows) {
@@ -26,8 +26,9 @@ bool suits_row_sums(int64_t rows, int64_t columns, bool has_dense_rows) {
 }
 
 bool is_better_transposed(const Plan& plan) {
-  if (plan.n < plan.m && (suits_dots(plan.n, plan.k, has_dense_rows(plan.a)) ||
-                          suits_row_sums(plan.n, plan.m, has_dense_columns(plan.a)))) {
+  if (plan.n < plan.m && plan.n <= kFewRows &&
+      (suits_dots(plan.n, plan.k, has_dense_rows(plan.a)) ||
+       suits_row_sums(plan.n, plan.m, has_dense_columns(plan.a)))) {
     return true;
   }
   return plan.m > kFewRows && has_dense_columns(plan.out) && !has_dense_rows(plan.out);
@@ -44,6 +45,8 @@ void choose_product_path(Plan& plan) {
   product::Entry one_block = product::run_as_one_block;
   if (fits_registers(plan)) {
     one_block = plan_registers(plan);
+  } else if (suits_direct(plan)) {
+    one_block = plan_direct(plan);
   } else {
     if (is_better_transposed(plan)) product::transpose(plan);
     if (suits_dots(plan.m, plan.k, has_dense_columns(plan.b))) {

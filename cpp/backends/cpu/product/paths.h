@@ -6,6 +6,8 @@ namespace hotops::cpu::HOTOPS_ISA {
 
 // Up to this many rows, reading `b` once is most of the work, and packing it would not pay.
 constexpr int kFewRows = 8;
+// With narrow tiles, dot products stay ahead of transposing `b` for longer.
+constexpr int kMostDotRows = kHasManyRegisters ? kFewRows : 48;
 
 HOTOPS_INLINE int sum_size(const Plan& plan) {
   return plan.out.dtype == DType::kFloat64 ? sizeof(double) : sizeof(float);
@@ -24,11 +26,20 @@ HOTOPS_INLINE bool has_rows_of_sums(const Matrix& matrix) {
   return !is_16_bit_float(matrix.dtype) && has_dense_rows(matrix);
 }
 
+HOTOPS_INLINE bool has_only_rows_of_sums(const Plan& plan) {
+  return has_rows_of_sums(plan.a) && has_rows_of_sums(plan.b) && has_dense_rows(plan.out) &&
+         (plan.c.dtype == DType::kNone || has_rows_of_sums(plan.c));
+}
+
 // Each `plan_` function sets the kernel and its tiling.
 
 // All of `b` stays in registers. Returns the entry for one matrix that is too small to share.
 bool fits_registers(const Plan& plan);
 product::Entry plan_registers(Plan& plan);
+
+// A small `b` of whole panels, and no operand that needs packing. Returns the entry likewise.
+bool suits_direct(const Plan& plan);
+product::Entry plan_direct(Plan& plan);
 
 // Few rows, and `b` has dense columns: each output is a dot product.
 void plan_dots(Plan& plan);

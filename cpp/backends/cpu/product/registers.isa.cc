@@ -83,8 +83,7 @@ product::Entry choose_depth(Plan& plan, std::integer_sequence<int, kIndex...>) {
 
 bool fits_registers(const Plan& plan) {
   return plan.k <= kMostDepth && plan.n * sum_size(plan) <= kVectorBytes &&
-         has_rows_of_sums(plan.a) && has_rows_of_sums(plan.b) && has_dense_rows(plan.out) &&
-         (plan.c.dtype == DType::kNone || has_rows_of_sums(plan.c));
+         has_only_rows_of_sums(plan);
 }
 
 product::Entry plan_registers(Plan& plan) {

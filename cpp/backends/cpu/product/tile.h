@@ -9,6 +9,12 @@ namespace hotops::cpu::HOTOPS_ISA {
 constexpr int kTileRows = product::kRowGrain;
 constexpr int kTileVectors = kHasManyRegisters ? 4 : 2;
 
+constexpr int64_t kPanelBytes = kTileVectors * kVectorBytes;
+constexpr int kUnrolledSteps = 4;
+
+// Narrower tiles read `a` slowly enough for the hardware's own prefetcher.
+constexpr bool kPrefetchesA = kIsAvx512;
+
 // Tiles prefetch once in this many steps, in which they read a cache line of each row of `a`.
 template <class Unit>
 constexpr int kStepsPerPrefetch = kCacheLineBytes / sizeof(Unit);
@@ -50,50 +56,86 @@ struct Tile {
   int64_t to_stride;
   W scale;
   int lanes;             // of a partial tile
-  Lookahead* lookahead;  // null where everything is in cache
+  Lookahead* lookahead;  // null where there is nothing to prefetch
+};
+
+// The sums of a tile, and where it has got to in its operands.
+template <class Math, int kRows, int kVectors>
+struct TileSums {
+  using Unit = typename Math::Unit;
+
+  HOTOPS_INLINE TileSums(const std::byte* a, int64_t a_stride, const std::byte* b, int64_t b_stride)
+      : a(a), b(b), a_stride(a_stride), b_stride(b_stride) {
+    HOTOPS_UNROLL
+    for (int row = 0; row < kRows; ++row) {
+      HOTOPS_UNROLL
+      for (int i = 0; i < kVectors; ++i) sums[row][i] = Vec<typename Math::Sum>{};
+    }
+  }
+
+  // Adds `kSteps` at a time until `a` is at `end`. A partial tile gives its `lanes`.
+  template <int kSteps>
+  HOTOPS_INLINE void add_until(const std::byte* end, auto... lanes) {
+    for (; a != end; a += kSteps * sizeof(Unit)) {
+      const std::byte* rows[kRows];
+      HOTOPS_UNROLL
+      for (int row = 0; row < kRows; ++row) {
+        rows[row] = row == 0 ? a : opaque(rows[row - 1] + a_stride);
+      }
+      HOTOPS_UNROLL
+      for (int step = 0; step < kSteps; ++step) {
+        Vec<Unit> terms[kVectors];
+        HOTOPS_UNROLL
+        for (int i = 0; i < kVectors; ++i)
+          terms[i] = load_units<Unit>(b + i * kVectorBytes, lanes...);
+        b = opaque(b + b_stride);
+        HOTOPS_UNROLL
+        for (int row = 0; row < kRows; ++row) {
+          const Vec<Unit> factor = broadcast_unit<Unit>(rows[row] + step * sizeof(Unit));
+          HOTOPS_UNROLL
+          for (int i = 0; i < kVectors; ++i) {
+            sums[row][i] = Math::add_product(factor, terms[i], sums[row][i]);
+          }
+        }
+      }
+    }
+  }
+
+  Vec<typename Math::Sum> sums[kRows][kVectors];
+  const std::byte* a;
+  const std::byte* b;
+  const int64_t a_stride, b_stride;
 };
 
 template <class Math, int kRows, int kVectors, bool kIsPartial>
 void multiply_tile(const Tile<typename Math::Sum>& tile) {
   using W = typename Math::Sum;
   using Unit = typename Math::Unit;
-  const int64_t a_stride = tile.a_stride, b_stride = tile.b_stride, steps = tile.steps;
+  constexpr int64_t kUnitBytes = sizeof(Unit);
   const int lanes = tile.lanes;
-  Vec<W> sums[kRows][kVectors];
-  HOTOPS_UNROLL
-  for (int row = 0; row < kRows; ++row) {
-    HOTOPS_UNROLL
-    for (int i = 0; i < kVectors; ++i) sums[row][i] = Vec<W>{};
-  }
-
-  for (int64_t step = 0; step < steps;) {
-    int64_t end = steps;
-    if (tile.lookahead != nullptr) {
-      end = lesser(steps, step + kStepsPerPrefetch<Unit>);
-      tile.lookahead->advance();
-      uintptr_t next_a = address_of(tile.a) + kRows * a_stride + step * sizeof(Unit);
-      HOTOPS_UNROLL
-      for (int row = 0; row < kRows; ++row, next_a += a_stride) prefetch_to_l2(next_a);
+  TileSums<Math, kRows, kVectors> running(tile.a, tile.a_stride, tile.b, tile.b_stride);
+  const std::byte* const end = tile.a + tile.steps * kUnitBytes;
+  if constexpr (kIsPartial) {
+    running.template add_until<1>(end, lanes);
+  } else {
+    const std::byte* const unrolled_end = tile.a + (tile.steps & -kUnrolledSteps) * kUnitBytes;
+    while (running.a != unrolled_end) {
+      const std::byte* pause = unrolled_end;
+      if (tile.lookahead != nullptr) {
+        pause = running.a + lesser(kStepsPerPrefetch<Unit> * kUnitBytes, unrolled_end - running.a);
+        tile.lookahead->advance();
+        if constexpr (kPrefetchesA) {
+          uintptr_t next = address_of(running.a) + kRows * running.a_stride;
+          HOTOPS_UNROLL
+          for (int row = 0; row < kRows; ++row, next += running.a_stride) prefetch_to_l2(next);
+        }
+      }
+      running.template add_until<kUnrolledSteps>(pause);
     }
-    do {
-      const std::byte* const b_row = tile.b + step * b_stride;
-      Vec<Unit> b[kVectors];
-      HOTOPS_UNROLL
-      for (int i = 0; i < kVectors; ++i) {
-        if constexpr (kIsPartial)
-          b[i] = load(as<Unit>(b_row), lanes);
-        else
-          b[i] = load_units<Unit>(b_row + i * kVectorBytes);
-      }
-      HOTOPS_UNROLL
-      for (int row = 0; row < kRows; ++row) {
-        const Vec<Unit> a = broadcast_unit<Unit>(tile.a + row * a_stride + step * sizeof(Unit));
-        HOTOPS_UNROLL
-        for (int i = 0; i < kVectors; ++i) sums[row][i] = Math::add_product(a, b[i], sums[row][i]);
-      }
-    } while (++step < end);
+    running.template add_until<1>(end);
   }
 
+  auto& sums = running.sums;
   if (tile.earlier != nullptr) {
     HOTOPS_UNROLL
     for (int row = 0; row < kRows; ++row) {

@@ -10,13 +10,12 @@
 namespace hotops::cpu::HOTOPS_ISA {
 namespace {
 
-constexpr int64_t kPackedBBytes = (kIsAvx512 ? 256 : 128) << 10;
-constexpr int64_t kMostSteps = (kIsAvx512 ? 1024 : 512);
-constexpr int64_t kInPlaceBBytes = 64 << 10;
-constexpr int64_t kGroupRows = 48;
+constexpr int64_t kPackedBBytes = 256 << 10;
+constexpr int64_t kMostSteps = 1024;
+constexpr int64_t kInPlaceBBytes = (kIsAvx512 ? 64 : 24) << 10;
+constexpr int64_t kGroupRows = kIsAvx512 ? 48 : 24;
 constexpr int64_t kMostRowsWithSums = 1026;
 constexpr int64_t kLookaheadNanoseconds = 30000;
-constexpr int64_t kPanelBytes = kTileVectors * kVectorBytes;
 
 template <class Math>
 bool reads_a_in_place(const Plan& plan) {
@@ -61,14 +60,15 @@ class BlockProduct {
         layout_(plan),
         packed_b_(scratch),
         packed_a_(packed_b_ + layout_.b_bytes),
-        sums_(packed_a_ + layout_.a_bytes) {}
+        sums_(packed_a_ + layout_.a_bytes),
+        prefetches_(plan.nanoseconds > kLookaheadNanoseconds) {}
 
   void run() {
     for (first_ = 0; first_ < plan_.k; first_ += plan_.depth) {
       depth_ = lesser(plan_.depth, plan_.k - first_);
       tile_.steps = ceil_div(depth_, Math::kTerms);
       if (layout_.b_bytes > 0) pack_panels();
-      tile_.lookahead = plan_.nanoseconds > kLookaheadNanoseconds ? start_lookahead() : nullptr;
+      if (prefetches_) start_lookahead();
       for (int64_t row = 0; row < block_.rows; row += kGroupRows) {
         multiply_group(row, lesser(kGroupRows, block_.rows - row));
       }
@@ -90,7 +90,7 @@ class BlockProduct {
   }
 
   // After its last stretch of k, a thread most likely goes on to the block on the right.
-  Lookahead* start_lookahead() {
+  void start_lookahead() {
     const Matrix& b = plan_.b;
     const int64_t rest = plan_.k - first_ - depth_;
     const int64_t depth = rest > 0 ? lesser(rest, plan_.depth) : plan_.depth;
@@ -110,7 +110,6 @@ class BlockProduct {
                           ceil_div(tile_.steps, kStepsPerPrefetch<Unit>);
     ahead.lines_at_once =
         ceil_div(ahead.runs_left * ceil_div(ahead.run_bytes, kCacheLineBytes), turns);
-    return &ahead;
   }
 
   void multiply_group(int64_t row, int64_t rows) {
@@ -158,7 +157,9 @@ class BlockProduct {
       tile_.a = a + done * tile_.a_stride;
       tile_.earlier = first_ > 0 ? sums : nullptr;
       tile_.to = writes_out ? out : is_last ? complete : sums;
-      if (tile_.lookahead != nullptr) {
+      tile_.lookahead =
+          prefetches_ && (kPrefetchesA || lookahead_.runs_left > 0) ? &lookahead_ : nullptr;
+      if (prefetches_) {
         if (sums != nullptr) prefetch_rows(sums, layout_.sums_stride, height, width * sizeof(W));
         if (is_last)
           prefetch_rows(out, plan_.out.row_stride, height, width * size_of(plan_.out.dtype));
@@ -187,6 +188,7 @@ class BlockProduct {
   std::byte* const packed_b_;
   std::byte* const packed_a_;
   std::byte* const sums_;
+  const bool prefetches_;
   int64_t first_, depth_;  // the current stretch of k
   Tile<W> tile_;
   Lookahead lookahead_;

@@ -7,6 +7,7 @@
 #include "backends/cpu/product/plan.h"
 #include "backends/cpu/simd/vector.h"
 
+// GCC 12 applies this to the enclosing loop instead if nothing, not even an increment, follows.
 #define HOTOPS_UNROLL _Pragma("GCC unroll 32")
 
 namespace hotops::cpu::HOTOPS_ISA {
@@ -65,12 +66,11 @@ HOTOPS_INLINE void prefetch_to_l2(uintptr_t address) {
   __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
 }
 
-// Stops the compiler from loading a value again for each of its uses.
-template <class V>
-HOTOPS_INLINE void keep_in_register([[maybe_unused]] V& value) {
-#if defined(__x86_64__)
-  asm("" : "+v"(value));
-#endif
+// Hides where an address came from. In unrolled loops the compiler would otherwise hoist each
+// offset and keep each loaded vector, in more registers than there are.
+HOTOPS_INLINE const std::byte* opaque(const std::byte* address) {
+  asm("" : "+r"(address));
+  return address;
 }
 
 // Lane i of the result is lane `Pick::of(i, lanes)` of `x` followed by `y`.
@@ -90,7 +90,19 @@ struct Fused {
   using Sum = W;
   static constexpr int kTerms = 1;
 
-  HOTOPS_INLINE static Vec<W> add_product(Vec<W> a, Vec<W> b, Vec<W> sum) { return fma(a, b, sum); }
+  HOTOPS_INLINE static Vec<W> add_product(Vec<W> a, Vec<W> b, Vec<W> sum) {
+#if defined(__FMA__)
+    // Given the choice, GCC overwrites a factor in unrolled loops and then moves the sums back.
+    if constexpr (std::is_same_v<W, float>) {
+      asm("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    } else {
+      asm("vfmadd231pd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    }
+    return sum;
+#else
+    return fma(a, b, sum);
+#endif
+  }
 };
 
 #if HOTOPS_VECTOR_BYTES == 64
@@ -123,6 +135,10 @@ HOTOPS_INLINE Vec<Unit> load_units(const std::byte* from) {
   Vec<Unit> units;
   __builtin_memcpy(&units, from, sizeof units);
   return units;
+}
+template <class Unit>
+HOTOPS_INLINE Vec<Unit> load_units(const std::byte* from, int count) {
+  return load(as<Unit>(from), count);
 }
 template <class Unit>
 HOTOPS_INLINE Vec<Unit> broadcast_unit(const std::byte* from) {
