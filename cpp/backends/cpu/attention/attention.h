@@ -1,0 +1,31 @@
+#pragma once
+
+#include "backends/cpu/attention/call.h"
+
+namespace hotops::cpu {
+
+// The constructor plans, and `run` may be called from many threads at once. It reads the lengths,
+// and throws before it writes if one of them, or an index, is out of range.
+class Attention {
+ public:
+  explicit Attention(const ops::Attention& description);
+
+  void run(const attention::Arguments& arguments) const;
+  bool is_long() const { return is_long_; }
+
+ private:
+  class Schedule;
+
+  const attention::Kernels& kernels_;
+  int64_t sequences_;        // over all the batch axes
+  int64_t groups_per_task_;  // when decoding
+  int64_t tasks_per_piece_;
+  int64_t most_pieces_;
+  int64_t state_bytes_;
+  float nanoseconds_per_key_;  // to fetch it and its value, for one group
+  float nanoseconds_per_score_;
+  bool is_long_;
+  attention::Plan plan_;
+};
+
+}  // namespace hotops::cpu

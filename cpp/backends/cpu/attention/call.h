@@ -1,0 +1,137 @@
+#pragma once
+
+// What the scheduler and the kernels of attention share.
+
+#include <cstddef>
+
+#include "backends/cpu/isa.h"
+#include "ops/attention.h"
+
+namespace hotops::cpu::attention {
+
+// An operator's description with its strides in bytes.
+struct Plan : ops::Attention {
+  int64_t group;   // this many consecutive heads read the same keys and values
+  int64_t groups;  // and there are this many of them
+};
+
+// The addresses and numbers of one call. Those of absent tensors are ignored.
+struct Arguments {
+  const void* query;
+  const void* key;  // both are written when tokens are appended
+  const void* value;
+  void* out;
+  void* log_sum_exp;
+  const void* mask;
+  const void* slopes;
+  const void* query_starts;
+  const void* key_starts;
+  const void* cached;
+  const void* left_padding;
+  const void* cache_rows;
+  const void* page_table;
+  const void* new_key;
+  const void* new_value;
+  const void* cosines;
+  const void* sines;
+  int64_t all_cached;  // in place of a tensor
+  int64_t most_queries, most_keys;
+  double scale;
+  double softcap;  // 0 for none
+};
+
+struct Range {
+  int64_t begin, end;
+};
+
+// One sequence of a call, with each address at its first token. A paged cache has no such token,
+// so `key` and `value` are then the whole cache's.
+struct Sequence {
+  const Plan& plan;
+  const Arguments& arguments;
+  int64_t number;
+  const std::byte* query = nullptr;
+  const std::byte* key = nullptr;
+  const std::byte* value = nullptr;
+  const std::byte* mask = nullptr;
+  const std::byte* slopes = nullptr;
+  const std::byte* pages = nullptr;
+  std::byte* out = nullptr;
+  std::byte* log_sum_exp = nullptr;
+  int64_t queries = 0;
+  Range slots = {};
+  int64_t first_position = 0;
+};
+
+// A kernel takes the queries of a group as rows: all the heads of a token, then the next token.
+struct Row {
+  int64_t token, head;
+};
+
+static inline Row row_of(const Plan& plan, int64_t group, int64_t row) {
+  return {row / plan.group, group * plan.group + row % plan.group};
+}
+
+static inline void advance(Row& row, const Plan& plan, int64_t group) {
+  if (++row.head == (group + 1) * plan.group) row = {row.token + 1, group * plan.group};
+}
+
+// An empty one lies inside `bounds` too.
+static inline Range clip(Range range, Range bounds) {
+  const int64_t begin = lesser(greater(range.begin, bounds.begin), bounds.end);
+  return {begin, greater(begin, lesser(range.end, bounds.end))};
+}
+
+// From the first slot that the first token sees to the last slot that the last token sees.
+static inline Range visible_slots(const Sequence& sequence, int64_t first, int64_t last) {
+  return clip({sequence.first_position + first - sequence.plan.window_left,
+               sequence.first_position + last + sequence.plan.window_right + 1},
+              sequence.slots);
+}
+
+static inline int64_t first_new_slot(const Sequence& sequence) {
+  return sequence.slots.end - sequence.plan.appended;
+}
+
+static inline int64_t rotary_position(const Sequence& sequence, int64_t token) {
+  const Plan& plan = sequence.plan;
+  const bool has_window = lesser(plan.window_left, plan.window_right) < Plan::kUnlimited;
+  return first_new_slot(sequence) + (has_window ? token : 0);
+}
+
+// Where the tokens in some slots are, in bytes from the sequence's `key` and `value`.
+void find_slots(const Sequence& sequence, Range slots, int64_t* key_offsets,
+                int64_t* value_offsets);
+
+// Rows in scratch memory are padded with zeros to whole vectors of any instruction set.
+constexpr int kRowGrain = 16;
+static constexpr int64_t padded(int64_t count) { return round_up(count, kRowGrain); }
+
+// The softmax of a row so far, in the type of the sums: the weighted values, padded, and at the
+// very end the highest score and the total weight.
+static constexpr int64_t state_size(const Plan& plan) {
+  return padded(plan.value_size) + kRowGrain;
+}
+
+struct Kernels {
+  // Many rows of one group, starting at a multiple of `panel_rows`, over all their keys.
+  void (*attend_tiles)(const Sequence&, int64_t group, Range rows, std::byte* scratch);
+  int64_t (*tiles_scratch_bytes)(const Plan&, int64_t rows);
+  int64_t panel_rows;
+
+  // The few rows of some groups, over a piece of their keys. It leaves a state for each row, in
+  // order, and `finish` joins those of all the pieces.
+  void (*attend_piece)(const Sequence&, Range groups, Range slots, std::byte* states,
+                       std::byte* scratch);
+  void (*finish)(const Sequence&, Range groups, std::byte* states, int64_t pieces,
+                 int64_t piece_stride);
+  int64_t (*piece_scratch_bytes)(const Plan&, int64_t rows);
+
+  void (*append)(const Sequence&, Range groups);
+};
+
+}  // namespace hotops::cpu::attention
+
+namespace hotops::cpu {
+HOTOPS_DECLARE_PER_ISA(const attention::Kernels& attention_kernels(DType dtype))
+}

@@ -1,0 +1,92 @@
+#pragma once
+
+// Moves rows between tensors of any dtype and strides and dense scratch memory. W is the type of
+// the sums: double for float64, and float for the rest.
+
+#include "backends/cpu/attention/call.h"
+#include "backends/cpu/product/verbs.h"
+#include "backends/cpu/simd/math.h"
+
+namespace hotops::cpu::HOTOPS_ISA::attending {
+
+using attention::kRowGrain;
+using attention::padded;
+using attention::Plan;
+using attention::Range;
+using attention::Row;
+using attention::Sequence;
+
+// The score of a key that the query does not see.
+template <class W>
+constexpr W kHidden = -static_cast<W>(__builtin_huge_val());
+
+// What to subtract from scores so that their exponentials are at most 1, and 0 if hidden.
+template <class V>
+HOTOPS_INLINE V shift_for(V highest) {
+  return highest == kHidden<LaneOf<V>> ? V{} : highest;
+}
+
+template <class W>
+HOTOPS_INLINE Vec<W> lane_numbers() {
+  static constexpr W kNumbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  return load(kNumbers);
+}
+
+// Rounds `count` up to whole vectors.
+template <class W>
+HOTOPS_INLINE void fill(W* to, int64_t count, W value) {
+  for (int64_t i = 0; i < count; i += kLanes<W>) store(to + i, splat(value));
+}
+
+// Hands out arrays from scratch memory, each aligned to a cache line.
+struct Scratch {
+  template <class T>
+  T* take(int64_t count) {
+    T* const array = first == nullptr ? nullptr : as<T>(first + used);
+    used += round_up(count * sizeof(T), kCacheLineBytes);
+    return array;
+  }
+
+  std::byte* first;  // null to measure only
+  int64_t used = 0;
+};
+
+// The keys or the values of one head, in some slots.
+struct Tokens {
+  const std::byte* first;
+  const int64_t* offsets;
+};
+
+HOTOPS_INLINE Tokens keys_of(const Sequence& sequence, int64_t group, const int64_t* offsets) {
+  const Plan& plan = sequence.plan;
+  return {sequence.key + group * plan.group / plan.heads_per_key * plan.key.head, offsets};
+}
+HOTOPS_INLINE Tokens values_of(const Sequence& sequence, int64_t group, const int64_t* offsets) {
+  const Plan& plan = sequence.plan;
+  return {sequence.value + group * plan.group / plan.heads_per_value * plan.value.head, offsets};
+}
+
+template <class W>
+struct Rows {
+  // These three pad each row with zeros.
+  static void read(W* to, int64_t stride, Tokens from, int64_t tokens,
+                   const ops::HeadStrides& strides, int64_t size);
+  // Rotated and scaled.
+  static void read_query(W* to, const Sequence& sequence, Row row);
+  // What the mask and ALiBi add to the scores.
+  static void read_bias(W* to, const Sequence& sequence, Row row, Range slots);
+
+  static void write_result(const Sequence& sequence, Row row, const W* sums, W highest, W total);
+  static void append(const Sequence& sequence, Range groups);
+
+  // Rounds `count` up to whole vectors.
+  static void cap(W* scores, int64_t count, W softcap);
+};
+
+// A hidden key stays hidden even if its score is NaN.
+template <class V>
+HOTOPS_INLINE V add_bias(V scores, V bias) {
+  return bias == kHidden<LaneOf<V>> ? bias : scores + bias;
+}
+
+}  // namespace hotops::cpu::HOTOPS_ISA::attending

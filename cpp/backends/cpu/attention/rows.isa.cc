@@ -1,0 +1,232 @@
+#include "backends/cpu/attention/rows.h"
+
+namespace hotops::cpu::HOTOPS_ISA::attending {
+namespace {
+
+template <class T, class W>
+void read_as(W* to, int64_t stride, Tokens from, int64_t tokens, int64_t step, int64_t size) {
+  const int64_t end = padded(size);
+  for (int64_t token = 0; token < tokens; ++token, to += stride) {
+    const std::byte* const row = from.first + from.offsets[token];
+    int64_t done = 0;
+    if constexpr (std::is_same_v<Wide<T>, W>) {
+      for (; step == sizeof(T) && done + kLanes<W> <= size; done += kLanes<W>) {
+        store(to + done, load(as<T>(row) + done));
+      }
+      for (; done < size; done += kLanes<W>) {
+        const int count = static_cast<int>(lesser(kLanes<W>, size - done));
+        store(to + done, gather<T>(row + done * step, step, count));
+      }
+      fill(to + done, end - done, W{0});
+    } else {
+      for (; done < end; ++done) to[done] = done < size ? *as<T>(row + done * step) : 0;
+    }
+  }
+}
+
+template <class T>
+void write_as(std::byte* to, int64_t step, const Wide<T>* from, int64_t size, Wide<T> scale) {
+  for (int64_t done = 0; done < size; done += kLanes<T>) {
+    const auto values = load(from + done) * scale;
+    if (step == sizeof(T) && done + kLanes<T> <= size) {
+      store(as<T>(to) + done, values);
+      continue;
+    }
+    T elements[kLanes<T>];
+    store(elements, values);
+    for (int i = 0; i < lesser(kLanes<T>, size - done); ++i) {
+      *as<T>(to + (done + i) * step) = elements[i];
+    }
+  }
+}
+
+template <class W>
+void write_row(std::byte* to, const ops::HeadStrides& strides, const W* from, int64_t size,
+               W scale) {
+  if constexpr (std::is_same_v<W, float>) {
+    if (strides.dtype == DType::kFloat16) {
+      return write_as<Half>(to, strides.element, from, size, scale);
+    }
+    if (strides.dtype == DType::kBFloat16) {
+      return write_as<BFloat16>(to, strides.element, from, size, scale);
+    }
+  }
+  write_as<W>(to, strides.element, from, size, scale);
+}
+
+template <class W>
+void read_row(W* to, const std::byte* from, const ops::HeadStrides& strides, int64_t size) {
+  const int64_t offset = 0;
+  Rows<W>::read(to, 0, {from, &offset}, 1, strides, size);
+}
+
+void copy_row(std::byte* to, int64_t to_step, const std::byte* from, int64_t from_step, DType dtype,
+              int64_t size) {
+  if (to_step == size_of(dtype) && from_step == to_step) {
+    __builtin_memcpy(to, from, size * to_step);
+    return;
+  }
+  visit_width(dtype, [=](auto bits) {
+    for (int64_t i = 0; i < size; ++i) {
+      __builtin_memcpy(to + i * to_step, from + i * from_step, sizeof bits);
+    }
+  });
+}
+
+struct OtherOfPair {
+  static constexpr int of(int lane, int) { return lane ^ 1; }
+};
+struct EachTwice {
+  static constexpr int of(int lane, int) { return lane / 2; }
+};
+struct NegatedThenPlain {
+  static constexpr int of(int lane, int lanes) { return lane / 2 + lane % 2 * lanes; }
+};
+
+template <class W>
+void rotate(W* row, const Sequence& sequence, int64_t position) {
+  const Plan& plan = sequence.plan;
+  const int64_t pairs = plan.rotary_pairs;
+  const auto read_table = [=](W* to, const void* table, const ops::HeadStrides& strides) {
+    read_row(to, static_cast<const std::byte*>(table) + position * strides.token, strides, pairs);
+    fill(to + padded(pairs), kRowGrain, W{0});
+  };
+  W cosines[ops::kMaxHeadSize / 2 + kRowGrain], sines[ops::kMaxHeadSize / 2 + kRowGrain];
+  read_table(cosines, sequence.arguments.cosines, plan.cosines);
+  read_table(sines, sequence.arguments.sines, plan.sines);
+  if (plan.rotates_neighbours) {
+    for_each_vector<W>(2 * pairs, [&](int64_t at, auto lanes) {
+      const Vec<W> x = load(row + at, lanes), cosine = load(cosines + at / 2),
+                   sine = load(sines + at / 2);
+      store(row + at,
+            x * shuffle<EachTwice>(cosine, cosine) +
+                shuffle<OtherOfPair>(x, x) * shuffle<NegatedThenPlain>(-sine, sine),
+            lanes);
+    });
+    return;
+  }
+  for_each_vector<W>(pairs, [&](int64_t at, auto lanes) {
+    const Vec<W> x = load(row + at, lanes), y = load(row + pairs + at, lanes);
+    const Vec<W> cosine = load(cosines + at), sine = load(sines + at);
+    store(row + at, x * cosine - y * sine, lanes);
+    store(row + pairs + at, y * cosine + x * sine, lanes);
+  });
+}
+
+template <class W>
+void read_flags(W* to, const std::byte* from, int64_t step, int64_t count) {
+  using Flags = typename VectorOf<int8_t, kLanes<W>>::Type;
+  int64_t done = 0;
+  for (; step == 1 && done + kLanes<W> <= count; done += kLanes<W>) {
+    Flags flags;
+    __builtin_memcpy(&flags, from + done, sizeof flags);
+    const auto wide = __builtin_convertvector(flags, decltype(Vec<W>{} == 0));
+    store(to + done, wide == 0 ? splat(kHidden<W>) : Vec<W>{});
+  }
+  for (; done < padded(count); ++done) {
+    to[done] = done < count && from[done * step] == std::byte{0} ? kHidden<W> : 0;
+  }
+}
+
+}  // namespace
+
+template <class W>
+void Rows<W>::read(W* to, int64_t stride, Tokens from, int64_t tokens,
+                   const ops::HeadStrides& strides, int64_t size) {
+  if constexpr (std::is_same_v<W, double>) {
+    if (strides.dtype == DType::kFloat64) {
+      return read_as<double>(to, stride, from, tokens, strides.element, size);
+    }
+  } else if (strides.dtype == DType::kFloat16) {
+    return read_as<Half>(to, stride, from, tokens, strides.element, size);
+  } else if (strides.dtype == DType::kBFloat16) {
+    return read_as<BFloat16>(to, stride, from, tokens, strides.element, size);
+  }
+  read_as<float>(to, stride, from, tokens, strides.element, size);
+}
+
+template <class W>
+void Rows<W>::read_query(W* to, const Sequence& sequence, Row row) {
+  const Plan& plan = sequence.plan;
+  read_row(to, sequence.query + row.token * plan.query.token + row.head * plan.query.head,
+           plan.query, plan.key_size);
+  if (plan.rotary_pairs > 0) rotate(to, sequence, rotary_position(sequence, row.token));
+  const auto scale = static_cast<W>(sequence.arguments.scale);
+  for_each_vector<W>(plan.key_size,
+                     [=](int64_t at, auto lanes) { store(to + at, load(to + at) * scale, lanes); });
+}
+
+template <class W>
+void Rows<W>::read_bias(W* to, const Sequence& sequence, Row row, Range slots) {
+  const Plan& plan = sequence.plan;
+  const int64_t count = slots.end - slots.begin;
+  if (plan.mask) {
+    const std::byte* const from = sequence.mask + row.token * plan.mask.token +
+                                  row.head * plan.mask.head + slots.begin * plan.mask.element;
+    if (plan.mask.dtype == DType::kBool) {
+      read_flags(to, from, plan.mask.element, count);
+    } else {
+      read_row(to, from, plan.mask, count);
+    }
+  } else {
+    fill(to, padded(count), W{0});
+  }
+  if (!plan.slopes) return;
+  const W slope = *as<float>(sequence.slopes + row.head * plan.slopes.head);
+  const int64_t first_distance = slots.begin - (sequence.first_position + row.token);
+  for (int64_t at = 0; at < count; at += kLanes<W>) {
+    const Vec<W> distance = lane_numbers<W>() + static_cast<W>(first_distance + at);
+    store(to + at, load(to + at) - slope * max(distance, -distance));
+  }
+}
+
+template <class W>
+void Rows<W>::write_result(const Sequence& sequence, Row row, const W* sums, W highest, W total) {
+  const Plan& plan = sequence.plan;
+  write_row(sequence.out + row.token * plan.out.token + row.head * plan.out.head, plan.out, sums,
+            plan.value_size, total == 0 ? W{0} : 1 / total);
+  if (!plan.log_sum_exp) return;
+  *as<float>(sequence.log_sum_exp + row.token * plan.log_sum_exp.token +
+             row.head * plan.log_sum_exp.head) =
+      total == 0 ? kHidden<float> : static_cast<float>(highest + __builtin_log(total));
+}
+
+template <class W>
+void Rows<W>::append(const Sequence& sequence, Range groups) {
+  const Plan& plan = sequence.plan;
+  for (int64_t token = 0; token < plan.appended; ++token) {
+    const int64_t slot = first_new_slot(sequence) + token;
+    int64_t key_offset, value_offset;
+    find_slots(sequence, {slot, slot + 1}, &key_offset, &value_offset);
+    for (int64_t head = groups.begin; head < groups.end; ++head) {
+      const auto source = [&](const void* tensor, const ops::HeadStrides& strides) {
+        return static_cast<const std::byte*>(tensor) + sequence.number * strides.sequence +
+               token * strides.token + head * strides.head;
+      };
+      const std::byte* const new_key = source(sequence.arguments.new_key, plan.new_key);
+      std::byte* const key =
+          const_cast<std::byte*>(sequence.key) + key_offset + head * plan.key.head;
+      copy_row(key, plan.key.element, new_key, plan.new_key.element, plan.key.dtype, plan.key_size);
+      copy_row(const_cast<std::byte*>(sequence.value) + value_offset + head * plan.value.head,
+               plan.value.element, source(sequence.arguments.new_value, plan.new_value),
+               plan.new_value.element, plan.value.dtype, plan.value_size);
+      if (plan.rotary_pairs == 0) continue;
+      W rotated[ops::kMaxHeadSize];
+      read_row(rotated, new_key, plan.new_key, 2 * plan.rotary_pairs);
+      rotate(rotated, sequence, slot);
+      write_row(key, plan.key, rotated, 2 * plan.rotary_pairs, W{1});
+    }
+  }
+}
+
+template <class W>
+void Rows<W>::cap(W* scores, int64_t count, W softcap) {
+  for (int64_t at = 0; at < count; at += kLanes<W>) {
+    store(scores + at, softcap * tanh(load(scores + at) / softcap));
+  }
+}
+
+template struct Rows<float>;
+template struct Rows<double>;
+
+}  // namespace hotops::cpu::HOTOPS_ISA::attending
