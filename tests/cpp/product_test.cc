@@ -328,7 +328,8 @@ void check_dtypes(DType a, DType b) {
              one_of({Order::kRows, Order::kPaddedRows})});
     }
   }
-  for (int64_t rows : {17, 22, 35, 48, 49}) {
+  for (int64_t rows : {17, 22, 24, 25, 35, 48, 49}) {
+    check({rows, 200 + below(20), 260 + below(20), a, b, order(), Order::kPaddedRows, order()});
     check({rows, 1 + below(20), 400 + below(64), a, b, order(), Order::kPaddedColumns, order()});
   }
   for (int64_t rows = 1; rows <= 13; ++rows) {
@@ -345,7 +346,8 @@ void check_dtypes(DType a, DType b) {
     check({500, 64, 19, a, b, Order::kRows, weight});
     check({8, 99, 1601, a, b, order(), weight});
     check({7, 1000, 120, a, b, order(), weight});
-    check({weight == Order::kRows ? 14 : 50, 100, 2101, a, b, order(), weight, order()});
+    check({8, 4200, 9, a, b, order(), weight});
+    check({weight == Order::kRows ? 26 : 50, 100, 2101, a, b, order(), weight, order()});
     check({100, 270, 260, a, b, order(), weight, order()});
     check({3000, 4, 4, a, b, Order::kRows, weight});
     check({5, 6, 7, a, b, Order::kRows, weight, Order::kRows, 30, 41});

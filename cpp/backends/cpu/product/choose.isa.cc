@@ -18,11 +18,11 @@ float estimate_nanoseconds(const Plan& plan) {
 
 // A dot product ends by adding up its lanes, which takes a long enough k to repay.
 bool suits_dots(int64_t rows, int64_t k, bool is_dense_along_k) {
-  return rows <= kMostDotRows && is_dense_along_k && k >= rows * (kVectorBytes / 4);
+  return rows <= kMostDotRows && is_dense_along_k && k >= lesser(16 * rows, 320);
 }
 
 bool suits_row_sums(int64_t rows, int64_t columns, bool has_dense_rows) {
-  return rows <= kFewRows && has_dense_rows && columns >= kVectorBytes;
+  return rows <= kMostSummedRows && has_dense_rows && columns >= kVectorBytes;
 }
 
 bool is_better_transposed(const Plan& plan) {

@@ -7,6 +7,9 @@ namespace hotops::cpu::HOTOPS_ISA {
 namespace {
 
 constexpr int64_t kMostBBytes = 24 << 10;
+constexpr int kUnrolledSteps = kHasManyRegisters ? 4 : 8;
+// Products this small are fastest in tiles that leave a few registers spare.
+constexpr int kRowsAtOnce = kHasManyRegisters ? kTileRows : 4;
 
 // Where a row of tiles starts in each operand.
 struct Rows {
@@ -75,16 +78,16 @@ template <class W>
 void multiply_whole(const Plan& plan, const void* a, const void* b, const void* c, void* out,
                     double alpha, double beta) {
   if (plan.c.dtype == DType::kNone || beta == 0) c = nullptr;
-  multiply<W, kTileRows>(plan,
-                         {static_cast<const std::byte*>(a), static_cast<const std::byte*>(b),
-                          static_cast<const std::byte*>(c), static_cast<std::byte*>(out)},
-                         plan.m, plan.n, alpha, beta);
+  multiply<W, kRowsAtOnce>(plan,
+                           {static_cast<const std::byte*>(a), static_cast<const std::byte*>(b),
+                            static_cast<const std::byte*>(c), static_cast<std::byte*>(out)},
+                           plan.m, plan.n, alpha, beta);
 }
 
 template <class W>
 void multiply_block(const Plan& plan, const Block& block, std::byte*) {
-  multiply<W, kTileRows>(plan, {block.a, block.b, block.c, block.out}, block.rows, block.columns,
-                         block.alpha, block.beta);
+  multiply<W, kRowsAtOnce>(plan, {block.a, block.b, block.c, block.out}, block.rows, block.columns,
+                           block.alpha, block.beta);
 }
 
 }  // namespace

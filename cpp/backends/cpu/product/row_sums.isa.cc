@@ -1,5 +1,5 @@
 // A few rows times a `b` with dense rows. `b` streams past once, a few rows at a time, while the
-// sums stay in the first-level cache.
+// sums stay in the cache.
 
 #include "backends/cpu/product/finish.h"
 #include "backends/cpu/product/pack.h"
@@ -8,7 +8,7 @@
 namespace hotops::cpu::HOTOPS_ISA {
 namespace {
 
-constexpr int64_t kSumsBytes = 24 << 10;
+constexpr int64_t kSumsBytes = (kIsAvx512 ? 24 : 128) << 10;
 constexpr int64_t kPrefetchBytes = 4 << 10;
 constexpr int64_t kPackedDepth = 128;
 constexpr int kStepsAtOnce = 4;

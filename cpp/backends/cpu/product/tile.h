@@ -10,7 +10,6 @@ constexpr int kTileRows = product::kRowGrain;
 constexpr int kTileVectors = kHasManyRegisters ? 4 : 2;
 
 constexpr int64_t kPanelBytes = kTileVectors * kVectorBytes;
-constexpr int kUnrolledSteps = 4;
 
 // Narrower tiles read `a` slowly enough for the hardware's own prefetcher.
 constexpr bool kPrefetchesA = kIsAvx512;
@@ -112,6 +111,10 @@ void multiply_tile(const Tile<typename Math::Sum>& tile) {
   using W = typename Math::Sum;
   using Unit = typename Math::Unit;
   constexpr int64_t kUnitBytes = sizeof(Unit);
+  // A full narrow tile has so few multiplications a step that the loop's own work shows.
+  constexpr bool kIsFullAndNarrow =
+      !kHasManyRegisters && kRows == kTileRows && kVectors == kTileVectors;
+  constexpr int kUnrolledSteps = kIsFullAndNarrow ? 8 : 4;
   const int lanes = tile.lanes;
   TileSums<Math, kRows, kVectors> running(tile.a, tile.a_stride, tile.b, tile.b_stride);
   const std::byte* const end = tile.a + tile.steps * kUnitBytes;

@@ -203,11 +203,13 @@ template <class Math>
 void plan_as(Plan& plan) {
   using W = typename Math::Sum;
   constexpr int64_t kPanelColumns = kTileVectors * kLanes<W>;
-  constexpr int64_t kMostDepth = kMostSteps * Math::kTerms;
-  const bool is_one_stretch = plan.k <= kMostDepth;
+  // With few rows, packing takes much of the time, and wide blocks read the rows of `b` faster.
+  const bool is_shallow = !kIsAvx512 && plan.m <= 64 && has_dense_rows(plan.b);
+  const int64_t most_depth = (is_shallow ? kMostSteps / 4 : kMostSteps) * Math::kTerms;
+  const bool is_one_stretch = plan.k <= most_depth;
   plan.kernel = multiply<Math>;
   plan.depth =
-      is_one_stretch ? plan.k : round_up(ceil_div(plan.k, ceil_div(plan.k, kMostDepth)), 32);
+      is_one_stretch ? plan.k : round_up(ceil_div(plan.k, ceil_div(plan.k, most_depth)), 32);
   plan.most_rows = is_one_stretch ? plan.m : lesser(plan.m, kMostRowsWithSums);
   plan.column_grain = kLanes<W>;
   if (reads_b_in_place(plan)) {
