@@ -1,0 +1,5 @@
+import sys
+
+from hotops._cli import main
+
+sys.exit(main())

@@ -1,0 +1,63 @@
+"""A build of hotops that `bench compare` starts fresh processes of."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+from hotops._bench.errors import BenchError, process_failure
+from hotops._bench.worker import thread_environment
+
+
+class Build:
+    """`given` is a Python interpreter, a folder that holds `hotops`, or a virtual environment."""
+
+    def __init__(self, given: str) -> None:
+        self.given = given
+        self._interpreter, self._folder = _locate(given)
+        self.description: dict[str, Any] = self._run("describe")
+
+    def time_scenarios(
+        self, names: list[str], framework: str, rounds: int, calls: int
+    ) -> dict[str, float]:
+        """Seconds per call in one fresh process: the median of its rounds."""
+        return self._run("time", framework, str(rounds), str(calls), *names)
+
+    def _run(self, *arguments: str) -> dict[str, Any]:
+        script = Path(__file__).with_name("build_process.py")
+        name = f"the build '{self.given}'"
+        try:
+            done = subprocess.run(
+                [self._interpreter, str(script), self._folder, *arguments],
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                text=True,
+                errors="replace",
+                env={**os.environ, **thread_environment("hotops", 1)},
+                check=False,
+            )
+        except OSError as error:
+            raise BenchError(f"{name} cannot be started: {error.strerror}") from None
+        if done.returncode != 0:
+            raise process_failure(name, done.returncode, done.stderr)
+        try:
+            return dict(json.loads(done.stdout.splitlines()[-1]))
+        except (IndexError, TypeError, ValueError):
+            raise BenchError(f"{name} is not a Python interpreter") from None
+
+
+def _locate(given: str) -> tuple[str, str]:
+    path = Path(given)
+    if (path / "hotops" / "__init__.py").is_file():
+        return sys.executable, str(path.absolute())
+    interpreter = shutil.which(str(path / "bin" / "python") if path.is_dir() else given)
+    if interpreter is None:
+        raise BenchError(
+            f"'{given}' is neither a Python interpreter nor a folder with hotops installed in it"
+        )
+    return interpreter, ""

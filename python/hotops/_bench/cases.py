@@ -1,0 +1,110 @@
+"""The rows of `bench kernels`: sizes, peers and targets."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple
+
+from hotops._bench.bandwidth import beyond_cache_bytes
+from hotops._bench.workloads import attention, products, rows, sampling
+from hotops._bench.workloads.base import Workload
+
+_DTYPES = {"float32": 4, "bfloat16": 2}
+
+
+class Case(NamedTuple):
+    name: str
+    build: Callable[[str], Workload]  # given the library
+    least: float  # the speedup over the fastest peer, or the share of read bandwidth
+    threads: int
+    peers: tuple[str, ...] = ("torch",)
+    needs: str = "torch"
+    streamed_bytes: int = 0  # per call, if the case is judged against read bandwidth
+
+
+def gemm_cases(threads: int, quick: bool) -> list[Case]:
+    sizes = (64, 100) if quick else (64, 100, 128, 256, 512, 1000, 1024, 2048)
+    return [
+        Case(
+            f"gemm/float32/{threads}-thread/{size}x{size}",
+            partial(products.gemm, size=size),
+            0.9,
+            threads,
+            ("torch", "numpy"),
+            "numpy",
+        )
+        for size in sizes
+    ]
+
+
+def all_cases(threads: int, quick: bool) -> dict[str, Case]:
+    count, width = (16, 128) if quick else (256, 2048)
+    heads, tokens = (2, 64) if quick else (32, 2048)
+    cases = [
+        *gemm_cases(1, quick),
+        *gemm_cases(threads, quick),
+        Case(
+            f"linear/bfloat16/{count}x{width}x{width}",
+            partial(products.linear, dtype="bfloat16", rows=count, width=width),
+            1.0,
+            threads,
+        ),
+        *_streamed_cases(threads, quick),
+        *(
+            case
+            for rows_at_once in (1, 8 if quick else 512)
+            for dtype in _DTYPES
+            for case in _row_cases(threads, dtype, rows_at_once, quick)
+        ),
+        *(
+            Case(
+                f"attention/{dtype}/{heads}x{tokens}x{attention.HEAD_SIZE}",
+                partial(attention.causal_attention, dtype=dtype, heads=heads, tokens=tokens),
+                1.2,
+                threads,
+            )
+            for dtype in _DTYPES
+        ),
+    ]
+    return {case.name: case for case in cases}
+
+
+def _streamed_cases(threads: int, quick: bool) -> Iterator[Case]:
+    for dtype, element_bytes in _DTYPES.items():
+        matrix_bytes = math.prod(products.STREAMED_WEIGHT_SHAPE) * element_bytes
+        matrices = beyond_cache_bytes(quick=quick) // matrix_bytes
+        peers = ("torch", "numpy") if dtype == "float32" else ("torch",)
+        for count in (1, 8) if quick else range(1, 9):
+            yield Case(
+                f"linear-beyond-cache/{dtype}/{count}-row",
+                partial(products.streamed_linear, dtype=dtype, rows=count, matrices=matrices),
+                0.85,
+                threads,
+                peers if count == 1 else (),  # they only set the bandwidth, and one row is best
+                "numpy" if dtype == "float32" else "torch",
+                matrices * matrix_bytes,
+            )
+
+
+def _row_cases(threads: int, dtype: str, tokens: int, quick: bool) -> Iterator[Case]:
+    stage, least = ("decode", 2.0) if tokens == 1 else ("prefill", 1.0)
+    width, keys, vocabulary = (256, 64, 1024) if quick else (4096, 512, 49_152)
+    sequences = min(tokens, 16)
+
+    def case(name: str, build: Callable[..., Workload], *sizes: int, least: float = least) -> Case:
+        name = f"{name}/{dtype}/{stage}/{'x'.join(map(str, sizes))}"
+        return Case(name, lambda library: build(library, dtype, *sizes), least, threads)
+
+    yield case("rms_norm", rows.rms_norm, tokens, width, least=2.0)
+    yield case("fused_add_rms_norm", rows.fused_add_rms_norm, tokens, width)
+    yield case("layer_norm", rows.layer_norm, tokens, width)
+    yield case("silu_and_mul", rows.silu_and_mul, tokens, width, least=2.0)
+    for name in rows.ACTIVATIONS:
+        yield case(name, partial(rows.activation, name=name), tokens, width)
+    yield case("causal_softmax", rows.causal_softmax, 32 if tokens == 1 else 8, tokens, keys)
+    yield case("rotary_embedding", attention.rotary_embedding, tokens)
+    for name, top_k in (("sample-top-k-top-p", 50), ("sample-top-p", vocabulary)):
+        yield case(name, partial(sampling.sample, top_k=top_k), sequences, vocabulary)
+    yield case("sample-argmax", sampling.argmax, sequences, vocabulary)

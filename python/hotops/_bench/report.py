@@ -1,0 +1,150 @@
+"""Rows, their targets, and how they are printed."""
+
+from __future__ import annotations
+
+import operator
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, TypeVar
+
+from hotops._bench.machine import Machine
+
+Item = TypeVar("Item")
+
+Unit = Literal["s", "B", "B/s"]
+Measure = Literal["speedup", "multiple", "share", "gap", "growth"]
+
+QUICK_NOTE = "A quick run only shows that the benchmark works, so it gives no verdicts."
+
+_RELATIONS = {">=": operator.ge, "<=": operator.le, "<": operator.lt}
+_SCALES = {
+    "s": [(1e-9, "ns"), (1e-6, "us"), (1e-3, "ms"), (1.0, "s")],
+    "B": [(2.0**20, "MiB")],
+    "B/s": [(1e9, "GB/s")],
+}
+
+
+class Target(NamedTuple):
+    relation: Literal[">=", "<=", "<"]
+    bound: float
+
+
+@dataclass(frozen=True)
+class Row:
+    """A figure of hotops beside a baseline's, in one unit; `measure` says how they compare."""
+
+    name: str
+    hotops: float
+    against: str
+    baseline: float
+    target: Target | None = None
+    measure: Measure = "speedup"
+    unit: Unit = "s"
+
+    @property
+    def ratio(self) -> float:
+        if self.measure == "speedup":
+            return self.baseline / self.hotops
+        return self.hotops / self.baseline
+
+    @property
+    def result(self) -> float:
+        """What the target applies to."""
+        if self.measure == "gap":
+            return abs(self.hotops - self.baseline)
+        if self.measure == "growth":
+            return self.hotops - self.baseline
+        return self.ratio
+
+    @property
+    def met(self) -> bool | None:
+        if self.target is None:
+            return None
+        return bool(_RELATIONS[self.target.relation](self.result, self.target.bound))
+
+
+@dataclass
+class Report:
+    benchmark: str
+    machine: Machine
+    quick: bool
+    rows: list[Row] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def as_json(self) -> dict[str, Any]:
+        rows = [
+            {
+                "name": row.name,
+                "unit": row.unit,
+                "hotops": row.hotops,
+                "against": row.against,
+                "baseline": row.baseline,
+                "ratio": row.ratio,
+                "measure": row.measure,
+                "result": row.result,
+                "target": row.target._asdict() if row.target else None,
+                "met": None if self.quick else row.met,
+            }
+            for row in self.rows
+        ]
+        return {
+            "benchmark": self.benchmark,
+            "machine": self.machine._asdict(),
+            "quick": self.quick,
+            "rows": rows,
+            "notes": self.notes,
+        }
+
+    def __str__(self) -> str:
+        heading = ["row", "hotops", "against", "its figure", "result", "target", "met"]
+        table = format_table([heading, *map(self._cells, self.rows)], "<><>>><")
+        verdicts = [row.met for row in self.rows if row.met is not None]
+        summary = QUICK_NOTE if self.quick else f"{sum(verdicts)} of {len(verdicts)} targets met."
+        return "\n".join([str(self.machine), "", table, "", *self.notes, summary])
+
+    def _cells(self, row: Row) -> list[str]:
+        word = {"speedup": " as fast", "multiple": " as much", "gap": " apart", "growth": " more"}
+        target = (
+            f"{row.target.relation} {_format_result(row, row.target.bound)}" if row.target else "-"
+        )
+        return [
+            row.name,
+            format_quantity(row.hotops, row.unit),
+            row.against,
+            format_quantity(row.baseline, row.unit),
+            _format_result(row, row.result) + word.get(row.measure, " of it").ljust(8),
+            target,
+            "-" if self.quick or row.met is None else "yes" if row.met else "NO",
+        ]
+
+
+def format_quantity(value: float, unit: Unit) -> str:
+    scales = _SCALES[unit]
+    size, suffix = max((scale for scale in scales if scale[0] <= abs(value)), default=scales[0])
+    scaled = value / size
+    decimals = 0 if abs(scaled) >= 100 else 1 if abs(scaled) >= 10 else 2
+    return f"{scaled:.{decimals}f} {suffix}"
+
+
+def format_table(lines: Sequence[Sequence[str]], alignments: str) -> str:
+    """`alignments` has "<" or ">" for each column."""
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    specs = [f"{side}{width}" for side, width in zip(alignments, widths, strict=True)]
+    return "\n".join("  ".join(map(format, cells, specs)).rstrip() for cells in lines)
+
+
+def announce(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def with_progress(steps: dict[str, Item]) -> Iterator[Item]:
+    for number, (name, step) in enumerate(steps.items(), start=1):
+        announce(f"[{number}/{len(steps)}] {name}")
+        yield step
+
+
+def _format_result(row: Row, result: float) -> str:
+    if row.measure in ("gap", "growth"):
+        return format_quantity(result, row.unit)
+    return f"{result:.1%}" if row.measure == "share" else f"{result:.2f}x"

@@ -1,0 +1,91 @@
+"""The command line, `python -m hotops`."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+import hotops
+from hotops import _demo, _generate, _native
+from hotops._bench import commands, model
+
+# 1 is kept for a guardrail that fails. The last two are what a shell reports for those signals.
+_ERROR, _INTERRUPTED, _BROKEN_PIPE = 2, 130, 141
+
+# What hotops, the system and missing packages raise. Anything else is a bug, with a traceback.
+_EXPECTED_ERRORS = (ImportError, MemoryError, OSError, RuntimeError, ValueError)
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        sys.exit(_complain(f"error: {message} (see {self.prog} --help)", _ERROR))
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    try:
+        try:
+            arguments = _build_parser().parse_args(words)
+            # These read the HOTOPS_* variables, so a bad one stops us before any work.
+            hotops.get_num_threads()
+            _native.cpu_isa()
+            return int(arguments.run(arguments))
+        finally:
+            _flush_output()
+    except KeyboardInterrupt:
+        return _complain("interrupted", _INTERRUPTED)
+    except BrokenPipeError:
+        return _complain("the output was closed early", _BROKEN_PIPE)
+    except _EXPECTED_ERRORS as error:
+        return _complain(f"error: {str(error) or type(error).__name__}", _ERROR)
+
+
+def _build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="python -m hotops",
+        description="With no command, checks and times hotops on each installed framework.",
+    )
+    parser.set_defaults(run=lambda _: _demo.run())
+    top = parser.add_subparsers(title="commands", metavar="COMMAND")
+
+    def add(group: argparse._SubParsersAction[_Parser], name: str, summary: str) -> _Parser:
+        return group.add_parser(
+            name, help=summary, description=f"{summary[0].upper()}{summary[1:]}."
+        )
+
+    generate = add(top, "generate", "stream text from a Llama-family model")
+    _generate.add_arguments(generate)
+    generate.set_defaults(run=_generate.run)
+
+    benchmarks = add(top, "bench", "measure hotops against its peers").add_subparsers(
+        title="benchmarks", dest="benchmark", required=True
+    )
+    for name, summary in commands.SUMMARIES.items():
+        commands.add_arguments(name, add(benchmarks, name, summary))
+    whole_model = add(benchmarks, "model", "prefill and decode, beside transformers and llama.cpp")
+    model.add_arguments(whole_model)
+    whole_model.set_defaults(run=model.run)
+    return parser
+
+
+def _flush_output() -> None:
+    try:
+        sys.stdout.flush()
+    except OSError:
+        _silence(sys.stdout.fileno())
+        raise
+
+
+def _complain(message: str, status: int) -> int:
+    try:
+        print("hotops:", *message.split(), file=sys.stderr, flush=True)
+    except BrokenPipeError:
+        _silence(sys.stderr.fileno())
+    return status
+
+
+def _silence(descriptor: int) -> None:
+    """Python flushes again as it exits, and would report the same failure at length."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
