@@ -152,14 +152,15 @@ class Attention::Schedule {
       }
       tasks += share.pieces * owner_.tasks_per_piece_;
       if (share.pieces > 1) state_bytes += share.pieces * piece_bytes(share);
-      most_rows = greater(most_rows, share.rows * owner_.groups_per_task_);
+      most_rows = greater(most_rows, share.rows);
     }
     shares_[listed_] = {0, 0, tasks, state_bytes};
     threads_ = static_cast<int>(lesser(threads_, tasks * repeats()));
     if (most_rows == 0) return;
-    piece_scratch_bytes_ = kernels_.piece_scratch_bytes(plan_, most_rows);
+    piece_scratch_bytes_ = kernels_.piece_scratch_bytes(plan_, owner_.groups_per_task_, most_rows);
     scratch_bytes_ =
-        greater(scratch_bytes_, piece_scratch_bytes_ + most_rows * owner_.state_bytes_);
+        greater(scratch_bytes_,
+                piece_scratch_bytes_ + owner_.groups_per_task_ * most_rows * owner_.state_bytes_);
   }
 
   const Share& share_of(int64_t number) const { return shares_[is_uniform_ ? 0 : number]; }
@@ -238,12 +239,13 @@ Attention::Attention(const ops::Attention& description)
       plan_(in_bytes(description)) {
   for (int i = 0; i < plan_.outer_rank; ++i) sequences_ *= plan_.outer[i].length;
   const int64_t size = size_of(plan_.query.dtype), groups = greater(1, plan_.groups);
-  const bool heads_are_neighbours = magnitude(plan_.key.head) <= magnitude(plan_.key.token);
+  const bool heads_are_neighbours =
+      plan_.page_table || magnitude(plan_.key.head) <= magnitude(plan_.key.token);
   const int64_t runs = heads_are_neighbours ? groups * plan_.key_size * size / kRunBytes : groups;
   groups_per_task_ = ceil_div(groups, greater(1, runs));
   tasks_per_piece_ = ceil_div(plan_.groups, groups_per_task_);
   most_pieces_ = kEnoughTasks / greater(1, sequences_ * tasks_per_piece_);
-  state_bytes_ = state_size(plan_) * greater(size, sizeof(float));
+  state_bytes_ = attention::state_size(plan_.value_size) * greater(size, sizeof(float));
 
   constexpr float kBytesPerNanosecond = 16, kProductsPerNanosecond = 32;
   const float elements = attention::padded(plan_.key_size) + attention::padded(plan_.value_size);

@@ -99,18 +99,24 @@ static inline int64_t rotary_position(const Sequence& sequence, int64_t token) {
   return first_new_slot(sequence) + (has_window ? token : 0);
 }
 
-// Where the tokens in some slots are, in bytes from the sequence's `key` and `value`.
-void find_slots(const Sequence& sequence, Range slots, int64_t* key_offsets,
-                int64_t* value_offsets);
+// The first of some slots that lie in one page, in bytes from the sequence's `key` and `value`.
+struct Stretch {
+  int64_t key, value, tokens;
+};
+Stretch find_stretch(const Sequence& sequence, Range slots);
 
 // Rows in scratch memory are padded with zeros to whole vectors of any instruction set.
 constexpr int kRowGrain = 16;
 static constexpr int64_t padded(int64_t count) { return round_up(count, kRowGrain); }
 
-// The softmax of a row so far, in the type of the sums: the weighted values, padded, and at the
-// very end the highest score and the total weight.
-static constexpr int64_t state_size(const Plan& plan) {
-  return padded(plan.value_size) + kRowGrain;
+// The softmax of a row so far, in the type of the sums. It holds the weighted values, padded, a
+// vector with the highest score in each lane, and a vector whose lanes add up to the total weight.
+static constexpr int64_t highest_in_state(int64_t value_size) { return padded(value_size); }
+static constexpr int64_t total_in_state(int64_t value_size) {
+  return padded(value_size) + kRowGrain;
+}
+static constexpr int64_t state_size(int64_t value_size) {
+  return padded(value_size) + 2 * kRowGrain;
 }
 
 struct Kernels {
@@ -125,7 +131,7 @@ struct Kernels {
                        std::byte* scratch);
   void (*finish)(const Sequence&, Range groups, std::byte* states, int64_t pieces,
                  int64_t piece_stride);
-  int64_t (*piece_scratch_bytes)(const Plan&, int64_t rows);
+  int64_t (*piece_scratch_bytes)(const Plan&, int64_t groups, int64_t rows);
 
   void (*append)(const Sequence&, Range groups);
 };

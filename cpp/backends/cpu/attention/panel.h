@@ -153,8 +153,8 @@ void transpose(W* to, int64_t to_stride, const W* from, int64_t from_stride, int
       for (int done = 1; done < kSide; done *= 2) {
         HOTOPS_UNROLL
         for (int i = 0; i < kSide / 2; ++i) {
-          mixed[2 * i] = shuffle<Interleave<false>>(square[i], square[i + kSide / 2]);
-          mixed[2 * i + 1] = shuffle<Interleave<true>>(square[i], square[i + kSide / 2]);
+          mixed[2 * i] = pick_lanes<Interleave<false>>(square[i], square[i + kSide / 2]);
+          mixed[2 * i + 1] = pick_lanes<Interleave<true>>(square[i], square[i + kSide / 2]);
         }
         HOTOPS_UNROLL
         for (int i = 0; i < kSide; ++i) square[i] = mixed[i];

@@ -23,7 +23,7 @@ struct DecodePath {
                      std::byte* scratch);
   static void finish(const Sequence& sequence, Range groups, std::byte* states, int64_t pieces,
                      int64_t piece_stride);
-  static int64_t scratch_bytes(const Plan& plan, int64_t rows);
+  static int64_t scratch_bytes(const Plan& plan, int64_t groups, int64_t rows);
 };
 
 }  // namespace hotops::cpu::HOTOPS_ISA::attending

@@ -4,17 +4,20 @@
 // the sums: double for float64, and float for the rest.
 
 #include "backends/cpu/attention/call.h"
-#include "backends/cpu/product/verbs.h"
-#include "backends/cpu/simd/math.h"
+#include "backends/cpu/attention/verbs.h"
 
 namespace hotops::cpu::HOTOPS_ISA::attending {
 
+using attention::highest_in_state;
 using attention::kRowGrain;
 using attention::padded;
 using attention::Plan;
 using attention::Range;
 using attention::Row;
 using attention::Sequence;
+using attention::state_size;
+using attention::Stretch;
+using attention::total_in_state;
 
 // The score of a key that the query does not see.
 template <class W>
@@ -24,18 +27,6 @@ constexpr W kHidden = -static_cast<W>(__builtin_huge_val());
 template <class V>
 HOTOPS_INLINE V shift_for(V highest) {
   return highest == kHidden<LaneOf<V>> ? V{} : highest;
-}
-
-template <class W>
-HOTOPS_INLINE Vec<W> lane_numbers() {
-  static constexpr W kNumbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-  return load(kNumbers);
-}
-
-// Rounds `count` up to whole vectors.
-template <class W>
-HOTOPS_INLINE void fill(W* to, int64_t count, W value) {
-  for (int64_t i = 0; i < count; i += kLanes<W>) store(to + i, splat(value));
 }
 
 // Hands out arrays from scratch memory, each aligned to a cache line.
@@ -57,13 +48,20 @@ struct Tokens {
   const int64_t* offsets;
 };
 
-HOTOPS_INLINE Tokens keys_of(const Sequence& sequence, int64_t group, const int64_t* offsets) {
-  const Plan& plan = sequence.plan;
-  return {sequence.key + group * plan.group / plan.heads_per_key * plan.key.head, offsets};
-}
-HOTOPS_INLINE Tokens values_of(const Sequence& sequence, int64_t group, const int64_t* offsets) {
-  const Plan& plan = sequence.plan;
-  return {sequence.value + group * plan.group / plan.heads_per_value * plan.value.head, offsets};
+// Lists the offset of each slot, and calls `visit` with each stretch of them.
+template <class Visit>
+HOTOPS_INLINE void find_slots(const Sequence& sequence, Range slots, int64_t* key_offsets,
+                              int64_t* value_offsets, Visit visit) {
+  const int64_t key_stride = sequence.plan.key.token, value_stride = sequence.plan.value.token;
+  while (slots.begin < slots.end) {
+    const Stretch stretch = find_stretch(sequence, slots);
+    visit(stretch);
+    for (int64_t i = 0; i < stretch.tokens; ++i) {
+      *key_offsets++ = stretch.key + i * key_stride;
+      *value_offsets++ = stretch.value + i * value_stride;
+    }
+    slots.begin += stretch.tokens;
+  }
 }
 
 template <class W>

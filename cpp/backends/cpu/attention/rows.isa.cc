@@ -14,8 +14,11 @@ void read_as(W* to, int64_t stride, Tokens from, int64_t tokens, int64_t step, i
         store(to + done, load(as<T>(row) + done));
       }
       for (; done < size; done += kLanes<W>) {
-        const int count = static_cast<int>(lesser(kLanes<W>, size - done));
-        store(to + done, gather<T>(row + done * step, step, count));
+        T elements[kLanes<T>] = {};
+        for (int i = 0; i < lesser(kLanes<T>, size - done); ++i) {
+          elements[i] = *as<T>(row + (done + i) * step);
+        }
+        store(to + done, load(elements));
       }
       fill(to + done, end - done, W{0});
     } else {
@@ -73,9 +76,6 @@ void copy_row(std::byte* to, int64_t to_step, const std::byte* from, int64_t fro
   });
 }
 
-struct OtherOfPair {
-  static constexpr int of(int lane, int) { return lane ^ 1; }
-};
 struct EachTwice {
   static constexpr int of(int lane, int) { return lane / 2; }
 };
@@ -99,8 +99,8 @@ void rotate(W* row, const Sequence& sequence, int64_t position) {
       const Vec<W> x = load(row + at, lanes), cosine = load(cosines + at / 2),
                    sine = load(sines + at / 2);
       store(row + at,
-            x * shuffle<EachTwice>(cosine, cosine) +
-                shuffle<OtherOfPair>(x, x) * shuffle<NegatedThenPlain>(-sine, sine),
+            x * pick_lanes<EachTwice>(cosine, cosine) +
+                pick_lanes<Partner<1>>(x, x) * pick_lanes<NegatedThenPlain>(-sine, sine),
             lanes);
     });
     return;
@@ -196,8 +196,7 @@ void Rows<W>::append(const Sequence& sequence, Range groups) {
   const Plan& plan = sequence.plan;
   for (int64_t token = 0; token < plan.appended; ++token) {
     const int64_t slot = first_new_slot(sequence) + token;
-    int64_t key_offset, value_offset;
-    find_slots(sequence, {slot, slot + 1}, &key_offset, &value_offset);
+    const Stretch place = find_stretch(sequence, {slot, slot + 1});
     for (int64_t head = groups.begin; head < groups.end; ++head) {
       const auto source = [&](const void* tensor, const ops::HeadStrides& strides) {
         return static_cast<const std::byte*>(tensor) + sequence.number * strides.sequence +
@@ -205,9 +204,9 @@ void Rows<W>::append(const Sequence& sequence, Range groups) {
       };
       const std::byte* const new_key = source(sequence.arguments.new_key, plan.new_key);
       std::byte* const key =
-          const_cast<std::byte*>(sequence.key) + key_offset + head * plan.key.head;
+          const_cast<std::byte*>(sequence.key) + place.key + head * plan.key.head;
       copy_row(key, plan.key.element, new_key, plan.new_key.element, plan.key.dtype, plan.key_size);
-      copy_row(const_cast<std::byte*>(sequence.value) + value_offset + head * plan.value.head,
+      copy_row(const_cast<std::byte*>(sequence.value) + place.value + head * plan.value.head,
                plan.value.element, source(sequence.arguments.new_value, plan.new_value),
                plan.new_value.element, plan.value.dtype, plan.value_size);
       if (plan.rotary_pairs == 0) continue;

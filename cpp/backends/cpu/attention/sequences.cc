@@ -209,25 +209,16 @@ Sequence find_sequence(const Plan& plan, const Arguments& arguments, int64_t num
   return sequence;
 }
 
-void find_slots(const Sequence& sequence, Range slots, int64_t* key_offsets,
-                int64_t* value_offsets) {
+Stretch find_stretch(const Sequence& sequence, Range slots) {
   const Plan& plan = sequence.plan;
-  const int64_t key_stride = plan.key.token, value_stride = plan.value.token;
-  for (int64_t slot = slots.begin; slot < slots.end;) {
-    int64_t page = 0, token = slot, run = slots.end - slot;
-    if (plan.page_table) {
-      page = page_at(sequence, slot / plan.page_size);
-      token = slot % plan.page_size;
-      run = lesser(run, plan.page_size - token);
-    }
-    const int64_t key = page * plan.key.sequence + token * key_stride;
-    const int64_t value = page * plan.value.sequence + token * value_stride;
-    for (int64_t i = 0; i < run; ++i) {
-      *key_offsets++ = key + i * key_stride;
-      *value_offsets++ = value + i * value_stride;
-    }
-    slot += run;
+  int64_t page = 0, token = slots.begin, tokens = slots.end - slots.begin;
+  if (plan.page_table) {
+    page = page_at(sequence, slots.begin / plan.page_size);
+    token = slots.begin % plan.page_size;
+    tokens = lesser(tokens, plan.page_size - token);
   }
+  return {page * plan.key.sequence + token * plan.key.token,
+          page * plan.value.sequence + token * plan.value.token, tokens};
 }
 
 void clear_unclaimed_tokens(const Plan& plan, const Arguments& arguments) {

@@ -3,26 +3,15 @@
 // The innermost kernels of the decode path. They read keys and values of type T where they lie, in
 // whole vectors, and meanwhile prefetch the tokens that are needed next.
 
-#include "backends/cpu/attention/rows.h"
+#include "backends/cpu/attention/lookahead.h"
 
 namespace hotops::cpu::HOTOPS_ISA::attending {
 
 constexpr int kStreamKeys = 32;
 constexpr int kStreamRows = 4;
 
-// Offsets come in arrays whose unused part repeats a valid offset, up to a multiple of this.
+// The offsets of keys are padded with valid ones to a multiple of this.
 constexpr int kKeysAtOnce = 4;
-
-// Tokens to prefetch, and the length of each.
-struct Upcoming {
-  Tokens tokens;
-  int64_t bytes;
-
-  HOTOPS_INLINE void prefetch(int64_t token, int64_t begin, int64_t end) const {
-    const uintptr_t row = address_of(tokens.first) + tokens.offsets[token];
-    for (int64_t at = begin; at < end; at += kCacheLineBytes) prefetch_to_l1(row + at);
-  }
-};
 
 // Takes every other run of `kRun` lanes within each 16 bytes, or else within the whole vector, from
 // `x` and then from `y`: the shuffles that are cheapest.
@@ -45,14 +34,16 @@ HOTOPS_INLINE Vec<W> sum_each(const Vec<W>* vectors) {
     constexpr int kRun = kCount * sizeof(W) <= 16 ? 1 : 16 / sizeof(W);
     const Vec<W> x = sum_each<W, kCount / 2>(vectors);
     const Vec<W> y = sum_each<W, kCount / 2>(vectors + kCount / 2);
-    return shuffle<EveryOther<W, kRun, false>>(x, y) + shuffle<EveryOther<W, kRun, true>>(x, y);
+    return pick_lanes<EveryOther<W, kRun, false>>(x, y) +
+           pick_lanes<EveryOther<W, kRun, true>>(x, y);
   }
 }
 
 // Writes whole vectors of scores, in rows that are kStreamKeys apart.
 template <class T, int kRows, class W = Wide<T>>
 void stream_scores(W* scores, const W* queries, int64_t size, Tokens keys, int64_t count,
-                   Upcoming upcoming) {
+                   Lookahead& shared) {
+  Lookahead lookahead = shared;  // a copy can stay in registers
   constexpr int kKeys = kRows < 4 || kHasManyRegisters ? kKeysAtOnce : kKeysAtOnce / 2;
   const int64_t query_stride = padded(size);
   Vec<W> products[kRows][kStreamKeys];
@@ -62,12 +53,12 @@ void stream_scores(W* scores, const W* queries, int64_t size, Tokens keys, int64
     const T* rows[kKeys];
     HOTOPS_UNROLL
     for (int key = 0; key < kKeys; ++key) {
-      upcoming.prefetch(first + key, 0, upcoming.bytes);
       rows[key] = as<T>(keys.first + keys.offsets[first + key]);
       HOTOPS_UNROLL
       for (int row = 0; row < kRows; ++row) sums[row][key] = Vec<W>{};
     }
     for (int64_t at = 0; at < size; at += kLanes<W>) {
+      lookahead.advance<kKeys * kLanes<T> * sizeof(T)>();
       Vec<W> query[kRows];
       HOTOPS_UNROLL
       for (int row = 0; row < kRows; ++row) query[row] = load(queries + row * query_stride + at);
@@ -86,6 +77,7 @@ void stream_scores(W* scores, const W* queries, int64_t size, Tokens keys, int64
       for (int key = 0; key < kKeys; ++key) products[row][first + key] = sums[row][key];
     }
   }
+  shared = lookahead;
   for (; first % kLanes<W> != 0; ++first) {
     for (int row = 0; row < kRows; ++row) products[row][first] = Vec<W>{};
   }
@@ -96,36 +88,82 @@ void stream_scores(W* scores, const W* queries, int64_t size, Tokens keys, int64
   }
 }
 
-// For each row: sums = sums * decay + weights @ values.
+// Brings the states of some rows up to date with a tile's scores and values.
 template <class W>
 struct Weighing {
-  W* sums;
-  int64_t stride;
-  int64_t size;
-  const W* decay;
-  const W* weights;  // in rows that are kStreamKeys apart
+  W* states;
+  int64_t value_size;
+  W* scores;  // in rows that are kStreamKeys apart
   Tokens values;
   int64_t count;
-  Upcoming upcoming;
+  bool has_hidden;
 };
 
-template <class T, int kRows, int kVectors, class W>
-HOTOPS_INLINE void stream_columns(const Weighing<W>& job, int64_t at) {
+template <class W, int kRows>
+struct Weights {
+  W of[kRows][kStreamKeys];
+  Vec<W> decay[kRows];  // what the earlier sums shrink by
+};
+
+// The rows go side by side, as each is one long chain of dependent steps.
+template <class W, int kRows>
+void update_softmax(Weights<W, kRows>& weights, const Weighing<W>& job) {
+  const int64_t count = job.count, last = (count - 1) / kLanes<W> * kLanes<W>;
+  const auto is_key = lane_numbers<W>() < static_cast<W>(count - last);
+  W* const scores = job.scores;
+  W* const highests = job.states + highest_in_state(job.value_size);
+  W* const totals = job.states + total_in_state(job.value_size);
+  const int64_t stride = state_size(job.value_size);
+  Vec<W> highest[kRows], shift[kRows], total[kRows];
+  HOTOPS_UNROLL
+  for (int row = 0; row < kRows; ++row) {
+    W* const tail = scores + row * kStreamKeys + last;
+    store(tail, is_key ? load(tail) : splat(kHidden<W>));
+    highest[row] = load(highests + row * stride);
+  }
+  for (int64_t at = 0; at < count; at += kLanes<W>) {
+    HOTOPS_UNROLL
+    for (int row = 0; row < kRows; ++row) {
+      highest[row] = max(highest[row], load(scores + row * kStreamKeys + at));
+    }
+  }
+  HOTOPS_UNROLL
+  for (int row = 0; row < kRows; ++row) {
+    highest[row] = spread_max(highest[row]);
+    shift[row] = shift_for(highest[row]);
+    weights.decay[row] = exp_nonpositive(load(highests + row * stride) - shift[row]);
+    store(highests + row * stride, highest[row]);
+    total[row] = load(totals + row * stride) * weights.decay[row];
+  }
+  for (int64_t at = 0; at < count; at += kLanes<W>) {
+    HOTOPS_UNROLL
+    for (int row = 0; row < kRows; ++row) {
+      const Vec<W> weight = exp_nonpositive(load(scores + row * kStreamKeys + at) - shift[row]);
+      store(weights.of[row] + at, weight);
+      total[row] += weight;
+    }
+  }
+  HOTOPS_UNROLL
+  for (int row = 0; row < kRows; ++row) {
+    store(totals + row * stride, total[row]);
+  }
+}
+
+template <class T, int kVectors, class W, int kRows>
+HOTOPS_INLINE void add_columns(const Weights<W, kRows>& weights, const Weighing<W>& job, int64_t at,
+                               Lookahead& lookahead) {
   Vec<W> added[kRows][kVectors];
   HOTOPS_UNROLL
   for (int row = 0; row < kRows; ++row) {
     HOTOPS_UNROLL
     for (int i = 0; i < kVectors; ++i) added[row][i] = Vec<W>{};
   }
-  const int64_t first_byte = at * sizeof(T);
-  const bool prefetches = first_byte < job.upcoming.bytes;
   for (int64_t key = 0; key < job.count; ++key) {
-    if (prefetches)
-      job.upcoming.prefetch(key, first_byte, first_byte + kVectors * kLanes<T> * sizeof(T));
+    lookahead.advance<kVectors * kLanes<T> * sizeof(T)>();
     const T* const value = as<T>(job.values.first + job.values.offsets[key]) + at;
     Vec<W> weight[kRows];
     HOTOPS_UNROLL
-    for (int row = 0; row < kRows; ++row) weight[row] = splat(job.weights[row * kStreamKeys + key]);
+    for (int row = 0; row < kRows; ++row) weight[row] = splat(weights.of[row][key]);
     HOTOPS_UNROLL
     for (int i = 0; i < kVectors; ++i) {
       Vec<W> elements = load(value + i * kLanes<T>);
@@ -137,24 +175,51 @@ HOTOPS_INLINE void stream_columns(const Weighing<W>& job, int64_t at) {
   }
   HOTOPS_UNROLL
   for (int row = 0; row < kRows; ++row) {
-    W* const sums = job.sums + row * job.stride + at;
-    const Vec<W> decay = splat(job.decay[row]);
+    W* const sums = job.states + row * state_size(job.value_size) + at;
     HOTOPS_UNROLL
     for (int i = 0; i < kVectors; ++i) {
-      store(sums + i * kLanes<W>, fma(load(sums + i * kLanes<W>), decay, added[row][i]));
+      store(sums + i * kLanes<W>,
+            fma(load(sums + i * kLanes<W>), weights.decay[row], added[row][i]));
     }
   }
 }
 
-template <class T, int kRows, class W = Wide<T>>
-void stream_values(const Weighing<W>& given) {
+// Takes `job` by value, so that it can stay in registers.
+template <class T, class W, int kRows>
+[[gnu::noinline]] void add_values(const Weights<W, kRows>& weights, Weighing<W> job,
+                                  Lookahead& shared) {
   constexpr int kVectors = kRows < 4 || kHasManyRegisters ? 4 : 2;
-  const Weighing<W> job = given;  // no store can change a copy
+  Lookahead lookahead = shared;
   int64_t at = 0;
-  for (; at + kVectors * kLanes<W> <= job.size; at += kVectors * kLanes<W>) {
-    stream_columns<T, kRows, kVectors>(job, at);
+  for (; at + kVectors * kLanes<W> <= job.value_size; at += kVectors * kLanes<W>) {
+    add_columns<T, kVectors>(weights, job, at, lookahead);
   }
-  for (; at < job.size; at += kLanes<W>) stream_columns<T, kRows, 1>(job, at);
+  for (; at < job.value_size; at += kLanes<W>) add_columns<T, 1>(weights, job, at, lookahead);
+  shared = lookahead;
+}
+
+template <class T, int kRows, class W = Wide<T>>
+void stream_values(const Weighing<W>& job, Lookahead& lookahead) {
+  Weights<W, kRows> weights;
+  update_softmax(weights, job);
+  if (!job.has_hidden) return add_values<T>(weights, job, lookahead);
+
+  // A weight of 0 would not cancel a NaN, so each row leaves out the values that it does not see.
+  for (int row = 0; row < kRows; ++row) {
+    Weights<W, 1> seen;
+    int64_t offsets[kStreamKeys];
+    Weighing<W> part = job;
+    part.states += row * state_size(job.value_size);
+    part.values.offsets = offsets;
+    part.count = 0;
+    for (int64_t key = 0; key < job.count; ++key) {
+      seen.of[0][part.count] = weights.of[row][key];
+      offsets[part.count] = job.values.offsets[key];
+      part.count += job.scores[row * kStreamKeys + key] != kHidden<W>;
+    }
+    seen.decay[0] = weights.decay[row];
+    add_values<T>(seen, part, lookahead);
+  }
 }
 
 // By the number of rows, less 1.

@@ -119,12 +119,14 @@ class TileTask : Buffers<W> {
   void pack_tile() {
     const int64_t count = tile_.end - tile_.begin;
     int64_t key_offsets[kTileKeys], value_offsets[kTileKeys];
-    find_slots(sequence_, tile_, key_offsets, value_offsets);
-    Rows<W>::read(B::keys, B::key_stride, keys_of(sequence_, group_, key_offsets), count, plan_.key,
-                  plan_.key_size);
+    find_slots(sequence_, tile_, key_offsets, value_offsets, [](Stretch) {});
+    const int64_t head = group_ * plan_.group;
+    const Tokens keys{sequence_.key + head / plan_.heads_per_key * plan_.key.head, key_offsets};
+    const Tokens values{sequence_.value + head / plan_.heads_per_value * plan_.value.head,
+                        value_offsets};
+    Rows<W>::read(B::keys, B::key_stride, keys, count, plan_.key, plan_.key_size);
     fill(B::keys + count * B::key_stride, kLinesAtOnce * B::key_stride, W{0});
-    Rows<W>::read(B::values, B::value_stride, values_of(sequence_, group_, value_offsets), count,
-                  plan_.value, plan_.value_size);
+    Rows<W>::read(B::values, B::value_stride, values, count, plan_.value, plan_.value_size);
     is_packed_ = true;
   }
 
