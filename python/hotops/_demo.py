@@ -22,6 +22,8 @@ from hotops._bench.timing import (
     wait_until_idle,
 )
 
+_Function = Callable[..., Any]
+
 _FRAMEWORKS = ("numpy", "torch", "jax")
 _HIDDEN, _INTERMEDIATE, _EPS = 576, 1536, 1e-5  # a layer of SmolLM2-135M
 
@@ -55,6 +57,7 @@ def run() -> int:
 def _rows(framework: str, module: Any) -> list[list[str]]:
     own_product, own_block = _own_functions(framework, module)
     factors = [normal(1, 16, 16), normal(2, 16, 16)]
+    works: dict[str, tuple[_Function, _Function, _Function, list[Array]]]
     works = {"16x16 product": (hotops.gemm, own_product, np.matmul, factors)}
     for tokens, label in ((1, "MLP block, 1 token"), (64, "MLP block, 64 tokens")):
         works[label] = (_hotops_block, own_block, partial(_block, np), _block_inputs(tokens))
@@ -108,7 +111,7 @@ def _torch_block(functional: Any, x: Any, norm: Any, gate_up: Any, down: Any) ->
     return x + functional.linear(functional.silu(gate) * up, down)
 
 
-def _own_functions(framework: str, module: Any) -> tuple[Callable[..., Any], Callable[..., Any]]:
+def _own_functions(framework: str, module: Any) -> tuple[_Function, _Function]:
     """The framework's product and its MLP block."""
     if framework == "torch":
         return module.mm, partial(_torch_block, module.nn.functional)

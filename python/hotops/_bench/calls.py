@@ -101,7 +101,7 @@ def measure(patterns: list[str], threads: int, quick: bool) -> Report:
 
 def _time_contest(name: str, quick: bool) -> dict[str, float]:
     contest = _CONTESTS[name]
-    stopwatches = {}
+    stopwatches: dict[str, Stopwatch] = {}
     for label in (contest.ours, *contest.rivals):
         statement = contest.ours if label == _FULL_CONVERSION else label
         names = _namespace(contest.framework)

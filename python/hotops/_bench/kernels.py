@@ -18,7 +18,7 @@ from hotops._bench.worker import KEEP_FREED_MEMORY, Worker, thread_environment
 from hotops._bench.workloads.attention import HEAD_SIZE, attention_peak_bytes
 
 _MEMORY_ROW = "attention-memory/float32/10x-length"
-# On calls shorter than this a peer may do better with one thread, so that is tried too.
+# If any library is this quick, a peer may do better with one thread, so that is tried too.
 _SHORT_CALL_SECONDS = 0.002
 
 
@@ -41,7 +41,7 @@ class _Arena(ExitStack):
         trials = self._enter(case, "hotops", case.threads)
         for peer in filter(is_installed, case.peers):
             tried = self._enter(case, peer, case.threads)
-            if case.threads > 1 and min(tried.values()) < _SHORT_CALL_SECONDS:
+            if case.threads > 1 and min((trials | tried).values()) < _SHORT_CALL_SECONDS:
                 tried |= self._enter(case, peer, 1)
             limit = contender.OUTCLASSED * min(tried.values())
             trials |= {entrant: seconds for entrant, seconds in tried.items() if seconds <= limit}

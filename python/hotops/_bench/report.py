@@ -123,7 +123,7 @@ def format_quantity(value: float, unit: Unit) -> str:
     scales = _SCALES[unit]
     size, suffix = max((scale for scale in scales if scale[0] <= abs(value)), default=scales[0])
     scaled = value / size
-    decimals = 0 if abs(scaled) >= 100 else 1 if abs(scaled) >= 10 else 2
+    decimals = 0 if abs(scaled) >= 99.95 else 1 if abs(scaled) >= 9.995 else 2
     return f"{scaled:.{decimals}f} {suffix}"
 
 
