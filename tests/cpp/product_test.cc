@@ -204,9 +204,11 @@ struct Expected {
 // Allows for sums in float32 (or float64) and for one rounding to the output's dtype.
 Expected compute_expected(const Case& test, const std::vector<double>& a,
                           const std::vector<double>& b, const std::vector<double>& c, double alpha,
-                          double beta) {
+                          double beta, bool has_equal_terms) {
   const double rounding = unit_roundoff(test.a_dtype);
-  const double summing = std::min(rounding, 0x1p-24) * (4 + 2 * std::sqrt(test.k));
+  // The rounding errors of equal terms add up, where others mostly cancel.
+  const double roundings = has_equal_terms ? test.k : 2 * std::sqrt(test.k);
+  const double summing = std::min(rounding, 0x1p-24) * (4 + roundings);
   const double subnormal = test.a_dtype == DType::kFloat16 ? 0x1p-25 : 0;
   Expected expected;
   for (int64_t row = 0; row < test.outer * test.inner * test.m; ++row) {
@@ -273,8 +275,9 @@ void check(const Case& test) {
                        b.stack(), {},     blank.stack()};
   Operand& term = c_is_out ? blank : c;
   if (has_c) product.c = term.stack();
-  const Expected expected = compute_expected(
-      test, a.values(), b.values(), has_c ? term.values() : std::vector<double>{}, alpha, beta);
+  const Expected expected =
+      compute_expected(test, a.values(), b.values(), has_c ? term.values() : std::vector<double>{},
+                       alpha, beta, product.a.column_stride == 0 && product.b.row_stride == 0);
   const auto run = [&](const auto& plan) {
     Operand out = blank;
     const void* c_data = !has_c || beta == 0 ? nullptr : c_is_out ? out.data() : c.data();

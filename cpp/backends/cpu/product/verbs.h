@@ -8,7 +8,12 @@
 #include "backends/cpu/simd/vector.h"
 
 // GCC 12 applies this to the enclosing loop instead if nothing, not even an increment, follows.
+// Instrumented copies would take minutes to compile.
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define HOTOPS_UNROLL
+#else
 #define HOTOPS_UNROLL _Pragma("GCC unroll 32")
+#endif
 
 namespace hotops::cpu::HOTOPS_ISA {
 
