@@ -13,6 +13,10 @@ class Attention {
   void run(const attention::Arguments& arguments) const;
   bool is_long() const { return is_long_; }
 
+ protected:
+  double default_scale() const { return default_scale_; }
+  int64_t slots() const { return plan_.slots; }
+
  private:
   class Schedule;
 
@@ -25,6 +29,7 @@ class Attention {
   float nanoseconds_per_key_;  // to fetch it and its value, for one group
   float nanoseconds_per_score_;
   bool is_long_;
+  double default_scale_;
   attention::Plan plan_;
 };
 

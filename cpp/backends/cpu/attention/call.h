@@ -17,27 +17,28 @@ struct Plan : ops::Attention {
 
 // The addresses and numbers of one call. Those of absent tensors are ignored.
 struct Arguments {
-  const void* query;
-  const void* key;  // both are written when tokens are appended
-  const void* value;
-  void* out;
-  void* log_sum_exp;
-  const void* mask;
-  const void* slopes;
-  const void* query_starts;
-  const void* key_starts;
-  const void* cached;
-  const void* left_padding;
-  const void* cache_rows;
-  const void* page_table;
-  const void* new_key;
-  const void* new_value;
-  const void* cosines;
-  const void* sines;
-  int64_t all_cached;  // in place of a tensor
-  int64_t most_queries, most_keys;
-  double scale;
-  double softcap;  // 0 for none
+  const void* query = nullptr;
+  const void* key = nullptr;  // both are written when tokens are appended
+  const void* value = nullptr;
+  void* out = nullptr;
+  void* log_sum_exp = nullptr;
+  const void* mask = nullptr;
+  const void* slopes = nullptr;
+  const void* query_starts = nullptr;
+  const void* key_starts = nullptr;
+  const void* cached = nullptr;
+  const void* left_padding = nullptr;
+  const void* cache_rows = nullptr;
+  const void* page_table = nullptr;
+  const void* new_key = nullptr;
+  const void* new_value = nullptr;
+  const void* cosines = nullptr;
+  const void* sines = nullptr;
+  int64_t all_cached = 0;  // in place of a tensor
+  int64_t most_queries = 0;
+  int64_t most_keys = 0;
+  double scale = 1;
+  double softcap = 0;  // 0 for none
 };
 
 struct Range {

@@ -72,9 +72,9 @@ void check_cumulative(const Plan& plan, const Arguments& arguments, int64_t numb
 void check_cached(const Plan& plan, const Arguments& arguments, int64_t number) {
   const int64_t cached = cached_length(plan, arguments, number);
   if (cached < 0 || cached > plan.slots - plan.appended) {
-    fail(plan.cached ? ErrorKind::kIndex : ErrorKind::kValue, "'cache_seqlens' is ", cached,
-         " for sequence ", number, ", expected 0 to ", plan.slots - plan.appended,
-         ": the cache has ", plan.slots, " slots and ", plan.appended, " tokens are appended");
+    fail(ErrorKind::kIndex, "'cache_seqlens' is ", cached, " for sequence ", number,
+         ", expected 0 to ", plan.slots - plan.appended, ": the cache has ", plan.slots,
+         " slots and ", plan.appended, " tokens are appended");
   }
   if (plan.left_padding) {
     const int64_t padding = entry(arguments.left_padding, plan.left_padding, number);

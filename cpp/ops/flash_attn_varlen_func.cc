@@ -1,0 +1,46 @@
+#include "ops/flash_attn_varlen_func.h"
+
+#include "ops/attention_checks.h"
+
+namespace hotops::ops {
+
+void FlashAttnVarlenFunc::check(const Spec& spec) {
+  expect_axes(spec.q, 3, "total_q, heads, head_size");
+  if (spec.block_table) {
+    expect_axes(spec.k, 4, "blocks, block_size, kv_heads, head_size");
+  } else {
+    expect_axes(spec.k, 3, "total_k, kv_heads, head_size");
+  }
+  expect_heads(spec.q, spec.k, spec.v);
+  expect_index_vector(spec.cu_seqlens_q, std::nullopt);
+  const int64_t sequences = spec.cu_seqlens_q.shape[0] - 1, heads = spec.q.shape[1];
+  expect_index_vector(spec.cu_seqlens_k, sequences + 1);
+  expect_block_table(spec.block_table, sequences);
+  expect_slopes(spec.alibi_slopes, sequences, heads);
+  expect_window(spec.window_size);
+
+  produce(spec.out, spec.q.dtype, spec.q.shape);
+  if (spec.return_attn_probs || spec.softmax_lse) {
+    produce(spec.softmax_lse, DType::kFloat32, {heads, spec.q.shape[0]});
+  }
+  if (spec.return_attn_probs || spec.s_dmask) produce(spec.s_dmask, spec.q.dtype, {0});
+}
+
+void FlashAttnVarlenFunc::check(const Spec&, const Numbers& numbers) {
+  expect_not_negative("max_seqlen_q", numbers.max_seqlen_q);
+  expect_not_negative("max_seqlen_k", numbers.max_seqlen_k);
+  expect_no_dropout(numbers.dropout_p);
+  expect_softcap(numbers.softcap);
+}
+
+Attention attention_of(const FlashAttnVarlenFunc::Spec& spec) {
+  Attention attention = describe_flash({spec.q, spec.k, spec.v, spec.block_table, spec.alibi_slopes,
+                                        spec.out, spec.softmax_lse, spec.causal, spec.window_size});
+  attention.lengths = Attention::Lengths::kCumulative;
+  attention.sequences = attention.rows = spec.cu_seqlens_q.shape[0] - 1;
+  attention.query_starts = index_strides(spec.cu_seqlens_q);
+  attention.key_starts = index_strides(spec.cu_seqlens_k);
+  return attention;
+}
+
+}  // namespace hotops::ops
