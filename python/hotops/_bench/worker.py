@@ -30,7 +30,7 @@ def thread_environment(library: str, threads: int) -> dict[str, str]:
     }
     counts = {name: threads if owner == library else 1 for name, owner in variables.items()}
     if library == "numpy":  # it may be built on MKL
-        counts = {name: threads for name in variables}
+        counts = dict.fromkeys(variables, threads)
     return {name: str(count) for name, count in counts.items()}
 
 
