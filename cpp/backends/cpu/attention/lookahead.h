@@ -1,7 +1,7 @@
 #pragma once
 
-// Decoding reads a tile head by head, which jumps about in memory. Caches fill twice as fast in
-// the order of addresses, so the kernels prefetch the next tile in that order, at their own pace.
+// Decoding reads a tile head by head, which jumps about in memory. Caches fill twice as fast in the
+// order of addresses, so its kernels prefetch the next tile in that order, at their own pace.
 
 #include "backends/cpu/attention/rows.h"
 

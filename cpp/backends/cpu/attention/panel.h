@@ -115,7 +115,21 @@ void add_values(W* sums, int64_t size, const W* decay, const W* values, int64_t 
   }
 }
 
-// The same sums in the same order, for values that a weight of 0 would not cancel.
+template <class W>
+struct PanelKernels {
+  decltype(&score_keys<W, 1>) score;
+  decltype(&update_softmax<W, 1>) weigh;
+  decltype(&add_values<W, 1>) add;
+};
+
+// By the number of vectors in use, less 1.
+template <class W>
+constexpr PanelKernels<W> kPanelKernels[TilePath<W>::kPanelVectors] = {
+    {score_keys<W, 1>, update_softmax<W, 1>, add_values<W, 1>},
+    {score_keys<W, 2>, update_softmax<W, 2>, add_values<W, 2>},
+    {score_keys<W, 3>, update_softmax<W, 3>, add_values<W, 3>}};
+
+// Like `add_values`, to the bit, but for hidden values that a weight of 0 would not cancel.
 template <class W>
 void add_visible_values(W* sums, int64_t size, const W* decay, const W* values, int64_t stride,
                         int64_t count, const W* weights, const W* scores, int64_t rows) {
@@ -132,12 +146,17 @@ void add_visible_values(W* sums, int64_t size, const W* decay, const W* values, 
   }
 }
 
-template <bool kIsUpperHalf>
-struct Interleave {
-  static constexpr int of(int lane, int lanes) {
-    return lane / 2 + lane % 2 * lanes + (kIsUpperHalf ? lanes / 2 : 0);
+template <class W, int kDistance = 1>
+HOTOPS_INLINE void transpose_square(Vec<W>* square) {
+  HOTOPS_UNROLL
+  for (int i = 0; i < kLanes<W>; ++i) {
+    if (i & kDistance) continue;
+    const Vec<W> x = square[i], y = square[i + kDistance];
+    square[i] = pick_lanes<Unzip<W, kDistance, false>>(x, y);
+    square[i + kDistance] = pick_lanes<Unzip<W, kDistance, true>>(x, y);
   }
-};
+  if constexpr (2 * kDistance < kLanes<W>) transpose_square<W, 2 * kDistance>(square);
+}
 
 // Rounds both lengths up to whole vectors.
 template <class W>
@@ -146,19 +165,10 @@ void transpose(W* to, int64_t to_stride, const W* from, int64_t from_stride, int
   constexpr int kSide = kLanes<W>;
   for (int64_t line = 0; line < lines; line += kSide) {
     for (int64_t at = 0; at < length; at += kSide) {
-      Vec<W> square[kSide], mixed[kSide];
+      Vec<W> square[kSide];
       HOTOPS_UNROLL
       for (int i = 0; i < kSide; ++i) square[i] = load(from + (line + i) * from_stride + at);
-      HOTOPS_UNROLL
-      for (int done = 1; done < kSide; done *= 2) {
-        HOTOPS_UNROLL
-        for (int i = 0; i < kSide / 2; ++i) {
-          mixed[2 * i] = pick_lanes<Interleave<false>>(square[i], square[i + kSide / 2]);
-          mixed[2 * i + 1] = pick_lanes<Interleave<true>>(square[i], square[i + kSide / 2]);
-        }
-        HOTOPS_UNROLL
-        for (int i = 0; i < kSide; ++i) square[i] = mixed[i];
-      }
+      transpose_square<W>(square);
       HOTOPS_UNROLL
       for (int i = 0; i < kSide; ++i) store(to + (at + i) * to_stride + line, square[i]);
     }

@@ -5,12 +5,13 @@ namespace {
 
 template <class T, class W>
 void read_as(W* to, int64_t stride, Tokens from, int64_t tokens, int64_t step, int64_t size) {
-  const int64_t end = padded(size);
+  const int64_t end = padded(size), dense = step == sizeof(T) ? size : 0;
   for (int64_t token = 0; token < tokens; ++token, to += stride) {
     const std::byte* const row = from.first + from.offsets[token];
     int64_t done = 0;
     if constexpr (std::is_same_v<Wide<T>, W>) {
-      for (; step == sizeof(T) && done + kLanes<W> <= size; done += kLanes<W>) {
+#pragma GCC unroll 4
+      for (; done < (dense & -kLanes<W>); done += kLanes<W>) {
         store(to + done, load(as<T>(row) + done));
       }
       for (; done < size; done += kLanes<W>) {
@@ -29,14 +30,14 @@ void read_as(W* to, int64_t stride, Tokens from, int64_t tokens, int64_t step, i
 
 template <class T>
 void write_as(std::byte* to, int64_t step, const Wide<T>* from, int64_t size, Wide<T> scale) {
-  for (int64_t done = 0; done < size; done += kLanes<T>) {
-    const auto values = load(from + done) * scale;
-    if (step == sizeof(T) && done + kLanes<T> <= size) {
-      store(as<T>(to) + done, values);
-      continue;
-    }
+  int64_t done = 0;
+  for (const int64_t dense = step == sizeof(T) ? size & -kLanes<T> : 0; done < dense;
+       done += kLanes<T>) {
+    store(as<T>(to) + done, load(from + done) * scale);
+  }
+  for (; done < size; done += kLanes<T>) {
     T elements[kLanes<T>];
-    store(elements, values);
+    store(elements, load(from + done) * scale);
     for (int i = 0; i < lesser(kLanes<T>, size - done); ++i) {
       *as<T>(to + (done + i) * step) = elements[i];
     }

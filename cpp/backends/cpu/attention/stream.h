@@ -13,29 +13,16 @@ constexpr int kStreamRows = 4;
 // The offsets of keys are padded with valid ones to a multiple of this.
 constexpr int kKeysAtOnce = 4;
 
-// Takes every other run of `kRun` lanes within each 16 bytes, or else within the whole vector, from
-// `x` and then from `y`: the shuffles that are cheapest.
-template <class W, int kRun, bool kIsOdd>
-struct EveryOther {
-  static constexpr int of(int lane, int lanes) {
-    const int block = kRun * sizeof(W) < 16 ? 16 / sizeof(W) : lanes;
-    const int within = lane % block, half = within % (block / 2);
-    return (within < block / 2 ? 0 : lanes) + lane - within + (half / kRun * 2 + kIsOdd) * kRun +
-           half % kRun;
-  }
-};
-
 // Lane i of the result is the sum of the lanes of vector i.
 template <class W, int kCount = kLanes<W>>
 HOTOPS_INLINE Vec<W> sum_each(const Vec<W>* vectors) {
   if constexpr (kCount == 1) {
     return vectors[0];
   } else {
-    constexpr int kRun = kCount * sizeof(W) <= 16 ? 1 : 16 / sizeof(W);
     const Vec<W> x = sum_each<W, kCount / 2>(vectors);
     const Vec<W> y = sum_each<W, kCount / 2>(vectors + kCount / 2);
-    return pick_lanes<EveryOther<W, kRun, false>>(x, y) +
-           pick_lanes<EveryOther<W, kRun, true>>(x, y);
+    return pick_lanes<Unzip<W, kCount / 2, false>>(x, y) +
+           pick_lanes<Unzip<W, kCount / 2, true>>(x, y);
   }
 }
 

@@ -50,6 +50,9 @@ class TileTask : Buffers<W> {
         sequence_(sequence),
         plan_(sequence.plan),
         group_(group),
+        first_key_(sequence.key + group * plan_.group / plan_.heads_per_key * plan_.key.head),
+        first_value_(sequence.value +
+                     group * plan_.group / plan_.heads_per_value * plan_.value.head),
         rows_(rows),
         panels_(ceil_div(rows.end - rows.begin, kRows)) {}
 
@@ -120,13 +123,11 @@ class TileTask : Buffers<W> {
     const int64_t count = tile_.end - tile_.begin;
     int64_t key_offsets[kTileKeys], value_offsets[kTileKeys];
     find_slots(sequence_, tile_, key_offsets, value_offsets, [](Stretch) {});
-    const int64_t head = group_ * plan_.group;
-    const Tokens keys{sequence_.key + head / plan_.heads_per_key * plan_.key.head, key_offsets};
-    const Tokens values{sequence_.value + head / plan_.heads_per_value * plan_.value.head,
-                        value_offsets};
-    Rows<W>::read(B::keys, B::key_stride, keys, count, plan_.key, plan_.key_size);
+    Rows<W>::read(B::keys, B::key_stride, {first_key_, key_offsets}, count, plan_.key,
+                  plan_.key_size);
     fill(B::keys + count * B::key_stride, kLinesAtOnce * B::key_stride, W{0});
-    Rows<W>::read(B::values, B::value_stride, values, count, plan_.value, plan_.value_size);
+    Rows<W>::read(B::values, B::value_stride, {first_value_, value_offsets}, count, plan_.value,
+                  plan_.value_size);
     is_packed_ = true;
   }
 
@@ -179,24 +180,20 @@ class TileTask : Buffers<W> {
   }
 
   void attend(const Panel& panel) {
-    static constexpr decltype(&score_keys<W, 1>) kScoreKeys[] = {score_keys<W, 1>, score_keys<W, 2>,
-                                                                 score_keys<W, 3>};
-    static constexpr decltype(&update_softmax<W, 1>) kUpdateSoftmax[] = {
-        update_softmax<W, 1>, update_softmax<W, 2>, update_softmax<W, 3>};
-    static constexpr decltype(&add_values<W, 1>) kAddValues[] = {add_values<W, 1>, add_values<W, 2>,
-                                                                 add_values<W, 3>};
     const Range slots = clip(slots_seen_by({panel.first_row, panel.first_row + panel.rows}), tile_);
-    const int64_t count = slots.end - slots.begin, width = (panel.rows - 1) / kLanes<W>;
+    const int64_t count = slots.end - slots.begin;
     const bool has_bias = plan_.mask || plan_.slopes;
     if (count == 0 || (has_bias && !read_bias(panel, slots))) return;
     if (!is_packed_) pack_tile();
 
+    const PanelKernels<W>& kernels = kPanelKernels<W>[(panel.rows - 1) / kLanes<W>];
     W* const scores = B::scores;
-    kScoreKeys[width](scores, B::keys + (slots.begin - tile_.begin) * B::key_stride, B::key_stride,
-                      count, panel.queries, plan_.key_size);
+    kernels.score(scores, B::keys + (slots.begin - tile_.begin) * B::key_stride, B::key_stride,
+                  count, panel.queries, plan_.key_size);
     if (const auto softcap = static_cast<W>(sequence_.arguments.softcap); softcap > 0) {
-      for (int64_t key = 0; key < count; ++key)
+      for (int64_t key = 0; key < count; ++key) {
         Rows<W>::cap(scores + key * kRows, panel.rows, softcap);
+      }
     }
     if (has_bias) {
       for_each_in_panel(panel, count, [&](int64_t at) {
@@ -210,13 +207,13 @@ class TileTask : Buffers<W> {
                                                  : values_are_finite({slots.begin, shared.begin}) &&
                                                        values_are_finite({shared.end, slots.end});
     if (zero_weights_suffice) {
-      kUpdateSoftmax[width](panel.softmax, scores, count);
-      kAddValues[width](panel.sums, plan_.value_size, panel.softmax.decay, values, B::value_stride,
-                        count, scores);
+      kernels.weigh(panel.softmax, scores, count);
+      kernels.add(panel.sums, plan_.value_size, panel.softmax.decay, values, B::value_stride, count,
+                  scores);
     } else {
       W* const weights = B::bias;
       __builtin_memcpy(weights, scores, count * kRows * sizeof(W));
-      kUpdateSoftmax[width](panel.softmax, weights, count);
+      kernels.weigh(panel.softmax, weights, count);
       add_visible_values(panel.sums, plan_.value_size, panel.softmax.decay, values, B::value_stride,
                          count, weights, scores, panel.rows);
     }
@@ -225,6 +222,8 @@ class TileTask : Buffers<W> {
   const Sequence& sequence_;
   const Plan& plan_;
   const int64_t group_;
+  const std::byte* const first_key_;
+  const std::byte* const first_value_;
   const Range rows_;
   const int64_t panels_;
   Range tile_{};

@@ -51,6 +51,19 @@ HOTOPS_INLINE V pick_lanes(V x, V y) {
   }(std::make_integer_sequence<int, kLanes<LaneOf<V>>>{});
 }
 
+// A step in transposing a square, for two of its rows that are `kDistance` apart. It takes every
+// other lane within each 16 bytes, or every other 16 bytes: the shuffles that cost least.
+template <class W, int kDistance, bool kIsOdd>
+struct Unzip {
+  static constexpr int of(int lane, int lanes) {
+    constexpr int kPart = 16 / sizeof(W), kRun = kDistance < kPart ? 1 : kPart;
+    const int block = kDistance < kPart ? kPart : lanes;
+    const int within = lane % block, half = within % (block / 2);
+    return (within < block / 2 ? 0 : lanes) + lane - within + (half / kRun * 2 + kIsOdd) * kRun +
+           half % kRun;
+  }
+};
+
 template <int kDistance>
 struct Partner {
   static constexpr int of(int lane, int) { return lane ^ kDistance; }

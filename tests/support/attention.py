@@ -1,0 +1,99 @@
+"""Attention in float64 with the whole score matrix, and what its tests share."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from hypothesis import strategies as st
+
+from support.tolerances import assert_close
+
+FLASH_FLOATS = (torch.float32, torch.float16, torch.bfloat16)
+head_sizes = st.sampled_from([1, 2, 7, 8, 16, 24, 46, 64, 64, 80, 96, 128, 256])
+group_sizes = st.sampled_from([1, 1, 2, 3, 4, 5, 9])
+# On both sides of where decoding ends, and of the kernels' tiles and pieces.
+query_counts = st.sampled_from([1, 1, 1, 2, 3, 5, 16, 17, 25, 50, 0])
+key_counts = st.sampled_from([1, 3, 8, 31, 32, 33, 70, 127, 128, 129, 260, 0])
+
+
+@dataclass
+class Expected:
+    """Results, each with the size of the terms that rounding errors scale with."""
+
+    out: torch.Tensor
+    out_magnitude: torch.Tensor
+    lse: torch.Tensor
+    lse_magnitude: torch.Tensor
+
+    def check(self, out, lse=None):
+        assert_close(out, self.out, magnitude=self.out_magnitude)
+        if lse is not None:
+            assert_close(lse, self.lse, magnitude=self.lse_magnitude)
+
+
+def attend(q, k, v, bias=0.0, scale=None, softcap=0.0):
+    """Of `[..., tokens, head_size]`. A bias of -inf hides a key."""
+    q, k, v = q.double(), k.double(), v.double()
+    scale = 1 / math.sqrt(max(q.shape[-1], 1)) if scale is None else scale
+    bias = torch.as_tensor(bias, dtype=torch.float64)
+    scores = q @ k.mT * scale
+    if softcap:
+        scores = softcap * torch.tanh(scores / softcap)
+    scores = scores + bias
+    lse = scores.logsumexp(-1)
+    weights = torch.where(scores == -math.inf, 0, (scores - lse[..., None]).exp())
+    # An error in a score is a relative error in its weight, and so in the total too.
+    blurred = weights * (1 + q.abs() @ k.abs().mT * abs(scale) + bias.abs().nan_to_num(0, 0, 0))
+    blur = blurred.sum(-1, keepdim=True)
+    magnitude = (blurred + weights * blur) @ v.abs() / 2
+    return Expected(weights @ v, magnitude, lse, blur[..., 0] + lse.abs())
+
+
+def attend_flash(
+    q, k, v, slopes=None, softmax_scale=None, causal=False, window_size=(-1, -1), softcap=0.0
+):
+    """One sequence of `[tokens, heads, head_size]`, with FlashAttention's options."""
+    queries, keys, group = len(q), len(k), q.shape[1] // k.shape[1]
+    ahead = torch.arange(keys) - (torch.arange(queries)[:, None] + keys - queries)
+    left, right = window_size[0], 0 if causal else window_size[1]
+    hidden = (-ahead > left) & (left >= 0) | (ahead > right) & (right >= 0)
+    bias = torch.where(hidden, -math.inf, 0.0).double()
+    if slopes is not None:
+        bias = bias - slopes.double()[:, None, None] * ahead.abs()
+    k, v = (x.repeat_interleave(group, 1).transpose(0, 1) for x in (k, v))
+    result = attend(q.transpose(0, 1), k, v, bias, softmax_scale, softcap)
+    result.out, result.out_magnitude = (
+        x.transpose(0, 1) for x in (result.out, result.out_magnitude)
+    )
+    return result
+
+
+def flash_options():
+    sides = st.sampled_from([-1, -1, 0, 1, 5, 40, 1000])
+    optional = {
+        "softmax_scale": st.sampled_from([None, 0.3, -0.1, 0.0]),
+        "window_size": st.tuples(sides, sides),
+        "softcap": st.sampled_from([0.0, 0.5, 30.0]),
+    }
+    return st.fixed_dictionaries({"causal": st.booleans()}, optional=optional)
+
+
+def paged(rows, block_size, seed=0):
+    """Scatters each sequence of `rows` over blocks. Gives the blocks and their table.
+
+    Unused slots hold NaN and unused entries of the table -1. Equal lengths and seeds give equal
+    tables.
+    """
+    needed = [-(-len(row) // block_size) for row in rows]
+    free = torch.randperm(sum(needed) + 1, generator=torch.Generator().manual_seed(seed))
+    blocks = rows[0].new_full((len(free), block_size, *rows[0].shape[1:]), math.nan)
+    table = torch.full((len(rows), max(needed) + 1), -1)
+    for index, (row, own) in enumerate(zip(rows, free[1:].split(needed), strict=True)):
+        table[index, : len(own)] = own
+        slots = torch.arange(len(row))
+        blocks[own[slots // block_size], slots % block_size] = row
+    return blocks, table
+
+
+def starts_of(lengths, dtype=torch.int32):
+    return torch.tensor([0, *lengths]).cumsum(0).to(dtype)
