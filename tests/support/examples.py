@@ -1,0 +1,313 @@
+"""One valid call of every operator, for the tests that hold for all of them.
+
+A new operator needs a function of its name here. It gives every parameter, in positional order.
+"""
+
+# ruff: noqa: C408  (`dict(name=...)` reads like the call that it stands for)
+
+from dataclasses import dataclass
+
+import torch
+
+from support.dtypes import random_values
+from support.layouts import CONTIGUOUS
+
+_BUILDERS = {}
+_BLOCK = 4
+
+
+@dataclass(frozen=True)
+class Use:
+    """A tensor argument, and which changes to it alone would still make a valid call."""
+
+    values: torch.Tensor
+    role: str = "input"  # or "updated", or "output"
+    free_axes: tuple[int, ...] = ()  # may be longer
+    free_rank: bool = False  # may have one more leading axis
+    free_dtype: str | None = None  # may be another "float", or "any" dtype
+    or_number: bool = False
+    is_index: bool = False
+
+    def place(self, target, layout=CONTIGUOUS):
+        if self.role == "output":
+            return target.output(self.values.shape, self.values.dtype, layout)
+        return (target.input if self.role == "input" else target.inout)(self.values, layout)
+
+
+class Sizes:
+    """The dimensions that the examples share, and seeded tensors of them."""
+
+    def __init__(self, tokens=3, heads=2, head_size=8, dtype=torch.float32, seed=0):
+        self.tokens, self.heads, self.head_size, self.dtype = tokens, heads, head_size, dtype
+        self.width = heads * head_size
+        self.rows = (tokens, self.width)
+        self.split_rows = (tokens, heads, head_size)
+        self.cache = (tokens + 1, _BLOCK, heads, head_size)
+        self._seed = 100 * seed
+
+    def floats(self, *shape, **use):
+        self._seed += 1
+        return Use(random_values(shape, self.dtype, self._seed), **use)
+
+    def updated(self, *shape, **use):
+        return self.floats(*shape, role="updated", **use)
+
+    def out(self, *shape, dtype=None, **use):
+        return Use(torch.empty(shape, dtype=dtype or self.dtype), role="output", **use)
+
+    def countdown(self, **use):
+        """Valid and distinct indices, one per token."""
+        return Use(torch.arange(self.tokens).flip(0), is_index=True, **use)
+
+
+def example_of(operator, **sizes):
+    """The arguments by name, with a `Use` for each tensor."""
+    return _BUILDERS[operator](Sizes(**sizes))
+
+
+def operators_with_examples():
+    return sorted(_BUILDERS)
+
+
+def map_uses(arguments, change):
+    """`arguments` with `change(use)` in place of each `Use`."""
+
+    def changed(value):
+        if isinstance(value, list):
+            return [changed(item) for item in value]
+        return change(value) if isinstance(value, Use) else value
+
+    return {name: changed(value) for name, value in arguments.items()}
+
+
+def names_with_role(arguments, *roles):
+    return [name for name, use in arguments.items() if isinstance(use, Use) and use.role in roles]
+
+
+def _example(builder):
+    _BUILDERS[builder.__name__] = builder
+    return builder
+
+
+@_example
+def gemm(s):
+    tensors = dict(a=s.floats(*s.rows), b=s.floats(s.width + 3, s.width), c=s.floats(s.width + 3))
+    attributes = dict(alpha=0.5, beta=2.0, trans_a=False, trans_b=True)
+    return dict(**tensors, **attributes, out=s.out(s.tokens, s.width + 3))
+
+
+@_example
+def matmul(s):
+    other = s.floats(s.width, s.width + 3)
+    return dict(input=s.floats(*s.rows), other=other, out=s.out(s.tokens, s.width + 3))
+
+
+@_example
+def linear(s):
+    weight, bias = s.floats(s.width + 3, s.width, free_dtype="float"), s.floats(s.width + 3)
+    return dict(input=s.floats(*s.rows), weight=weight, bias=bias, out=s.out(s.tokens, s.width + 3))
+
+
+@_example
+def add(s):
+    return dict(input=s.floats(*s.rows), other=s.floats(*s.rows), alpha=0.3, out=s.out(*s.rows))
+
+
+@_example
+def mul(s):
+    return dict(input=s.floats(*s.rows), other=s.floats(s.width), out=s.out(*s.rows))
+
+
+@_example
+def cat(s):
+    tensors = [s.floats(*s.rows), s.floats(s.tokens, 5)]
+    return dict(tensors=tensors, dim=1, out=s.out(s.tokens, s.width + 5))
+
+
+@_example
+def rms_norm(s):
+    weight = s.floats(s.width, free_dtype="float")
+    return dict(input=s.floats(*s.rows), weight=weight, eps=0.01, out=s.out(*s.rows))
+
+
+@_example
+def silu_and_mul(s):
+    return dict(input=s.floats(s.tokens, 2 * s.width), out=s.out(*s.rows))
+
+
+@_example
+def copy(s):
+    out = s.out(*s.rows, free_rank=True, free_dtype="any")
+    return dict(src=s.floats(*s.rows, free_dtype="any"), non_blocking=False, out=out)
+
+
+@_example
+def cast(s):
+    out = s.out(*s.rows, dtype=torch.float16, free_dtype="any")
+    return dict(input=s.floats(*s.rows, free_dtype="any"), out=out)
+
+
+@_example
+def fill(s):
+    value = s.floats(free_dtype="any", or_number=True)
+    return dict(input=s.floats(*s.rows), value=value, out=s.out(*s.rows))
+
+
+def _unary(s):
+    return dict(input=s.floats(*s.rows), out=s.out(*s.rows))
+
+
+_BUILDERS.update(relu=_unary, silu=_unary, sigmoid=_unary, causal_softmax=_unary)
+
+
+@_example
+def gelu(s):
+    return dict(input=s.floats(*s.rows), approximate="tanh", out=s.out(*s.rows))
+
+
+@_example
+def softmax(s):
+    return dict(input=s.floats(*s.rows), dim=1, dtype=None, out=s.out(*s.rows))
+
+
+@_example
+def layer_norm(s):
+    affine = {name: s.floats(s.width, free_dtype="float") for name in ("weight", "bias")}
+    return dict(
+        input=s.floats(*s.rows), normalized_shape=(s.width,), **affine, eps=0.01, out=s.out(*s.rows)
+    )
+
+
+@_example
+def fused_add_rms_norm(s):
+    weight = s.floats(s.width, free_dtype="float")
+    return dict(input=s.updated(*s.rows), residual=s.updated(*s.rows), weight=weight, epsilon=0.01)
+
+
+@_example
+def embedding(s):
+    weight = s.floats(s.tokens + 2, s.width, free_axes=(0,), free_dtype="float")
+    training = dict(padding_idx=None, max_norm=None, norm_type=2.0, scale_grad_by_freq=False)
+    return dict(input=s.countdown(), weight=weight, **training, sparse=False, out=s.out(*s.rows))
+
+
+@_example
+def argmax(s):
+    scores = s.floats(*s.rows, free_axes=(1,), free_dtype="any")
+    return dict(input=scores, dim=-1, keepdim=True, out=s.out(s.tokens, 1, dtype=torch.int64))
+
+
+@_example
+def rotary_embedding(s):
+    return dict(
+        positions=s.countdown(),
+        query=s.updated(*s.split_rows, free_axes=(1,)),
+        key=s.updated(*s.split_rows, free_axes=(1,)),
+        cos_sin_cache=s.floats(s.tokens + 1, s.head_size, free_axes=(0,), free_dtype="float"),
+        head_size=s.head_size,
+        is_neox=True,
+        rope_dim_offset=0,
+        inverse=True,
+    )
+
+
+@_example
+def reshape_and_cache_flash(s):
+    return dict(
+        key=s.floats(*s.split_rows),
+        value=s.floats(*s.split_rows),
+        slot_mapping=s.countdown(),
+        k_scale=None,
+        v_scale=None,
+        kv_cache_dtype="auto",
+        key_cache=s.updated(*s.cache),
+        value_cache=s.updated(*s.cache),
+    )
+
+
+@_example
+def scaled_dot_product_attention(s):
+    queries, keys = (s.heads, s.tokens, s.head_size), (s.heads, s.tokens + 2, s.head_size)
+    return dict(
+        query=s.floats(*queries),
+        key=s.floats(*keys),
+        value=s.floats(*keys),
+        attn_mask=s.floats(*queries[:2], s.tokens + 2, free_dtype="any"),
+        dropout_p=0.0,
+        is_causal=False,
+        scale=0.2,
+        enable_gqa=False,
+        out=s.out(*queries),
+    )
+
+
+@_example
+def flash_attn_varlen_func(s):
+    starts = Use(torch.tensor([0, 1, s.tokens], dtype=torch.int32))
+    return dict(
+        q=s.floats(*s.split_rows),
+        k=s.floats(*s.split_rows),
+        v=s.floats(*s.split_rows),
+        cu_seqlens_q=starts,
+        cu_seqlens_k=starts,
+        alibi_slopes=None,
+        block_table=None,
+        max_seqlen_q=s.tokens,
+        max_seqlen_k=s.tokens,
+        dropout_p=0.0,
+        softmax_scale=0.2,
+        causal=True,
+        window_size=(-1, -1),
+        softcap=0.0,
+        deterministic=False,
+        return_attn_probs=False,
+        out=s.out(*s.split_rows),
+        softmax_lse=None,
+        s_dmask=None,
+    )
+
+
+@_example
+def flash_attn_with_kvcache(s):
+    step = (s.tokens, 1, s.heads, s.head_size)
+    lengths = Use(torch.arange(s.tokens, dtype=torch.int32) % _BLOCK, or_number=True)
+    blocks = Use(torch.arange(s.tokens).flip(0)[:, None], free_axes=(1,), is_index=True)
+    return dict(
+        q=s.floats(*step),
+        k_cache=s.updated(*s.cache),
+        v_cache=s.updated(*s.cache),
+        k=s.floats(*step),
+        v=s.floats(*step),
+        rotary_cos=None,
+        rotary_sin=None,
+        cache_seqlens=lengths,
+        cache_batch_idx=None,
+        cache_leftpad=None,
+        block_table=blocks,
+        alibi_slopes=None,
+        softmax_scale=0.2,
+        causal=True,
+        window_size=(-1, -1),
+        softcap=0.0,
+        rotary_interleaved=True,
+        num_splits=0,
+        return_softmax_lse=False,
+        out=s.out(*step),
+        softmax_lse=None,
+    )
+
+
+@_example
+def top_k_top_p_sampling_from_logits(s):
+    return dict(
+        logits=s.floats(*s.rows, free_axes=(1,), free_dtype="float"),
+        top_k=Use(torch.full((s.tokens,), 5, dtype=torch.int32), or_number=True),
+        top_p=Use(torch.full((s.tokens,), 0.9), free_dtype="float", or_number=True),
+        indices=None,
+        filter_apply_order="joint",
+        deterministic=True,
+        check_nan=False,
+        seed=7,
+        offset=3,
+        out=s.out(s.tokens, dtype=torch.int32),
+    )

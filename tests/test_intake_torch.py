@@ -1,0 +1,195 @@
+"""Torch tensors that are not what their export says."""
+
+import warnings
+
+import pytest
+import torch
+from torch._subclasses.fake_tensor import FakeTensorMode
+
+import hotops
+from support import ExportOnly, assert_same_bits, random_values, to_torch
+
+
+class Wrapper(torch.Tensor):
+    """Has no memory of its own, like the tensors of quantization and sharding libraries."""
+
+    @staticmethod
+    def __new__(cls, shape):
+        return torch.Tensor._make_wrapper_subclass(cls, shape)
+
+    @classmethod
+    def __torch_dispatch__(cls, function, types, args=(), kwargs=None):
+        raise NotImplementedError(function)
+
+
+class Observed(torch.Tensor):
+    """Overriding `__torch_function__` sends it by `__dlpack__`, not by the C exchange API."""
+
+    seen = set()  # noqa: RUF012
+
+    @classmethod
+    def __torch_function__(cls, function, types, args=(), kwargs=None):
+        cls.seen.add(getattr(function, "__name__", None))
+        return super().__torch_function__(function, types, args, kwargs or {})
+
+
+both_routes = pytest.mark.parametrize("kind", [torch.Tensor, Observed])
+
+
+def without_storage():
+    tensor = torch.ones(4)
+    tensor.untyped_storage().resize_(0)
+    return tensor
+
+
+def fake_slice():
+    with FakeTensorMode():
+        return torch.ones(2**24)[-4:]
+
+
+UNREADABLE = {
+    "fake": lambda: FakeTensorMode().from_tensor(torch.ones(4)),
+    "fake-slice": fake_slice,
+    "wrapper": lambda: Wrapper((4,)),
+    "functionalized": lambda: torch._to_functional_tensor(torch.ones(4)),
+    "freed-storage": without_storage,
+    "meta": lambda: torch.ones(4, device="meta"),
+    "sparse": lambda: torch.ones(4).to_sparse(),
+    "nested": lambda: torch.nested.nested_tensor([torch.ones(4), torch.ones(2)]),
+    "quantized": lambda: torch.quantize_per_tensor(torch.ones(4), 0.1, 0, torch.qint8),
+}
+
+
+def assert_short_error(name, *arguments):
+    with pytest.raises((TypeError, ValueError), match=f"^add: '{name}'") as raised:
+        hotops.add(*arguments)
+    assert len(str(raised.value)) < 300
+    assert "\n" not in str(raised.value)
+
+
+@pytest.mark.parametrize("make", UNREADABLE.values(), ids=UNREADABLE)
+def test_a_tensor_without_plain_memory_is_a_short_error(make):
+    x, out = torch.ones(4), torch.zeros(4)
+    hotops.add(x, x, torch.empty(4))  # a cached plan must not let it through
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        unreadable = make()
+        assert_short_error("other", x, unreadable, out)
+        assert_short_error("out", x, x, unreadable)
+    assert not out.any()
+
+
+def test_so_is_a_tensor_inside_vmap():
+    def body(row):
+        assert_short_error("input", row, torch.ones(4))
+        return row
+
+    torch.vmap(body)(torch.ones(2, 4))
+
+
+@both_routes
+@pytest.mark.parametrize("shape", [(4,), (2, 3), (3, 1), (1,), (1, 1), ()], ids=str)
+def test_a_lazily_negated_view_is_refused(kind, shape):
+    z = torch.full(shape, 1 + 2j)
+    assert_same_bits(hotops.add(z.imag.as_subclass(kind), z.real), torch.full(shape, 3.0))
+    assert_short_error("input", z.conj().imag.as_subclass(kind), z.real)
+    assert_short_error("out", z.real, z.real, z.conj().imag.as_subclass(kind))
+
+
+@pytest.mark.smoke
+@both_routes
+def test_an_input_may_require_grad_and_the_result_does_not(kind):
+    values = random_values((2, 3))
+    leaf = values.clone().as_subclass(kind).requires_grad_()
+    for x in (leaf, leaf * 1, torch.nn.Parameter(values)):
+        result = hotops.add(x, x)
+        assert isinstance(result, torch.Tensor)
+        assert not result.requires_grad
+        assert_same_bits(result, values + values)
+
+
+@both_routes
+def test_an_output_may_not_require_grad(kind):
+    x = torch.ones(3)
+    hotops.add(x, x, torch.zeros(3).as_subclass(kind))
+    leaf = torch.zeros(3).as_subclass(kind).requires_grad_()
+    for out in (leaf, leaf * 1, torch.nn.Parameter(torch.zeros(3))):
+        with pytest.raises(ValueError, match=r"^add: 'out' .*grad"):
+            hotops.add(x, x, out)
+        assert not out.any()
+
+
+def test_inference_mode():
+    with torch.inference_mode():
+        x = torch.ones(3)
+        assert_same_bits(hotops.add(x, x, x), torch.full((3,), 2.0))
+    assert_same_bits(hotops.add(x, x), torch.full((3,), 4.0))
+
+
+def test_a_subclass_s_own_export_is_honoured():
+    class Redirected(torch.Tensor):
+        def __dlpack__(self, **kwargs):
+            return torch.full((3,), 7.0).__dlpack__(**kwargs)
+
+    for _ in range(2):
+        result = hotops.add(torch.ones(3), torch.ones(3).as_subclass(Redirected))
+        assert result.tolist() == [8, 8, 8]
+
+
+def test_a_subclass_s_torch_function_sees_the_export():
+    Observed.seen.clear()
+    hotops.add(torch.ones(3), torch.ones(3).as_subclass(Observed))
+    assert "__dlpack__" in Observed.seen
+
+
+CHANGES = {
+    "t_": lambda x: x.t_(),
+    "resize_": lambda x: x.resize_(1, 2),
+    "set_": lambda x: x.set_(random_values((5, 4), seed=1)),
+    "data": lambda x: setattr(x, "data", random_values((3, 2), torch.float64, seed=2)),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES.values(), ids=CHANGES)
+def test_a_tensor_is_read_afresh_on_every_call(change):
+    x = random_values((2, 3))
+    hotops.add(x, x)
+    change(x)
+    assert_same_bits(hotops.add(x, x), x + x)
+
+
+@pytest.mark.parametrize("change", CHANGES.values(), ids=CHANGES)
+def test_a_wrapped_tensor_keeps_the_layout_and_memory_it_had(change):
+    x = random_values((2, 3))
+    wrapped = hotops.from_dlpack(x)
+    change(x)
+    litter = [torch.zeros(2, 3) for _ in range(20)]
+    assert_same_bits(to_torch(wrapped), random_values((2, 3)))
+    del litter
+
+
+def test_metadata_is_copied_before_the_next_argument_is_read():
+    x, y = random_values((2, 3), seed=1), random_values((2, 3), seed=2)
+    expected = x + y
+
+    class Transposer(ExportOnly):
+        def __dlpack__(self, **kwargs):
+            x.t_()
+            return super().__dlpack__(**kwargs)
+
+    assert_same_bits(hotops.add(x, Transposer(y)), expected)
+
+
+@pytest.mark.parametrize("dtype", ["float4_e2m1fn_x2", "float8_e4m3fn", "complex64"])
+def test_dtypes_that_hotops_lacks(dtype):
+    with pytest.raises(TypeError, match=r"^cat: 'tensors.*dtype"):
+        hotops.cat([torch.empty(4, dtype=getattr(torch, dtype))])
+
+
+def test_an_expanded_tensor_is_an_input_but_no_output():
+    x, expanded = torch.ones(2, 3), torch.arange(3.0).expand(2, 3)
+    assert_same_bits(hotops.add(x, expanded), x + expanded)
+    for out in (expanded, torch.zeros(4).unfold(0, 3, 1)):
+        with pytest.raises(ValueError, match=r"^add: 'out' .*overlaps itself"):
+            hotops.add(x, x, out)
+    assert expanded[0].tolist() == [0, 1, 2]
