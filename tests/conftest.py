@@ -4,9 +4,12 @@ import os
 
 import hypothesis
 import pytest
+import torch
 
 # A checkout with an accelerator must not lose its memory to JAX, which only feeds CPU arrays here.
 os.environ.setdefault("JAX_PLATFORMS", "cpu")
+# On a busy machine torch's spinning workers make the references several times slower.
+torch.set_num_threads(1)
 pytest.register_assert_rewrite("support")
 
 import hotops  # noqa: E402

@@ -157,7 +157,8 @@ def test_calls_keep_no_reference_to_their_arguments(present):
 
 @pytest.mark.parametrize("x", [torch.ones(3), np.ones(3)], ids=["torch", "numpy"])
 def test_the_caller_holds_the_only_reference_to_a_result(x):
-    assert weakref.ref(hotops.add(x, x))() is None
+    result = weakref.ref(hotops.add(x, x))
+    assert result() is None
 
 
 @each_route
@@ -174,8 +175,9 @@ def test_calls_leak_no_python_memory(present):
 
     tracemalloc.start()
     try:
-        before = allocated_after(100)
-        assert allocated_after(1000) - before < 16 * 1000  # less than one object a call
+        # A leak shows in every round; the interpreter's bounded caches fill up in the first few.
+        totals = (allocated_after(500) for _ in range(20))
+        assert any(after - before < 8 * 500 for before, after in itertools.pairwise(totals))
     finally:
         tracemalloc.stop()
 

@@ -74,24 +74,25 @@ def test_an_address_may_come_back_on_another_device(either_limit):
     assert_same_bits(read(Duck(x)), x)
 
 
-def test_the_conversion_cache_is_per_thread_and_keyed_on_metadata():
+def test_the_conversion_cache_is_per_thread_and_remembers_each_dtype():
     x = torch.ones(4, 4)
 
     def convert():
-        for duck in (Duck(x), Duck(x), Duck(x.T), Duck(x[1:]), Duck(x)):
+        for duck in (Duck(x), Duck(x), Duck(x, dtype="int32"), Duck(x.T[1:]), Duck(x)):
             hotops.cat([duck])
         return tuple(_native.duck_cache_info())
 
-    assert on_new_thread(convert) == on_new_thread(convert) == (2, 3, 3)
+    assert on_new_thread(convert) == on_new_thread(convert) == (3, 2, 2)
 
 
 @pytest.mark.parametrize("limit", [0, 1, 8, DEFAULT_LIMIT])
 def test_the_conversion_cache_is_bounded(limit):
     _native.set_duck_cache_limit(limit)
-    x = torch.arange(600.0)
-    for start in range(600):
-        assert read(Duck(x[start : start + 1])).item() == start
-    assert min(limit, 1) <= _native.duck_cache_info()[2] <= limit
+    x = torch.ones(1)
+    for index in range(DEFAULT_LIMIT + 50):
+        with pytest.raises(ValueError, match=f"'other' is on cuda:{index},"):
+            hotops.add(x, Duck(x, device=f"cuda:{index}"))
+    assert _native.duck_cache_info()[2] == limit
 
 
 @pytest.mark.parametrize(
