@@ -113,7 +113,7 @@ def test_any_cache_layout_and_option(target, data, cached, queries, dtype, block
         positions = max(cached) + max(new, queries)
         tables = rotary_tables(positions, pairs, draw(st.sampled_from([dtype, torch.float32])))
         cos, sin = (target.input(table, draw(layouts(writable=True))) for table in tables)
-        given |= dict(rotary_cos=cos, rotary_sin=sin, rotary_interleaved=interleaved)
+        given |= {"rotary_cos": cos, "rotary_sin": sin, "rotary_interleaved": interleaved}
         rotary = (*tables, interleaved)
     slopes = [None] * batch
     if shape := draw(st.sampled_from([None, None, (heads,), (batch, heads)])):
@@ -151,7 +151,7 @@ def test_any_cache_layout_and_option(target, data, cached, queries, dtype, block
 @pytest.mark.parametrize("lengths", [None, 0, 5, 12])
 def test_one_length_for_all_or_the_whole_cache(target, lengths):
     values = step(new=0)
-    options = dict(cache_seqlens=lengths, return_softmax_lse=True)
+    options = {"cache_seqlens": lengths, "return_softmax_lse": True}
     out, lse = target.call(kvcache, **place(target, values), **options)
     for index, (q, k, v) in enumerate(zip(*values.values(), strict=True)):
         attend_flash(q, k[:lengths], v[:lengths]).check(out[index], lse[index])
@@ -178,13 +178,13 @@ def test_caches_that_are_only_read_may_be_shared_and_read_only(target):
 def test_keys_and_values_may_interleave_in_one_buffer(target):
     values = step()
     both = torch.stack([values["k_cache"], values["v_cache"]], 3).to(target.device)
-    given = place(target, values) | dict(k_cache=both[:, :, :, 0], v_cache=both[:, :, :, 1])
+    given = place(target, values) | {"k_cache": both[:, :, :, 0], "v_cache": both[:, :, :, 1]}
     out = target.call(kvcache, **given, cache_seqlens=11)
     values["k_cache"][:, 11:], values["v_cache"][:, 11:] = values["k"], values["v"]
     assert_same_bits(both, torch.stack([values["k_cache"], values["v_cache"]], 3))
     attend_flash(*(values[name][1] for name in ("q", "k_cache", "v_cache"))).check(out[1])
     with pytest.raises(ValueError, match=r"'._cache' and '._cache' share memory"):
-        target.call(kvcache, **given | dict(v_cache=given["k_cache"]), cache_seqlens=11)
+        target.call(kvcache, **given | {"v_cache": given["k_cache"]}, cache_seqlens=11)
 
 
 def test_the_number_of_splits_changes_nothing(target):
@@ -195,7 +195,7 @@ def test_the_number_of_splits_changes_nothing(target):
 
 
 def assert_refused(target, change, error, culprit):
-    arguments = step() | dict(cache_seqlens=torch.tensor([3, 4])) | change
+    arguments = step() | {"cache_seqlens": torch.tensor([3, 4])} | change
     out = target.output(arguments["q"].shape, arguments["q"].dtype)
     with pytest.raises(error, match=f"^flash_attn_with_kvcache: '{culprit}' .*expected"):
         target.call(kvcache, **place(target, arguments), out=out)
@@ -212,31 +212,31 @@ def with_rotary(*sizes, **change):
         (step(size=264), ValueError, "q"),
         (step(heads=5), ValueError, "q"),
         (step(kv_heads=0), ValueError, "q"),
-        (dict(q=torch.ones(2, 6, 16)), ValueError, "q"),
-        (dict(q=torch.ones(2, 1, 6, 8)), ValueError, "k_cache"),
-        (dict(q=torch.ones(3, 1, 6, 16), cache_seqlens=0), ValueError, "k_cache"),
-        (dict(v_cache=torch.ones(2, 11, 2, 16)), ValueError, "v_cache"),
-        (dict(v=None), ValueError, "v"),
-        (dict(k=None), ValueError, "k"),
-        (dict(k=torch.ones(2, 1, 6, 16)), ValueError, "k"),
-        (dict(v=torch.ones(2, 1, 2, 16).half()), TypeError, "v"),
+        ({"q": torch.ones(2, 6, 16)}, ValueError, "q"),
+        ({"q": torch.ones(2, 1, 6, 8)}, ValueError, "k_cache"),
+        ({"q": torch.ones(3, 1, 6, 16), "cache_seqlens": 0}, ValueError, "k_cache"),
+        ({"v_cache": torch.ones(2, 11, 2, 16)}, ValueError, "v_cache"),
+        ({"v": None}, ValueError, "v"),
+        ({"k": None}, ValueError, "k"),
+        ({"k": torch.ones(2, 1, 6, 16)}, ValueError, "k"),
+        ({"v": torch.ones(2, 1, 2, 16).half()}, TypeError, "v"),
         (step(new=13), ValueError, "k"),
-        (dict(cache_seqlens=None), ValueError, "cache_seqlens"),
-        (dict(cache_seqlens=12), ValueError, "cache_seqlens"),
-        (dict(cache_seqlens=-1), ValueError, "cache_seqlens"),
-        (dict(cache_seqlens=torch.tensor([1])), ValueError, "cache_seqlens"),
-        (dict(cache_seqlens=torch.ones(2)), TypeError, "cache_seqlens"),
-        (dict(cache_leftpad=torch.tensor([[0, 0]])), ValueError, "cache_leftpad"),
-        (dict(block_table=torch.tensor([0, 1])), ValueError, "block_table"),
+        ({"cache_seqlens": None}, ValueError, "cache_seqlens"),
+        ({"cache_seqlens": 12}, ValueError, "cache_seqlens"),
+        ({"cache_seqlens": -1}, ValueError, "cache_seqlens"),
+        ({"cache_seqlens": torch.tensor([1])}, ValueError, "cache_seqlens"),
+        ({"cache_seqlens": torch.ones(2)}, TypeError, "cache_seqlens"),
+        ({"cache_leftpad": torch.tensor([[0, 0]])}, ValueError, "cache_leftpad"),
+        ({"block_table": torch.tensor([0, 1])}, ValueError, "block_table"),
         (with_rotary(12, 9), ValueError, "rotary_cos"),
         (with_rotary(12, 8, torch.float16), TypeError, "rotary_cos"),
         (with_rotary(12, 8, rotary_sin=None), ValueError, "rotary_sin"),
         (with_rotary(12, 8, rotary_sin=torch.ones(12, 4)), ValueError, "rotary_sin"),
         (with_rotary(12, 8, k=None, v=None), ValueError, "k"),
         (with_rotary(4, 8, cache_seqlens=4), ValueError, "cache_seqlens"),
-        (dict(num_splits=-1), ValueError, "num_splits"),
-        (dict(softcap=math.inf), ValueError, "softcap"),
-        (dict(softmax_lse=torch.ones(2, 1, 6)), ValueError, "softmax_lse"),
+        ({"num_splits": -1}, ValueError, "num_splits"),
+        ({"softcap": math.inf}, ValueError, "softcap"),
+        ({"softmax_lse": torch.ones(2, 1, 6)}, ValueError, "softmax_lse"),
     ],
 )
 def test_bad_input(target, change, error, culprit):
@@ -253,11 +253,11 @@ def test_bad_input(target, change, error, culprit):
         ("cache_seqlens", [3, 4], with_rotary(6, 8, q=torch.ones(2, 3, 6, 16), causal=True)),
         ("cache_batch_idx", [0, 2], {}),
         ("cache_batch_idx", [0, -1], {}),
-        ("cache_batch_idx", [0, 1], dict(block_table=torch.tensor([[0]]))),
+        ("cache_batch_idx", [0, 1], {"block_table": torch.tensor([[0]])}),
         ("cache_leftpad", [0, 5], {}),
         ("cache_leftpad", [0, -1], {}),
         ("block_table", [[0], [2]], {}),
-        ("block_table", [[0, 0], [1, -1]], dict(cache_seqlens=12, q=torch.ones(2, 0, 6, 16))),
+        ("block_table", [[0, 0], [1, -1]], {"cache_seqlens": 12, "q": torch.ones(2, 0, 6, 16)}),
     ],
 )
 def test_a_bad_index_stops_the_first_sequence_too(target, name, indices, more):

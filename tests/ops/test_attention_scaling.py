@@ -24,7 +24,7 @@ def test_the_same_bits_for_any_threads_address_and_strides(target, dtype, querie
         paged(random_values((sum(keys), 5, 64), dtype, seed).split(keys), 16) for seed in (2, 3)
     )
     indices = [target.input(x) for x in (starts_of(queries), starts_of(keys))]
-    options = dict(max_seqlen_q=max(queries), max_seqlen_k=max(keys), window_size=(2500, 0))
+    options = {"max_seqlen_q": max(queries), "max_seqlen_k": max(keys), "window_size": (2500, 0)}
 
     def results(threads, layout):
         hotops.set_num_threads(threads)
@@ -76,7 +76,7 @@ def test_blocks_beyond_two_to_the_31_elements(queries):
 def test_positions_beyond_two_to_the_31(queries):
     q, row = random_values((1, queries, 2, 8)), random_values((1, 1, 1, 8), seed=1)
     cache, slopes = row.expand(1, 2**33, 1, 8), torch.tensor([0.5, 0.01])
-    options = dict(window_size=(200, 3), alibi_slopes=slopes, return_softmax_lse=True)
+    options = {"window_size": (200, 3), "alibi_slopes": slopes, "return_softmax_lse": True}
     out, lse = hotops.flash_attn_with_kvcache(q, cache, cache, **options)
     last = cache[0, -300:]
     attend_flash(q[0], last, last, slopes, window_size=(200, 3)).check(out[0], lse[0])

@@ -46,7 +46,7 @@ def test_matches_pytorch(target, dtype, queries):
     q = random_values((2, 6, queries, 40), dtype, 1)
     k, v = (random_values((2, 2, 150, 40), dtype, seed) for seed in (2, 3))
     mask = random_values((2, 1, queries, 150), torch.bool, 4)
-    for options in (dict(), dict(is_causal=True, scale=0.1), dict(attn_mask=mask)):
+    for options in ({}, {"is_causal": True, "scale": 0.1}, {"attn_mask": mask}):
         exact = (x.double() for x in (q, k, v))
         expected = functional.scaled_dot_product_attention(*exact, enable_gqa=True, **options)
         if "attn_mask" in options:
@@ -218,25 +218,25 @@ def test_the_fourth_argument_is_the_mask(target):
 @pytest.mark.parametrize(
     "change, error, culprit",
     [
-        (dict(query=torch.ones(4, 3, 8, dtype=torch.int32)), TypeError, "query"),
-        (dict(value=torch.ones(4, 5, 8).half()), TypeError, "value"),
-        (dict(attn_mask=torch.ones(3, 5).half()), TypeError, "attn_mask"),
-        (dict(attn_mask=torch.ones(3, 5, dtype=torch.uint8)), TypeError, "attn_mask"),
-        (dict(attn_mask=torch.ones(5, 3)), ValueError, "attn_mask"),
-        (dict(attn_mask=torch.ones(2, 4, 3, 5)), ValueError, "attn_mask"),
-        (dict(attn_mask=torch.ones(3, 5), is_causal=True), ValueError, "is_causal"),
-        (dict(query=torch.ones(8)), ValueError, "query"),
-        (dict(key=torch.ones(4, 5, 7)), ValueError, "key"),
-        (dict(key=torch.ones(2, 5, 8)), ValueError, "key"),
-        (dict(key=torch.ones(3, 5, 8), enable_gqa=True), ValueError, "key"),
-        (dict(key=torch.ones(0, 5, 8), enable_gqa=True), ValueError, "key"),
-        (dict(key=torch.ones(5, 8), enable_gqa=True), ValueError, "key"),
-        (dict(value=torch.ones(4, 6, 8)), ValueError, "value"),
-        (dict(value=torch.ones(4, 5, 257)), ValueError, "value"),
-        (dict(value=torch.ones(4, 5, 9)), ValueError, "out"),
-        (dict(dropout_p=0.1), NotImplementedError, "dropout_p"),
-        (dict(dropout_p=-0.1), ValueError, "dropout_p"),
-        (dict(dropout_p=math.nan), ValueError, "dropout_p"),
+        ({"query": torch.ones(4, 3, 8, dtype=torch.int32)}, TypeError, "query"),
+        ({"value": torch.ones(4, 5, 8).half()}, TypeError, "value"),
+        ({"attn_mask": torch.ones(3, 5).half()}, TypeError, "attn_mask"),
+        ({"attn_mask": torch.ones(3, 5, dtype=torch.uint8)}, TypeError, "attn_mask"),
+        ({"attn_mask": torch.ones(5, 3)}, ValueError, "attn_mask"),
+        ({"attn_mask": torch.ones(2, 4, 3, 5)}, ValueError, "attn_mask"),
+        ({"attn_mask": torch.ones(3, 5), "is_causal": True}, ValueError, "is_causal"),
+        ({"query": torch.ones(8)}, ValueError, "query"),
+        ({"key": torch.ones(4, 5, 7)}, ValueError, "key"),
+        ({"key": torch.ones(2, 5, 8)}, ValueError, "key"),
+        ({"key": torch.ones(3, 5, 8), "enable_gqa": True}, ValueError, "key"),
+        ({"key": torch.ones(0, 5, 8), "enable_gqa": True}, ValueError, "key"),
+        ({"key": torch.ones(5, 8), "enable_gqa": True}, ValueError, "key"),
+        ({"value": torch.ones(4, 6, 8)}, ValueError, "value"),
+        ({"value": torch.ones(4, 5, 257)}, ValueError, "value"),
+        ({"value": torch.ones(4, 5, 9)}, ValueError, "out"),
+        ({"dropout_p": 0.1}, NotImplementedError, "dropout_p"),
+        ({"dropout_p": -0.1}, ValueError, "dropout_p"),
+        ({"dropout_p": math.nan}, ValueError, "dropout_p"),
     ],
 )
 def test_bad_input(target, change, error, culprit):

@@ -32,15 +32,15 @@ def batch(queries, keys, dtype=torch.float32, heads=6, kv_heads=2, size=16):
         q=random_values((sum(queries), heads, size), dtype, 1),
         k=random_values((sum(keys), kv_heads, size), dtype, 2),
         v=random_values((sum(keys), kv_heads, size), dtype, 3),
-        **dict(cu_seqlens_q=starts_of(queries), cu_seqlens_k=starts_of(keys)),
-        **dict(max_seqlen_q=max(queries), max_seqlen_k=max(keys)),
+        **{"cu_seqlens_q": starts_of(queries), "cu_seqlens_k": starts_of(keys)},
+        **{"max_seqlen_q": max(queries), "max_seqlen_k": max(keys)},
     )
 
 
 def in_blocks(arguments, block_size):
     lengths = arguments["cu_seqlens_k"].diff().tolist()
     (k, table), (v, _) = (paged(arguments[name].split(lengths), block_size) for name in "kv")
-    return arguments | dict(k=k, v=v, block_table=table)
+    return arguments | {"k": k, "v": v, "block_table": table}
 
 
 def call(target, arguments, **more):
@@ -154,7 +154,11 @@ def test_a_batch_of_many_sequences(target):
 def test_slices_of_one_projection_need_no_copy_of_their_own(target):
     qkv = random_values((30, 10, 16)).to(target.device)
     q, k, v = qkv.split([6, 2, 2], 1)
-    arguments = batch([30], [30]) | dict(q=q.cpu().clone(), k=k.cpu().clone(), v=v.cpu().clone())
+    arguments = batch([30], [30]) | {
+        "q": q.cpu().clone(),
+        "k": k.cpu().clone(),
+        "v": v.cpu().clone(),
+    }
     starts = target.input(arguments["cu_seqlens_q"])
     target.call(varlen, q, k, v, starts, starts, 30, 30, q, causal=True)
     check(arguments, q, causal=True)
@@ -166,8 +170,8 @@ def test_new_lengths_in_the_same_buffers_are_no_miss(target):
     given = in_blocks(whole, 16)
     misses = set()
     for queries, keys in [(40, 40), (1, 41), (1, 42), (7, 199), (0, 0)]:
-        lengths = dict(cu_seqlens_q=starts_of([queries]), cu_seqlens_k=starts_of([keys]))
-        lengths |= dict(max_seqlen_q=queries, max_seqlen_k=keys, softmax_scale=1 / (1 + keys))
+        lengths = {"cu_seqlens_q": starts_of([queries]), "cu_seqlens_k": starts_of([keys])}
+        lengths |= {"max_seqlen_q": queries, "max_seqlen_k": keys, "softmax_scale": 1 / (1 + keys)}
         out = call(target, given | lengths, causal=True)
         misses.add(hotops.cache_info().misses)
         check(whole | lengths, out, causal=True, softmax_scale=lengths["softmax_scale"])
