@@ -1,5 +1,6 @@
 """A state machine that mixes calls with everything that could make a cached plan stale."""
 
+import copy
 import warnings
 from dataclasses import dataclass
 from functools import partial
@@ -209,6 +210,15 @@ class CacheMachine(RuleBasedStateMachine):
         else:
             call.out_layout = Layout() if call.out_layout is None else None
         self.calls.append(call)
+        self.check(call)
+
+    @rule(pick=picks, rows=st.sampled_from([slice(None, 3), slice(-3, None)]))
+    def call_on_fewer_rows(self, pick, rows):
+        """Keeps the strides, so that only the shape, and perhaps the alignment, is new."""
+        call = Call(**vars(self.earlier(pick)))
+        call.operands = [copy.copy(operand) for operand in call.operands]
+        for operand in call.operands[:1] if call.operator == "gemm" else call.operands:
+            operand.tensor = operand.tensor[rows if operand.tensor.ndim > 1 else slice(None)]
         self.check(call)
 
     @rule(pick=picks, which=picks, how=st.sampled_from(["t_", "resize_", "set_", "data"]), n=sides)

@@ -20,6 +20,7 @@ from support import (
     random_values,
 )
 from support.layouts import widths
+from support.tolerances import slack_of_product
 
 pytestmark = pytest.mark.operator("gemm")
 each_float = pytest.mark.parametrize("dtype", FLOATS, ids=dtype_name)
@@ -27,7 +28,9 @@ each_float = pytest.mark.parametrize("dtype", FLOATS, ids=dtype_name)
 
 def assert_product(actual, a, b, c=0.0, alpha=1.0, beta=1.0):
     magnitude = abs(alpha) * (a.abs() @ b.abs()) + abs(beta * c)
-    assert_close(actual, alpha * (a @ b) + beta * c, magnitude=magnitude)
+    assert_close(
+        actual, alpha * (a @ b) + beta * c, magnitude=magnitude, slack=slack_of_product(a, b)
+    )
 
 
 @pytest.mark.smoke

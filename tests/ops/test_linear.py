@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import hotops
 from support import FLOATS, assert_close, layouts, random_values, shapes
 from support.layouts import widths
+from support.tolerances import slack_of_product
 
 pytestmark = pytest.mark.operator("linear")
 
@@ -24,7 +25,8 @@ each_pair = pytest.mark.parametrize("dtype, weight_dtype", DTYPES, ids=str)
 def assert_linear(actual, x, weight, bias=None):
     offset = bias.exact if bias else 0.0
     magnitude = x.exact.abs() @ weight.exact.abs().T + abs(offset)
-    assert_close(actual, x.exact @ weight.exact.T + offset, magnitude=magnitude)
+    slack = slack_of_product(x.exact, weight.exact.T)
+    assert_close(actual, x.exact @ weight.exact.T + offset, magnitude=magnitude, slack=slack)
 
 
 @pytest.mark.smoke

@@ -10,12 +10,14 @@ from hypothesis import strategies as st
 import hotops
 from support import FLOATS, assert_close, broadcastable_to, layouts, random_values
 from support.layouts import widths
+from support.tolerances import slack_of_product
 
 pytestmark = pytest.mark.operator("matmul")
 
 
 def assert_product(actual, a, b):
-    assert_close(actual, a.exact @ b.exact, magnitude=a.exact.abs() @ b.exact.abs())
+    a, b = a.exact, b.exact
+    assert_close(actual, a @ b, magnitude=a.abs() @ b.abs(), slack=slack_of_product(a, b))
 
 
 @pytest.mark.smoke

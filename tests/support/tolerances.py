@@ -51,3 +51,11 @@ def assert_same_bits(actual, expected):
             f"{int(different.sum())} of {different.numel()} elements differ; "
             f"at {first}: {actual[first].item()!r}, expected {expected[first].item()!r}"
         )
+
+
+def slack_of_product(a, b):
+    """For `a @ b`. Roundings mostly cancel, but those of a sum of equal terms all lean one way."""
+    terms = a.shape[-1]
+    columns = b.mT if b.ndim > 1 else b
+    all_equal = all((factor == factor[..., :1]).all() for factor in (a, columns))
+    return max(8, terms / 2) if all_equal else 8
