@@ -1,0 +1,129 @@
+"""reshape_and_cache_flash against a loop over tokens."""
+
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import hotops
+from support import FLOATS, INDICES, assert_same_bits, dtype_name, layouts, random_values
+
+pytestmark = pytest.mark.operator("reshape_and_cache_flash")
+
+
+def store(target, key, value, slots, key_cache, value_cache, scale=None, kind="auto"):
+    arguments = key, value, slots, scale, scale, kind, key_cache, value_cache
+    assert target.call(hotops.reshape_and_cache_flash, *arguments) is None
+
+
+def reference(cache, rows, slots):
+    cache = cache.clone()
+    for row, slot in zip(rows, slots, strict=False):
+        if slot >= 0:
+            cache[divmod(slot, cache.shape[1])] = row
+    return cache
+
+
+def make_case(target, slots, row=(2, 8), cache=(3, 4, 2, 8), tokens=3):
+    key, value = (target.input(random_values((tokens, *row), seed=seed)) for seed in (1, 2))
+    caches = (target.inout(random_values(cache, seed=seed)) for seed in (3, 4))
+    return key, value, target.input(torch.tensor(slots)), *caches
+
+
+def check(target, key, value, slots, key_cache, value_cache, **options):
+    store(target, key, value, slots, key_cache, value_cache, **options)
+    for rows, cache in ((key, key_cache), (value, value_cache)):
+        assert_same_bits(cache, reference(cache.initial, rows.initial, slots.initial.tolist()))
+
+
+@settings(max_examples=80)
+@given(
+    data=st.data(),
+    dtype=st.sampled_from(FLOATS),
+    block_size=st.sampled_from([1, 3, 16]),
+    row=st.tuples(st.integers(1, 3), st.sampled_from([1, 8, 46, 80, 96])),
+    unmapped=st.integers(0, 2),
+)
+def test_any_layout_with_skipped_and_unmapped_tokens(
+    target, data, dtype, block_size, row, unmapped
+):
+    slots = data.draw(st.lists(st.integers(-3, 4 * block_size - 1), max_size=7, unique=True))
+    key, value = (
+        target.input(random_values((len(slots) + unmapped, *row), dtype, n), data.draw(layouts()))
+        for n in (1, 2)
+    )
+    caches = (
+        target.inout(random_values((4, block_size, *row), dtype, n), data.draw(layouts(True)))
+        for n in (3, 4)
+    )
+    mapping = torch.tensor(slots, dtype=data.draw(st.sampled_from(INDICES)))
+    check(target, key, value, target.input(mapping, data.draw(layouts())), *caches)
+
+
+@pytest.mark.smoke
+@pytest.mark.parametrize("dtype", FLOATS, ids=dtype_name)
+def test_qkv_slices_into_interleaved_head_major_caches(target, dtype):
+    qkv = target.input(random_values((3, 8, 46), dtype, 1))
+    both = target.inout(random_values((3, 2, 2, 4, 46), dtype, 2))  # block, k or v, head, token
+    slots = [11, -1, 4]
+    key, value, mapping = qkv.tensor[:, 4:6], qkv.tensor[:, 6:], target.input(torch.tensor(slots))
+    store(target, key, value, mapping, *both.tensor.transpose(2, 3).unbind(1))
+    for index, rows in enumerate(qkv.initial[:, 4:].chunk(2, dim=1)):
+        result, before = (x[:, index].transpose(1, 2) for x in (both.read(), both.initial))
+        assert_same_bits(result, reference(before, rows, slots))
+    both.assert_guards_intact()
+
+
+def test_large_enough_for_threads(target):
+    slots = [token * 7 % 400 for token in range(300)]
+    check(target, *make_case(target, slots, (8, 128), (25, 16, 8, 128), tokens=300))
+
+
+def test_values_with_their_own_head_size(target):
+    key, _, slots, key_cache, _ = make_case(target, [9, 0, 4])
+    _, value, _, _, value_cache = make_case(target, [9, 0, 4], (2, 5), (3, 4, 2, 5))
+    check(target, key, value, slots, key_cache, value_cache)
+
+
+def test_the_later_token_keeps_a_shared_slot(target):
+    if target.device != "cpu":
+        pytest.skip("on a device either may")
+    slots = [token % 7 for token in range(300)]
+    check(target, *make_case(target, slots, (8, 128), (2, 4, 8, 128), tokens=300))
+
+
+def test_auto_ignores_the_scales_and_nothing_else_is_implemented(target):
+    check(target, *make_case(target, [0, 5, 11]), scale=target.input(torch.tensor(0.5)))
+    with pytest.raises(
+        NotImplementedError, match=r"^reshape_and_cache_flash: 'kv_cache_dtype' .*fp8"
+    ):
+        store(target, *make_case(target, [0, 5, 11]), kind="fp8")
+
+
+def test_moving_rows_within_a_cache(target):
+    *_, slots, key_cache, value_cache = make_case(target, [1, 2, 3])
+    store(target, key_cache.tensor[0, :3], value_cache.tensor[0, :3], slots, key_cache, value_cache)
+    for cache in (key_cache, value_cache):
+        assert_same_bits(cache, reference(cache.initial, cache.initial[0], [1, 2, 3]))
+
+
+def test_the_caches_may_not_share_an_element(target):
+    key, value, slots, cache, _ = make_case(target, [1, 2, 3])
+    with pytest.raises(ValueError, match=r"^reshape_and_cache_flash: .*'value_cache'"):
+        store(target, key, value, slots, cache, cache)
+
+
+@pytest.mark.parametrize("bad", [12, 2**32, 2**63 - 1])
+def test_a_bad_slot_raises_before_any_write(target, bad):
+    if target.device != "cpu":
+        pytest.skip("indices on a device are not checked")
+    with pytest.raises(IndexError, match=f"^reshape_and_cache_flash: 'slot_mapping' .*{bad}"):
+        store(target, *make_case(target, [0, 1, bad]))
+
+
+@pytest.mark.parametrize(
+    "changes", [{"tokens": 2}, {"row": (1, 8)}, {"row": (2, 7)}, {"cache": (12, 2, 8)}], ids=str
+)
+def test_shapes_that_do_not_fit(target, changes):
+    with pytest.raises(ValueError, match=r"^reshape_and_cache_flash: '.*expected"):
+        store(target, *make_case(target, [0, 1, 2], **changes))

@@ -1,0 +1,152 @@
+"""rotary_embedding against complex multiplication in float64."""
+
+import math
+
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import hotops
+from support import (
+    FLOATS,
+    INDICES,
+    assert_close,
+    assert_same_bits,
+    dtype_name,
+    layouts,
+    random_values,
+)
+
+pytestmark = pytest.mark.operator("rotary_embedding")
+each_style = pytest.mark.parametrize("is_neox", [True, False], ids=["neox", "interleaved"])
+POSITIONS = 50
+
+
+def make_cache(width, dtype=torch.float32):
+    angles = random_values((POSITIONS, width // 2), torch.float64, seed=9, scale=3)
+    return torch.cat([angles.cos(), angles.sin()], dim=-1).to(dtype)
+
+
+def make_positions(shape, dtype=torch.int64):
+    return (random_values(shape, torch.int64, seed=8) % POSITIONS).to(dtype)
+
+
+def assert_rotated(result, before, positions, cache, head_size, is_neox, offset=0, inverse=False):
+    heads = math.prod(before.shape[positions.dim() :]) // head_size
+    result, before = (x.reshape(*positions.shape, heads, head_size) for x in (result, before))
+    pairs = torch.arange(cache.shape[1] // 2)
+    first = offset + (pairs if is_neox else 2 * pairs)
+    second = first + (len(pairs) if is_neox else 1)
+    turn = torch.complex(*cache.double()[positions.long()].unsqueeze(-2).chunk(2, dim=-1))
+    point = torch.complex(before.double()[..., first], before.double()[..., second])
+    turned = point * (turn.conj() if inverse else turn)
+    assert_close(result[..., first], turned.real, magnitude=point.abs(), slack=4)
+    assert_close(result[..., second], turned.imag, magnitude=point.abs(), slack=4)
+    for untouched in (slice(offset), slice(offset + cache.shape[1], None)):
+        assert_same_bits(result[..., untouched], before[..., untouched])
+
+
+def check(target, positions, query, key, cache, *attributes):
+    assert target.call(hotops.rotary_embedding, positions, query, key, cache, *attributes) is None
+    for x in filter(None, (query, key)):
+        assert_rotated(x.read(), x.initial, positions.initial, cache.initial, *attributes)
+
+
+@each_style
+@settings(max_examples=80)
+@given(
+    data=st.data(),
+    dtype=st.sampled_from(FLOATS),
+    tokens=st.sampled_from([(1,), (3,), (5,), (2, 3), (0,)]),
+    head_size=st.sampled_from([2, 8, 17, 46, 64, 80, 96]),
+    inverse=st.booleans(),
+)
+def test_any_layout_width_and_offset(target, is_neox, data, dtype, tokens, head_size, inverse):
+    def make_heads(seed):
+        count = data.draw(st.integers(1, 3))
+        shape = data.draw(st.sampled_from([(count, head_size), (count * head_size,)]))
+        values = random_values(tokens + shape, dtype, seed)
+        return target.inout(values, data.draw(layouts(writable=True)))
+
+    width = 2 * data.draw(st.just(head_size // 2) | st.integers(1, head_size // 2))
+    offset = data.draw(st.integers(0, head_size - width))
+    index_dtype = data.draw(st.sampled_from(INDICES))
+    positions = target.input(make_positions(tokens, index_dtype), data.draw(layouts()))
+    cache_dtype = data.draw(st.sampled_from(FLOATS))
+    cache = target.input(make_cache(width, cache_dtype), data.draw(layouts()))
+    query, key = make_heads(1), make_heads(2) if data.draw(st.booleans()) else None
+    check(target, positions, query, key, cache, head_size, is_neox, offset, inverse)
+
+
+@pytest.mark.smoke
+@each_style
+@pytest.mark.parametrize("dtype", FLOATS, ids=dtype_name)
+def test_slices_of_one_qkv_buffer(target, dtype, is_neox):
+    qkv = target.inout(random_values((7, 8 * 46), dtype))
+    query, key, _ = qkv.tensor.split([4 * 46, 2 * 46, 2 * 46], dim=1)
+    positions, cache = target.input(make_positions((7,))), target.input(make_cache(46))
+    target.call(hotops.rotary_embedding, positions, query, key, cache, 46, is_neox)
+    (result, value), (before, value_before) = (
+        x.split(6 * 46, 1) for x in (qkv.read(), qkv.initial)
+    )
+    assert_rotated(result, before, positions.initial, cache.initial, 46, is_neox)
+    assert_same_bits(value, value_before)
+    qkv.assert_guards_intact()
+
+
+@each_style
+def test_large_enough_for_threads(target, is_neox):
+    query, key = (target.inout(random_values((300, n, 128), torch.bfloat16)) for n in (8, 2))
+    positions, cache = target.input(make_positions((300,))), target.input(make_cache(128))
+    check(target, positions, query, key, cache, 128, is_neox)
+
+
+@each_style
+def test_nan_and_infinity_stay_in_their_pair(target, is_neox):
+    values = random_values((2, 40))
+    values[0, 3], values[1, 30], values[1, 38] = math.nan, math.inf, math.nan
+    positions, cache = target.input(make_positions((2,))), target.input(make_cache(36))
+    check(target, positions, target.inout(values), None, cache, 40, is_neox)
+
+
+@pytest.mark.parametrize("bad", [-1, POSITIONS, 2**32])
+def test_a_bad_position_raises_before_any_write(target, bad):
+    if target.device != "cpu":
+        pytest.skip("indices on a device are not checked")
+    positions, cache = target.input(torch.tensor([1, bad])), target.input(make_cache(8))
+    query = target.inout(random_values((2, 8)))
+    with pytest.raises(IndexError, match=f"^rotary_embedding: 'positions' .*{bad}"):
+        target.call(hotops.rotary_embedding, positions, query, None, cache, 8, True)
+
+
+def test_query_and_key_may_not_share_an_element(target):
+    both = target.inout(random_values((2, 3, 8)))
+    positions, cache = target.input(make_positions((2,))), target.input(make_cache(8))
+    query, key = both.tensor[:, :2], both.tensor[:, 1:]
+    with pytest.raises(ValueError, match=r"^rotary_embedding: .*'key'"):
+        target.call(hotops.rotary_embedding, positions, query, key, cache, 8, True)
+    both.assert_unchanged()
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"query": (3, 16)},
+        {"query": (2, 12)},
+        {"query": (2, 4, 4)},
+        {"key": (1, 8)},
+        {"cache": (POSITIONS, 7)},
+        {"cache": (POSITIONS, 10)},
+        {"head_size": 0},
+        {"offset": 1},
+        {"offset": -1},
+    ],
+    ids=str,
+)
+def test_sizes_that_do_not_fit(target, changes):
+    sizes = {"query": (2, 16), "key": (2, 8), "cache": (POSITIONS, 8), "head_size": 8} | changes
+    query, key, cache = (target.inout(random_values(sizes[n])) for n in ("query", "key", "cache"))
+    arguments = query, key, cache, sizes["head_size"], True, sizes.get("offset", 0)
+    with pytest.raises(ValueError, match=r"^rotary_embedding: '.*expected"):
+        target.call(hotops.rotary_embedding, target.input(make_positions((2,))), *arguments)
