@@ -59,9 +59,7 @@ def forms(operator: Operator, attributes_kept: bool) -> list[str]:
     if not operator.short_form:
         return [long_form]
     positional = [operator.parameter(name) for name in operator.short_form]
-    by_name = "".join(
-        f", {annotated(p)} = ..." for p in operator.parameters if p not in positional
-    )
+    by_name = "".join(f", {annotated(p)} = ..." for p in operator.parameters if p not in positional)
     short = ", ".join(parameter_list(positional, operator.short_form_least))
     return [long_form, f"{short}, {KEYWORDS}{by_name}"]
 

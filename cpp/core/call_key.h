@@ -15,8 +15,8 @@ struct Signature {
   const Layout* layouts;
   const int64_t* settings;
 
-  // Gives `visit` the key, one or two words at a time, until it returns false. Building, matching and
-  // hashing all go through here, so they cannot disagree about what is in the key.
+  // Gives `visit` the key, one or two words at a time, until it returns false. Building, matching
+  // and hashing all go through here, so they cannot disagree about what is in the key.
   template <class Visit>
   [[gnu::always_inline]] bool walk(Visit visit) const {
     if (!visit(uint64_t{static_cast<uint32_t>(implementation)} << 32 | tensor_count)) return false;

@@ -89,20 +89,20 @@ class CppCall {
 }  // namespace
 
 void call_from_cpp(const Schema& schema, std::initializer_list<CppArgument> arguments, void* stream,
-                   std::optional<int> implementation) try {
-  size_t list_size = 0;
-  if (schema.list_parameter >= 0) {
-    const CppArgument& list = arguments.begin()[schema.list_parameter];
-    list_size = std::get<std::span<const DLTensor>>(list.value).size();
-  }
-  CppCall call(schema, list_size);
-  auto parameter = schema.parameters.begin();
-  for (const CppArgument& argument : arguments) {
-    std::visit([&](const auto& value) { call.take(*parameter++, value); }, argument.value);
-  }
-  call.run(stream, implementation);
-} catch (const Error& error) {
-  throw Error(error.kind(), join({schema.name, ": ", error.what()}));
+                   std::optional<int> implementation) {
+  named(schema.name, [&] {
+    size_t list_size = 0;
+    if (schema.list_parameter >= 0) {
+      const CppArgument& list = arguments.begin()[schema.list_parameter];
+      list_size = std::get<std::span<const DLTensor>>(list.value).size();
+    }
+    CppCall call(schema, list_size);
+    auto parameter = schema.parameters.begin();
+    for (const CppArgument& argument : arguments) {
+      std::visit([&](const auto& value) { call.take(*parameter++, value); }, argument.value);
+    }
+    call.run(stream, implementation);
+  });
 }
 
 }  // namespace hotops

@@ -28,7 +28,7 @@ CallCache& create_cache_of_thread();
 [[gnu::always_inline]] inline CallCache::Lease find_or_prepare(const Schema& schema,
                                                                const Signature& signature) {
   return call_cache().get(schema.id, signature,
-                          [&schema, &signature] { return PreparedCall(schema, signature); });
+                          [&schema, signature] { return PreparedCall(schema, signature); });
 }
 
 // Both act at once on the calling thread, and on each other thread at its next call.

@@ -11,14 +11,13 @@ Device from_dlpack(DLDevice device) {
 }
 
 void refuse_dtype(ArgumentName name, DLDataType type) {
-  const char* family = type.code == kDLComplex                         ? "complex"
-                       : type.code == kDLInt                           ? "int"
-                       : type.code == kDLUInt                          ? "uint"
+  const char* family = type.code == kDLComplex                        ? "complex"
+                       : type.code == kDLInt                          ? "int"
+                       : type.code == kDLUInt                         ? "uint"
                        : type.code == kDLFloat || type.code > kDLBool ? "float"
-                                                                       : "opaque";
+                                                                      : "opaque";
   fail(ErrorKind::kType, name, " has dtype ", family, type.bits,
-       type.lanes == 1 ? "" : join({" in ", type.lanes, " lanes"}),
-       ", expected bool, an integer or a float of 16, 32 or 64 bits");
+       type.lanes == 1 ? "" : join({" in ", type.lanes, " lanes"}), ", expected ", kKnownDTypes);
 }
 
 void refuse_rank(ArgumentName name, int64_t rank) {

@@ -33,6 +33,8 @@ inline DType from_dlpack(DLDataType type) {
 // Pinned memory is the host's, and managed memory the device's.
 Device from_dlpack(DLDevice device);
 
+constexpr const char* kKnownDTypes = "bool, an integer or a float of 16, 32 or 64 bits";
+
 [[noreturn]] void refuse_dtype(ArgumentName name, DLDataType type);
 [[noreturn]] void refuse_rank(ArgumentName name, int64_t rank);
 void set_row_major_axes(Layout& layout, const int64_t* shape, int rank);

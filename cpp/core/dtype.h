@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <type_traits>
 
 namespace hotops {
 
@@ -40,6 +41,9 @@ static constexpr bool is_integer(DType dtype) { return dtype > DType::kBool && !
 static constexpr bool is_16_bit_float(DType dtype) {
   return dtype == DType::kFloat16 || dtype == DType::kBFloat16;
 }
+static constexpr DType accumulation_dtype(DType dtype) {
+  return is_16_bit_float(dtype) ? DType::kFloat32 : dtype;
+}
 
 const char* name_of(DType dtype);
 
@@ -71,6 +75,13 @@ static constexpr auto visit_width(DType dtype, Visit visit) {
     default:
       return visit(uint64_t{});
   }
+}
+
+// Calls `visit` with a value of the element type. `dtype` must be an integer.
+template <class Visit>
+static constexpr auto visit_integer(DType dtype, Visit visit) {
+  if (dtype < DType::kInt8) return visit_width(dtype, visit);
+  return visit_width(dtype, [&]<class T>(T) { return visit(std::make_signed_t<T>{}); });
 }
 
 }  // namespace hotops

@@ -39,6 +39,14 @@ template <class... Parts>
   throw Error(kind, join({Text(parts)...}));
 }
 
+// Runs `body`, and starts the message of any failure with `name`.
+template <class Body>
+auto named(const char* name, Body body) try {
+  return body();
+} catch (const Error& error) {
+  throw Error(error.kind(), join({name, ": ", error.what()}));
+}
+
 // DLPack's name for a kind of device, such as "cuda", or null.
 const char* device_type_name(int type);
 

@@ -47,7 +47,8 @@ void Operand::measure() {
   const int element = size_of(dtype);
   int64_t bytes = element;
   for (int64_t size : shape) {
-    if (size < 0) fail(ErrorKind::kValue, name, " has shape ", shape, ", expected no negative size");
+    if (size < 0)
+      fail(ErrorKind::kValue, name, " has shape ", shape, ", expected no negative size");
     if (exceeds(bytes, greater(size, 1), bytes)) {
       fail(ErrorKind::kValue, name, " has shape ", shape, ", too large to address");
     }

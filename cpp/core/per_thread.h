@@ -13,7 +13,9 @@ template <class T, class... Arguments>
 T& create_for_thread(T*& slot, Arguments&&... arguments) {
   static const pthread_key_t key = [] {
     pthread_key_t created;
-    const auto destroy = [](void* owner) { delete std::exchange(*static_cast<T**>(owner), nullptr); };
+    const auto destroy = [](void* owner) {
+      delete std::exchange(*static_cast<T**>(owner), nullptr);
+    };
     if (pthread_key_create(&created, destroy) != 0) throw std::bad_alloc();
     return created;
   }();

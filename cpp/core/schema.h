@@ -26,9 +26,7 @@ struct Number {
   static constexpr Number of_real(double value) { return {Kind::kReal, 0, value}; }
 
   explicit operator bool() const { return kind != Kind::kNone; }
-  std::optional<double> optional_real() const {
-    return *this ? std::optional(real) : std::nullopt;
-  }
+  std::optional<double> optional_real() const { return *this ? std::optional(real) : std::nullopt; }
   std::optional<int64_t> optional_integer() const {
     return *this ? std::optional(integer) : std::nullopt;
   }

@@ -24,6 +24,10 @@ class Shape {
   const int64_t* end() const { return sizes_ + rank_; }
 
   void push_back(int64_t size) { sizes_[rank_++] = size; }
+  void insert(int place, int64_t size) {
+    for (int axis = rank_++; axis > place; --axis) sizes_[axis] = sizes_[axis - 1];
+    sizes_[place] = size;
+  }
   Shape first(int count) const { return {sizes_, count}; }
   Shape last(int count) const { return {end() - count, count}; }
   Shape without(int dropped) const {

@@ -82,8 +82,8 @@ int thread_count() { return chosen().load(std::memory_order_relaxed); }
 
 void set_thread_count(int64_t count) {
   if (count < 1 || count > kMaxThreads) {
-    throw Error(ErrorKind::kValue, "set_num_threads: 'n' is " + std::to_string(count) +
-                                       ", expected 1 to " + std::to_string(kMaxThreads));
+    throw Error(ErrorKind::kValue, "'n' is " + std::to_string(count) + ", expected 1 to " +
+                                       std::to_string(kMaxThreads));
   }
   chosen().store(static_cast<int>(count), std::memory_order_relaxed);
 }

@@ -18,7 +18,8 @@ thread_local Workspace* current = nullptr;
 
 }  // namespace
 
-std::byte* workspace(int64_t bytes) {
+std::byte* workspace(int64_t bytes, int workers) {
+  if (__builtin_mul_overflow(bytes, workers, &bytes)) throw std::bad_alloc();
   Workspace& space = current != nullptr ? *current : create_for_thread(current);
   if (bytes > space.bytes || (space.bytes > kKeptBytes && bytes < space.bytes / 4)) {
     space = {};

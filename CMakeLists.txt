@@ -1,0 +1,41 @@
+cmake_minimum_required(VERSION 3.25)
+project(hotops VERSION 0.1.0 LANGUAGES CXX)
+
+set(HOTOPS_OPERATORS "" CACHE STRING "Build only these operators, for a quick smoke build")
+set(HOTOPS_SANITIZERS "" CACHE STRING "The value of -fsanitize=")
+option(HOTOPS_PYTHON "Build the Python module" ON)
+option(HOTOPS_TESTS "Build the C++ tests" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_INSTALL_RPATH "$ORIGIN")
+
+include(cmake/CompilerFlags.cmake)
+include(cmake/Dependencies.cmake)
+include(cmake/Generate.cmake)
+
+# The core, the operators' checks, the public C++ functions and the CPU back end.
+file(GLOB core_sources CONFIGURE_DEPENDS cpp/core/*.cc)
+list(TRANSFORM hotops_operators REPLACE ".+" "${PROJECT_SOURCE_DIR}/cpp/ops/\\0.cc"
+     OUTPUT_VARIABLE check_sources)
+hotops_with_included_sources(check_sources ops ${check_sources})
+add_library(hotops SHARED ${core_sources} ${check_sources} "${hotops_generated}/cpp_api.cc")
+target_link_libraries(hotops PUBLIC hotops_headers Threads::Threads)
+# Calls within the library go straight to their target.
+target_compile_options(hotops PRIVATE -fno-semantic-interposition)
+target_link_options(hotops PRIVATE LINKER:-Bsymbolic-functions)
+add_subdirectory(cpp/backends/cpu)
+
+if(HOTOPS_PYTHON)
+  add_subdirectory(cpp/bindings)
+  add_subdirectory(cpp/bench)
+  install(TARGETS hotops LIBRARY DESTINATION hotops)
+endif()
+
+if(HOTOPS_TESTS)
+  enable_testing()
+  add_subdirectory(tests/cpp)
+endif()

@@ -1,0 +1,20 @@
+include(CheckCXXCompilerFlag)
+
+# The kernels are unrolled by hand, so -O3 only adds size and time.
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+
+# The source says where operations fuse, so that a result does not depend on the optimiser.
+add_compile_options(-Wall -Wextra -ffp-contract=off -fno-math-errno -fno-plt)
+
+# Makes the thread's plan cache cheaper to find from a shared library.
+check_cxx_compiler_flag(-mtls-dialect=gnu2 HOTOPS_HAS_TLS_DESCRIPTORS)
+if(HOTOPS_HAS_TLS_DESCRIPTORS AND NOT HOTOPS_SANITIZERS)
+  add_compile_options(-mtls-dialect=gnu2)
+endif()
+
+if(HOTOPS_SANITIZERS)
+  set(CMAKE_CXX_FLAGS_RELEASE "-O1 -g1")
+  add_compile_options(-fsanitize=${HOTOPS_SANITIZERS} -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${HOTOPS_SANITIZERS})
+endif()

@@ -1,0 +1,48 @@
+# Runs the generator, and sets `hotops_operators` and `hotops_generated`.
+
+file(GLOB schemas CONFIGURE_DEPENDS codegen/schemas/*.toml)
+file(GLOB generator CONFIGURE_DEPENDS codegen/*.py)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${schemas} ${generator})
+
+if(HOTOPS_OPERATORS)
+  string(REPLACE "," ";" hotops_operators "${HOTOPS_OPERATORS}")
+else()
+  list(TRANSFORM schemas REPLACE ".*/(.*)\\.toml" "\\1" OUTPUT_VARIABLE hotops_operators)
+endif()
+
+set(hotops_generated "${PROJECT_BINARY_DIR}/generated")
+execute_process(
+  COMMAND "${Python_EXECUTABLE}" -B -m codegen --out "${hotops_generated}" ${hotops_operators}
+  WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}" RESULT_VARIABLE failed ERROR_VARIABLE reason)
+if(failed)
+  message(FATAL_ERROR "${reason}")
+endif()
+target_include_directories(hotops_headers INTERFACE "${hotops_generated}" "${hotops_generated}/include")
+
+# Adds to a list of files the sources of every header under cpp/`folder` that they include, directly
+# or not, so that a smoke build compiles only what its operators need.
+function(hotops_with_included_sources variable folder)
+  set(pending ${ARGN})
+  set(seen "")
+  while(pending)
+    list(POP_FRONT pending file)
+    if(file IN_LIST seen)
+      continue()
+    endif()
+    list(APPEND seen "${file}")
+    file(STRINGS "${file}" includes REGEX "^#include \"${folder}/.*\\.h\"")
+    list(TRANSFORM includes REPLACE "#include \"(.*)\\.h\".*" "${PROJECT_SOURCE_DIR}/cpp/\\1")
+    foreach(stem IN LISTS includes)
+      # A kernel family with a folder of its own comes whole.
+      if(stem MATCHES "/backends/[^/]+/([^/]+)/[^/]+$" AND NOT CMAKE_MATCH_1 MATCHES "^(kernels|ops)$")
+        cmake_path(GET stem PARENT_PATH family)
+        file(GLOB found CONFIGURE_DEPENDS "${family}/*.cc")
+      else()
+        file(GLOB found "${stem}.cc" "${stem}.isa.cc")
+      endif()
+      list(APPEND pending "${stem}.h" ${found})
+    endforeach()
+  endwhile()
+  list(FILTER seen INCLUDE REGEX "\\.cc$")
+  set(${variable} ${seen} PARENT_SCOPE)
+endfunction()

@@ -1,0 +1,28 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+foreach(operator IN LISTS hotops_operators)
+  list(APPEND sources "${CMAKE_CURRENT_SOURCE_DIR}/ops/${operator}.cc")
+endforeach()
+hotops_with_included_sources(sources backends/cpu ${sources})
+
+set(per_isa_sources ${sources})
+list(FILTER per_isa_sources INCLUDE REGEX "\\.isa\\.cc$")
+list(FILTER sources EXCLUDE REGEX "\\.isa\\.cc$")
+target_sources(hotops PRIVATE ${sources})
+
+function(hotops_add_isa isa)
+  add_library(hotops_${isa} OBJECT ${per_isa_sources})
+  target_compile_options(hotops_${isa} PRIVATE -fvisibility=hidden ${ARGN})
+  target_compile_definitions(hotops_${isa} PRIVATE HOTOPS_ISA=${isa}
+                             HOTOPS_ISA_HEADER="backends/cpu/simd/${isa}.h")
+  target_link_libraries(hotops_${isa} PRIVATE hotops_headers)
+  target_sources(hotops PRIVATE $<TARGET_OBJECTS:hotops_${isa}>)
+endfunction()
+
+hotops_add_isa(baseline)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set(avx2 -mavx2 -mfma -mf16c -mbmi2)
+  hotops_add_isa(avx2 ${avx2})
+  hotops_add_isa(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  hotops_add_isa(neon)
+endif()

@@ -1,0 +1,9 @@
+#pragma once
+
+#include "core/backend.h"
+
+namespace hotops::cpu {
+
+Backend& backend();
+
+}  // namespace hotops::cpu

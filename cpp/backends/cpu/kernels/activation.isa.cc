@@ -1,0 +1,80 @@
+#include "backends/cpu/kernels/activation.h"
+
+#include "backends/cpu/simd/math.h"
+
+namespace hotops::cpu::HOTOPS_ISA {
+namespace {
+
+constexpr double kRootHalf = 0.7071067811865476;
+
+// The normal distribution function. Its tail is t P(t) exp(-z^2), with z = |x| / sqrt(2) and
+// t = 1 / (1 + 0.4 z). P is a least-squares fit, within 2e-7 relatively.
+HOTOPS_INLINE F32 normal_distribution(F32 x) {
+  constexpr float kFit[] = {0.11282295f,   0.113112777f,   0.101792157f,
+                            0.0930808857f, 0.0491006412f,  0.0295371674f,
+                            0.0555959307f, -0.0772195384f, 0.0221771281f};
+  const F32 t = 1 / fma(max(x, -x), splat(float{0.4 * kRootHalf}), splat(1.0f));
+  F32 fit = splat(kFit[8]);
+#pragma GCC unroll 8
+  for (int i = 7; i >= 0; --i) fit = fma(fit, t, splat(kFit[i]));
+  const F32 tail = t * fit * exp_nonpositive(-0.5f * x * x);
+  return x < 0 ? tail : 1 - tail;
+}
+
+HOTOPS_INLINE F64 normal_distribution(F64 x) {
+  for (int lane = 0; lane < kLanes<double>; ++lane)
+    x[lane] = 0.5 * __builtin_erfc(-kRootHalf * x[lane]);
+  return x;
+}
+
+template <Activation kActivation, class V>
+HOTOPS_INLINE V activate(V x) {
+  using W = LaneOf<V>;
+  if constexpr (kActivation == Activation::kRelu) {
+    return max(x, V{});
+  } else if constexpr (kActivation == Activation::kSigmoid) {
+    return 1 / (1 + exp(-x));
+  } else if constexpr (kActivation == Activation::kSilu) {
+    return x / (1 + exp(-x));
+  } else if constexpr (kActivation == Activation::kGelu) {
+    return x * normal_distribution(x);
+  } else {
+    // (1 + tanh(u)) / 2 is sigmoid(2 u), which does not cancel for a negative u.
+    constexpr double kScale = -2 * 0.7978845608028654;  // sqrt(2 / pi)
+    return x / (1 + exp(x * fma(x * x, splat(W(kScale * 0.044715)), splat(W(kScale)))));
+  }
+}
+
+template <Activation kActivation, class T>
+void activate_row(void* out, const void* input, int64_t count) {
+  for_each_vector<T>(count, [=](int64_t i, auto lanes) {
+    store(static_cast<T*>(out) + i,
+          activate<kActivation>(load(static_cast<const T*>(input) + i, lanes)), lanes);
+  });
+}
+
+template <class T>
+void silu_and_mul(void* out, const void* gate, const void* up, int64_t count) {
+  for_each_vector<T>(count, [=](int64_t i, auto lanes) {
+    const auto gated = activate<Activation::kSilu>(load(static_cast<const T*>(gate) + i, lanes));
+    store(static_cast<T*>(out) + i, gated * load(static_cast<const T*>(up) + i, lanes), lanes);
+  });
+}
+
+}  // namespace
+
+ActivationKernel activation_kernel(Activation activation, DType dtype) {
+  return visit_float(dtype, [activation]<class T>(T) {
+    using enum Activation;
+    constexpr ActivationKernel kKernels[] = {activate_row<kRelu, T>, activate_row<kSigmoid, T>,
+                                             activate_row<kSilu, T>, activate_row<kGelu, T>,
+                                             activate_row<kGeluTanh, T>};
+    return kKernels[static_cast<int>(activation)];
+  });
+}
+
+GatedKernel silu_and_mul_kernel(DType dtype) {
+  return visit_float(dtype, []<class T>(T) { return &silu_and_mul<T>; });
+}
+
+}  // namespace hotops::cpu::HOTOPS_ISA

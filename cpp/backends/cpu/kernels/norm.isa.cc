@@ -1,0 +1,53 @@
+#include "backends/cpu/kernels/norm.h"
+
+#include "backends/cpu/simd/reductions.h"
+
+namespace hotops::cpu::HOTOPS_ISA {
+namespace {
+
+// Writes (x - mean) / sqrt(mean((x - mean)^2) + eps) * weight + bias.
+template <class T, class Centre>
+HOTOPS_INLINE void normalize(T* out, const T* input, const Wide<T>* weight, const Wide<T>* bias,
+                             int64_t count, double eps, Centre centre) {
+  using W = Wide<T>;
+  const double squares = sum_over<W>(count, [=](int64_t i, auto lanes) {
+    const Vec<W> x = centre(load(input + i, lanes));
+    return x * x;
+  });
+  const auto scale = static_cast<W>(1 / __builtin_sqrt(squares / count + eps));
+  for_each_vector<T>(count, [=](int64_t i, auto lanes) {
+    Vec<W> x = centre(load(input + i, lanes)) * scale;
+    if (weight != nullptr) x *= load(weight + i, lanes);
+    if (bias != nullptr) x += load(bias + i, lanes);
+    store(out + i, x, lanes);
+  });
+}
+
+template <class T>
+void rms_norm(void* out, const void* input, const void* weight, int64_t count, double eps) {
+  normalize<T>(static_cast<T*>(out), static_cast<const T*>(input),
+               static_cast<const Wide<T>*>(weight), nullptr, count, eps, [](auto x) { return x; });
+}
+
+template <class T>
+void layer_norm(void* out, const void* input, const void* weight, const void* bias, int64_t count,
+                double eps) {
+  using W = Wide<T>;
+  const T* row = static_cast<const T*>(input);
+  const auto mean = static_cast<W>(
+      sum_over<W>(count, [=](int64_t i, auto lanes) { return load(row + i, lanes); }) / count);
+  normalize<T>(static_cast<T*>(out), row, static_cast<const W*>(weight),
+               static_cast<const W*>(bias), count, eps, [mean](auto x) { return x - mean; });
+}
+
+}  // namespace
+
+RmsNormKernel rms_norm_kernel(DType dtype) {
+  return visit_float(dtype, []<class T>(T) { return &rms_norm<T>; });
+}
+
+LayerNormKernel layer_norm_kernel(DType dtype) {
+  return visit_float(dtype, []<class T>(T) { return &layer_norm<T>; });
+}
+
+}  // namespace hotops::cpu::HOTOPS_ISA

@@ -1,0 +1,18 @@
+#include "ops/linear.h"
+#include "backends/cpu/backend.h"
+#include "backends/cpu/product/product.h"
+
+namespace hotops::cpu {
+namespace {
+
+struct Linear : TunedProduct {
+  explicit Linear(const ops::Linear::Spec& spec) : TunedProduct(product_of(spec)) {}
+  void run(const ops::Linear::Args& args) const {
+    TunedProduct::run(args.input, args.weight, args.bias, args.out, 1, 1);
+  }
+};
+
+const Registration<ops::Linear, Linear> registration(backend());
+
+}  // namespace
+}  // namespace hotops::cpu

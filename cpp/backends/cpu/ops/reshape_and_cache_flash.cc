@@ -1,0 +1,70 @@
+#include "schemas/reshape_and_cache_flash.h"
+#include "backends/cpu/backend.h"
+#include "backends/cpu/rows/indices.h"
+#include "backends/cpu/rows/strided_copy.h"
+
+namespace hotops::cpu {
+namespace {
+
+// Puts one token's heads into a slot.
+class Insertion {
+ public:
+  Insertion(const Operand& cache, const Operand& tokens)
+      : cache_strides_(byte_strides(cache, 4)),
+        token_stride_(byte_strides(tokens, 3)[0]),
+        copy_(tokens.shape.last(2), tokens.dtype, cache_strides_.last(2), byte_strides(tokens, 2)) {
+  }
+
+  void run(void* cache, int64_t block, int64_t offset, const void* tokens, int64_t token) const {
+    copy_.run(
+        static_cast<std::byte*>(cache) + block * cache_strides_[0] + offset * cache_strides_[1],
+        static_cast<const std::byte*>(tokens) + token * token_stride_);
+  }
+  double nanoseconds() const { return copy_.effort().nanoseconds; }
+
+ private:
+  Shape cache_strides_;
+  int64_t token_stride_;
+  StridedCopy copy_;
+};
+
+class ReshapeAndCacheFlash {
+ public:
+  explicit ReshapeAndCacheFlash(const ops::ReshapeAndCacheFlash::Spec& spec)
+      : slot_dtype_(spec.slot_mapping.dtype),
+        slot_stride_(byte_strides(spec.slot_mapping, 1)[0]),
+        tokens_(spec.slot_mapping.shape[0]),
+        block_size_(spec.key_cache.shape[1]),
+        check_(spec.slot_mapping, INT64_MIN, spec.key_cache.shape[0] * block_size_),
+        keys_(spec.key_cache, spec.key),
+        values_(spec.value_cache, spec.value),
+        effort_{tokens_ * (keys_.nanoseconds() + values_.nanoseconds())} {}
+
+  void run(const ops::ReshapeAndCacheFlash::Args& args) const {
+    check_.run(args.slot_mapping);
+    // Tasks divide the blocks, not the tokens, so that tokens with one slot stay in order.
+    const int tasks = effort_.threads();
+    parallel_for(tasks, tasks, [&](int64_t task, int) {
+      for (int64_t token = 0; token < tokens_; ++token) {
+        const int64_t slot = read_index(
+            static_cast<const std::byte*>(args.slot_mapping) + token * slot_stride_, slot_dtype_);
+        if (slot < 0 || slot / block_size_ % tasks != task) continue;
+        keys_.run(args.key_cache, slot / block_size_, slot % block_size_, args.key, token);
+        values_.run(args.value_cache, slot / block_size_, slot % block_size_, args.value, token);
+      }
+    });
+  }
+  bool is_long() const { return effort_.is_long(); }
+
+ private:
+  DType slot_dtype_;
+  int64_t slot_stride_, tokens_, block_size_;
+  IndexCheck check_;
+  Insertion keys_, values_;
+  Effort effort_;
+};
+
+const Registration<ops::ReshapeAndCacheFlash, ReshapeAndCacheFlash> registration(backend());
+
+}  // namespace
+}  // namespace hotops::cpu

@@ -1,0 +1,146 @@
+#include <unistd.h>
+#include <algorithm>
+#include <cmath>
+#include <optional>
+#include <variant>
+
+#include "backends/cpu/backend.h"
+#include "backends/cpu/rows/indices.h"
+#include "backends/cpu/rows/staging.h"
+#include "backends/cpu/sampling/sampler.h"
+#include "backends/cpu/workspace.h"
+#include "ops/top_k_top_p_sampling_from_logits.h"
+
+namespace hotops::cpu {
+namespace {
+
+using Op = ops::TopKTopPSamplingFromLogits;
+
+// An argument with a value for each draw, or one for all.
+class PerDraw {
+ public:
+  explicit PerDraw(const Operand& tensor)
+      : dtype_(tensor.dtype),
+        stride_(byte_strides(tensor, 1)[0]),
+        varies_(tensor.shape.count() > 1) {}
+
+  bool varies() const { return varies_; }
+
+  int64_t integer(const TensorOrNumber& given, int64_t draw) const {
+    return given.data ? read_index(element(given, draw), dtype_) : given.number.integer;
+  }
+  double real(const TensorOrNumber& given, int64_t draw) const {
+    double value = given.number.real;
+    if (given.data) {
+      HOTOPS_FOR_ACTIVE_ISA(converter)(DType::kFloat64, dtype_)(&value, DType::kFloat64,
+                                                                element(given, draw), dtype_, 1);
+    }
+    return value;
+  }
+
+ private:
+  const void* element(const TensorOrNumber& given, int64_t draw) const {
+    return static_cast<const std::byte*>(given.data) + draw * stride_;
+  }
+
+  DType dtype_;
+  int64_t stride_;
+  bool varies_;
+};
+
+// From the system on each call, so that forked processes do not share a sequence.
+uint64_t fresh_seed() {
+  uint64_t seed = 0;
+  if (getentropy(&seed, sizeof seed) != 0)
+    fail(ErrorKind::kRuntime, "the system gave no random seed");
+  return seed;
+}
+
+using AnySampler = std::variant<Sampler<float>, Sampler<double>>;
+
+AnySampler make_sampler(const Operand& logits) {
+  if (logits.dtype == DType::kFloat64) return Sampler<double>(logits.shape[1]);
+  return Sampler<float>(logits.shape[1]);
+}
+
+class Sampling {
+ public:
+  explicit Sampling(const Op::Spec& spec)
+      : sampler_(make_sampler(spec.logits)),
+        logits_row_(spec.logits, 1, accumulation_dtype(spec.logits.dtype)),
+        rows_(spec.logits.shape[0]),
+        row_stride_(byte_strides(spec.logits, 2)[0]),
+        draws_(spec.out.shape[0]),
+        out_stride_(byte_strides(spec.out, 1)[0]),
+        out_dtype_(spec.out.dtype),
+        is_joint_(spec.filter_apply_order == "joint"),
+        top_k_(spec.top_k),
+        top_p_(spec.top_p),
+        indices_(spec.indices),
+        seed_(spec.seed),
+        offset_(spec.offset),
+        effort_{draws_ * (100 + 1.5 * spec.logits.shape[1])} {
+    if (spec.indices) index_check_.emplace(spec.indices, 0, rows_);
+  }
+
+  void run(const Op::Args& args) const {
+    if (index_check_) index_check_->run(args.indices);
+    for (int64_t draw = 0; draw < draws_; ++draw) {
+      ops::expect_top_k(top_k_.integer(args.top_k, draw));
+      ops::expect_top_p(top_p_.real(args.top_p, draw));
+    }
+    std::visit([&](const auto& sampler) { sample(sampler, args); }, sampler_);
+  }
+  bool is_long() const { return effort_.is_long(); }
+
+ private:
+  template <class W>
+  const W* read_row(const Op::Args& args, int64_t row, std::byte* scratch) const {
+    const std::byte* first = static_cast<const std::byte*>(args.logits) + row * row_stride_;
+    return static_cast<const W*>(logits_row_.read(first, logits_row_.length(), scratch));
+  }
+
+  template <class W>
+  void sample(const Sampler<W>& sampler, const Op::Args& args) const {
+    const int threads = static_cast<int>(lesser(effort_.threads(), draws_));
+    const int64_t worker_bytes = logits_row_.scratch_bytes() + sampler.scratch_bytes();
+    std::byte* const memory = workspace(worker_bytes, threads);
+    for (int64_t row = 0; args.check_nan && row < rows_; ++row) {
+      const W* logits = read_row<W>(args, row, memory);
+      if (std::any_of(logits, logits + logits_row_.length(), [](W x) { return std::isnan(x); })) {
+        fail(ErrorKind::kValue, "'logits' holds NaN in row ", row,
+             ", expected none with 'check_nan'");
+      }
+    }
+    const bool has_seed = args.seed.data != nullptr || args.seed.number;
+    const uint64_t fresh = has_seed ? 0 : fresh_seed();
+    const bool place_matters = !has_seed || !(seed_.varies() || offset_.varies());
+    parallel_for(draws_, threads, [&](int64_t i, int worker) {
+      std::byte* scratch = memory + worker * worker_bytes;
+      const Draw draw{top_k_.integer(args.top_k, i),
+                      top_p_.real(args.top_p, i),
+                      is_joint_,
+                      has_seed ? seed_.integer(args.seed, i) : fresh,
+                      static_cast<uint64_t>(offset_.integer(args.offset, i)),
+                      static_cast<uint64_t>(place_matters ? i : 0)};
+      const int64_t row = indices_.integer({args.indices, Number::of_integer(i)}, i);
+      write_index(static_cast<std::byte*>(args.out) + i * out_stride_, out_dtype_,
+                  sampler.draw(read_row<W>(args, row, scratch), draw,
+                               scratch + logits_row_.scratch_bytes()));
+    });
+  }
+
+  AnySampler sampler_;
+  Staging logits_row_;
+  int64_t rows_, row_stride_, draws_, out_stride_;
+  DType out_dtype_;
+  bool is_joint_;
+  PerDraw top_k_, top_p_, indices_, seed_, offset_;
+  std::optional<IndexCheck> index_check_;
+  Effort effort_;
+};
+
+const Registration<Op, Sampling> registration(backend());
+
+}  // namespace
+}  // namespace hotops::cpu

@@ -1,0 +1,66 @@
+#include "backends/cpu/sampling/passes.h"
+
+#include "backends/cpu/simd/math.h"
+#include "backends/cpu/simd/reductions.h"
+
+namespace hotops::cpu::HOTOPS_ISA {
+namespace {
+
+template <class W>
+W largest_logit(const W* logits, int64_t size) {
+  return largest(logits, size);
+}
+
+template <class W>
+int64_t next_above(const W* logits, int64_t begin, int64_t size, W floor) {
+  while (begin + kLanes<W> <= size && !any(bits_as<I32>(load(logits + begin) > floor)))
+    begin += kLanes<W>;
+  while (begin < size && !(logits[begin] > floor)) ++begin;
+  return begin;
+}
+
+// Sets the weights to `weight_at(offset, lanes)`, and sums them.
+template <class W, class WeightAt>
+HOTOPS_INLINE double reweigh(const Distribution<W> row, WeightAt weight_at) {
+  double total = 0;
+  for (int64_t begin = 0; begin < row.size; begin += kSamplingBlock) {
+    total += row.block_sums[begin / kSamplingBlock] =
+        sum_over<W>(lesser(kSamplingBlock, row.size - begin),
+                    [&](int64_t i, auto lanes) __attribute__((always_inline)) {
+                      const Vec<W> weight = weight_at(begin + i, lanes);
+                      store(row.weights + begin + i, weight, lanes);
+                      return weight;
+                    });
+  }
+  return total;
+}
+
+template <class W>
+double weigh(const Distribution<W>& row, W peak) {
+  return reweigh(row, [=](int64_t i, auto lanes) __attribute__((always_inline)) {
+    return exp_nonpositive(
+        max(splat(-kInfinity<W>), load(row.logits + i, lanes) - peak));  // NaN gives 0
+  });
+}
+
+template <class W>
+double keep_before(const Distribution<W>& row, int64_t token) {
+  const W cut = row.logits[token];
+  return reweigh(row, [=](int64_t i, auto lanes) __attribute__((always_inline)) {
+    const Vec<W> logit = load(row.logits + i, lanes);
+    const auto is_earlier =
+        lane_numbers<W>() < static_cast<int>(greater(0, lesser(token - i, kLanes<W>)));
+    return (logit > cut) | ((logit == cut) & is_earlier) ? load(row.weights + i, lanes) : Vec<W>{};
+  });
+}
+
+}  // namespace
+
+template <class W>
+SamplingPasses<W> sampling_passes() {
+  return {largest_logit<W>, next_above<W>, weigh<W>, keep_before<W>};
+}
+template SamplingPasses<float> sampling_passes();
+template SamplingPasses<double> sampling_passes();
+
+}  // namespace hotops::cpu::HOTOPS_ISA

@@ -1,0 +1,114 @@
+#include "backends/cpu/sampling/sampler.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "core/arithmetic.h"
+
+namespace hotops::cpu {
+namespace {
+
+// SplitMix64, started from a hash of the draw's three numbers.
+class Uniforms {
+ public:
+  explicit Uniforms(const Draw& draw)
+      : state_(mix(mix(mix(draw.seed) ^ draw.offset) ^ draw.place)) {}
+
+  double next() { return static_cast<double>(mix(state_ += kIncrement) >> 11) * 0x1p-53; }
+
+ private:
+  static constexpr uint64_t kIncrement = 0x9e3779b97f4a7c15;
+
+  static uint64_t mix(uint64_t bits) {
+    bits += kIncrement;
+    bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
+    bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
+    return bits ^ bits >> 31;
+  }
+
+  uint64_t state_;
+};
+
+// The item in whose share `target` falls, leaving in `target` how far into it. Rounding may carry
+// the target past the end, but never onto an item without weight.
+template <class T>
+int64_t locate(const T* weights, int64_t count, double& target) {
+  int64_t found = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    if (weights[i] == 0) continue;
+    found = i;
+    if (target < weights[i]) break;
+    target -= weights[i];
+  }
+  return found;
+}
+
+template <class W>
+int64_t pick(const Distribution<W>& row, double target) {
+  const int64_t begin =
+      kSamplingBlock * locate(row.block_sums, ceil_div(row.size, kSamplingBlock), target);
+  return begin + locate(row.weights + begin, lesser(kSamplingBlock, row.size - begin), target);
+}
+
+}  // namespace
+
+// Block sums, then room for the candidates of top-k, which the weights later reuse.
+template <class W>
+int64_t Sampler<W>::scratch_bytes() const {
+  return round_up(8 * ceil_div(vocabulary_, kSamplingBlock), 64) + round_up(8 * vocabulary_, 64);
+}
+
+// Counts from 0. Gives -1 if no token above -inf has that rank.
+template <class W>
+int64_t Sampler<W>::token_at_rank(const W* logits, int64_t rank, int64_t* candidates) const {
+  const int64_t room = lesser(vocabulary_, 2 * rank + 32);
+  int64_t count = 0;
+  const auto select = [&] {
+    std::nth_element(candidates, candidates + rank, candidates + count, [&](int64_t a, int64_t b) {
+      return logits[a] > logits[b] || (logits[a] == logits[b] && a < b);
+    });
+    count = rank + 1;
+    return candidates[rank];
+  };
+  W floor = -std::numeric_limits<W>::infinity();
+  for (int64_t token = 0;
+       (token = passes_.next_above(logits, token, vocabulary_, floor)) < vocabulary_;) {
+    candidates[count++] = token++;
+    if (count == room) floor = logits[select()];
+  }
+  return count > rank ? select() : -1;
+}
+
+template <class W>
+int64_t Sampler<W>::draw(const W* logits, const Draw& draw, std::byte* scratch) const {
+  const W peak = passes_.largest(logits, vocabulary_);
+  if (peak == -std::numeric_limits<W>::infinity()) return 0;
+  if (draw.top_k == 1 || std::isinf(peak))
+    return std::find(logits, logits + vocabulary_, peak) - logits;
+
+  std::byte* const shared = scratch + round_up(8 * ceil_div(vocabulary_, kSamplingBlock), 64);
+  const int64_t first_cut =
+      draw.top_k < vocabulary_
+          ? token_at_rank(logits, draw.top_k, reinterpret_cast<int64_t*>(shared))
+          : -1;
+  const Distribution<W> row{logits, reinterpret_cast<W*>(shared),
+                            reinterpret_cast<double*>(scratch), vocabulary_};
+  const double whole = passes_.weigh(row, peak);
+  double kept = first_cut < 0 ? whole : passes_.keep_before(row, first_cut);
+  const double allowed = draw.top_p * (draw.is_joint ? whole : kept);
+
+  // Top-p by rejection: a token outside the cut rules out all that rank after it too, and the first
+  // one inside is a fair draw from those inside.
+  for (Uniforms uniforms(draw);;) {
+    const int64_t token = pick(row, uniforms.next() * kept);
+    if (draw.top_p >= 1) return token;
+    kept = passes_.keep_before(row, token);
+    if (kept == 0 || !(kept >= allowed)) return token;
+  }
+}
+
+template class Sampler<float>;
+template class Sampler<double>;
+
+}  // namespace hotops::cpu

@@ -1,0 +1,14 @@
+hotops_find_python_package(nanobind_folder nanobind nanobind)
+hotops_find_python_package(numpy_folder numpy "numpy>=2")
+find_package(nanobind CONFIG REQUIRED PATHS "${nanobind_folder}/cmake" NO_DEFAULT_PATH)
+# An isolated build has its requirements in a new folder each time.
+unset(nanobind_DIR CACHE)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS ${sources} "${hotops_generated}/bindings.cc")
+target_link_libraries(_native PRIVATE hotops)
+target_include_directories(_native SYSTEM PRIVATE "${numpy_folder}/_core/include")
+target_compile_definitions(_native PRIVATE HOTOPS_VERSION="${PROJECT_VERSION}")
+
+install(TARGETS _native LIBRARY DESTINATION hotops)
+install(DIRECTORY "${hotops_generated}/python/hotops" DESTINATION .)

@@ -1,0 +1,175 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <type_traits>
+#include <utility>
+
+#include "bindings/arguments.h"
+#include "bindings/results.h"
+#include "core/dispatch.h"
+
+namespace hotops::python {
+
+// The interned names of an operator's arguments.
+template <class Op>
+PyObject* keywords_of[Op::kParameters.size() + std::size(kCallKeywords)];
+
+// One Python call's arguments, converted once. All that the schema fixes is folded at compile time.
+template <class Op>
+class Call {
+  static constexpr const Schema& kSchema = Op::schema;
+  static constexpr size_t kParameters = Op::kParameters.size();
+  static constexpr size_t kSlots = Op::kSlots.size();
+  static constexpr bool kHasList = kSchema.list_parameter >= 0;
+
+  template <class T>
+  struct FixedArray : std::array<T, kSlots> {
+    explicit FixedArray(size_t) {}
+  };
+  template <class T>
+  using BySlot = std::conditional_t<kHasList, InlineArray<T, kSlots + 8>, FixedArray<T>>;
+
+ public:
+  [[gnu::always_inline]] explicit Call(const Given& given)
+      : bound_(bind(given)),
+        list_(list_of(bound_)),
+        layouts_(tensor_count()),
+        objects_(tensor_count()),
+        data_(tensor_count()) {}
+
+  // Attributes that the call leaves out take these values.
+  [[gnu::always_inline]] void read(const int64_t* settings, const Number* numbers,
+                                   bool required_are_kept) {
+    std::copy_n(settings, settings_.size(), settings_.data());
+    std::copy_n(numbers, numbers_.size(), numbers_.data());
+    if (PyObject* stream = argument(kParameters)) stream_ = read_stream(stream);
+    if (PyObject* index = argument(kParameters + 1)) implementation_ = read_implementation(index);
+    // Tensors come last, so that no `__index__` or `__float__` runs while their memory is borrowed.
+    [&]<size_t... kIndex>(std::index_sequence<kIndex...>) __attribute__((always_inline)) {
+      (read_non_tensor<kIndex>(required_are_kept), ...);
+      (read_tensors<kIndex>(), ...);
+    }(std::make_index_sequence<kParameters>());
+  }
+
+  std::optional<int> implementation() const { return implementation_; }
+  [[gnu::always_inline]] int default_implementation() const {
+    return hotops::default_implementation(kSchema, layouts_.data(), tensor_count());
+  }
+  [[gnu::always_inline]] Signature signature(int implementation) const {
+    return {implementation, tensor_count(), static_cast<int>(settings_.size()), layouts_.data(),
+            settings_.data()};
+  }
+  std::span<const Number> numbers() const { return numbers_; }
+
+  [[gnu::always_inline]] void check(const PreparedCall& prepared) const {
+    prepared.check(kSchema, settings_.data(), frame());
+  }
+
+  [[gnu::always_inline]] PyObject* run(const PreparedCall& prepared) {
+    constexpr auto kOutputs = std::ranges::count(Op::kParameters, Role::kOutput, &Parameter::role);
+    static_assert(kOutputs <= kMaxOutputs);
+    check(prepared);
+    if (kOutputs > 1 || (kOutputs == 1 && objects_[kSlots - 1] == nullptr)) {
+      return run_with_new_outputs(kSchema, prepared, objects_.data(), data_.data(), frame())
+          .release()
+          .ptr();
+    }
+    python::run(kSchema, prepared, frame());
+    return Py_NewRef(kOutputs == 1 ? objects_[kSlots - 1] : Py_None);
+  }
+
+ private:
+  using Bound = std::array<PyObject*, kParameters + std::size(kCallKeywords)>;
+
+  [[gnu::always_inline]] static Bound bind(const Given& given) {
+    Bound bound{};
+    bind_arguments(kSchema, keywords_of<Op>, given, bound.data());
+    return bound;
+  }
+
+  [[gnu::always_inline]] static auto list_of([[maybe_unused]] const Bound& bound) {
+    if constexpr (kHasList) {
+      return read_list(kSchema.parameters[kSchema.list_parameter], bound[kSchema.list_parameter]);
+    } else {
+      return nullptr;
+    }
+  }
+
+  [[gnu::always_inline]] int tensor_count() const {
+    if constexpr (kHasList) return static_cast<int>(kSlots + PyTuple_GET_SIZE(list_.ptr()));
+    return kSlots;
+  }
+
+  // Null for None too.
+  PyObject* argument(size_t index) const {
+    return bound_[index] == Py_None ? nullptr : bound_[index];
+  }
+  Frame frame() const { return {data_.data(), numbers_.data(), stream_}; }
+
+  template <size_t kIndex>
+  [[gnu::always_inline]] void read_non_tensor(bool required_are_kept) {
+    constexpr const Parameter& kParameter = Op::kParameters[kIndex];
+    PyObject*& value = bound_[kIndex];
+    if (value == nullptr) {
+      if (kParameter.required && !(kParameter.is_attribute() && required_are_kept)) {
+        refuse_missing(kParameter);
+      }
+    } else if constexpr (kParameter.is_attribute()) {
+      if (kParameter.kind == Kind::kFloat && kParameter.number >= 0 && PyFloat_CheckExact(value)) {
+        numbers_.data()[kParameter.number] = Number::of_real(PyFloat_AS_DOUBLE(value));
+      } else if (kParameter.tensor >= 0 && value != Py_None && is_tensor(value)) {
+        numbers_.data()[kParameter.number] = {};
+      } else {
+        read_attribute(kSchema, kParameter, value, {settings_.data(), numbers_.data()});
+        value = nullptr;
+      }
+    } else if (kParameter.takes_none && value == Py_None) {
+      value = nullptr;
+    }
+  }
+
+  template <size_t kIndex>
+  [[gnu::always_inline]] void read_tensors() {
+    constexpr const Parameter& kParameter = Op::kParameters[kIndex];
+    if constexpr (kParameter.kind == Kind::kTensorList) {
+      for (int item = 0; item < tensor_count() - int{kSlots}; ++item) {
+        read_slot(kSlots + item, PyTuple_GET_ITEM(list_.ptr(), item), {kParameter.name, item},
+                  false);
+      }
+    } else if constexpr (kParameter.tensor >= 0) {
+      bool is_written = kParameter.role != Role::kInput;
+      if constexpr (kParameter.written_with >= 0) {
+        is_written = bound_[Op::kSlots[kParameter.written_with]] != nullptr;
+      }
+      read_slot(kParameter.tensor, bound_[kIndex], {kParameter.name}, is_written);
+    }
+  }
+
+  [[gnu::always_inline]] void read_slot(size_t slot, PyObject* object, ArgumentName name,
+                                        bool is_written) {
+    objects_[slot] = object;
+    if (object == nullptr) {
+      layouts_[slot].head = 0;
+      data_[slot] = nullptr;
+      return;
+    }
+    const View view = read_tensor(object, name, is_written ? Access::kWrite : Access::kRead,
+                                  layouts_[slot], borrowed_);
+    if (is_written && view.why_read_only != nullptr) refuse_output(name, view.why_read_only);
+    data_[slot] = view.data;
+  }
+
+  Bound bound_;
+  [[no_unique_address]] std::conditional_t<kHasList, nb::object, std::nullptr_t> list_;
+  BySlot<Layout> layouts_;
+  BySlot<PyObject*> objects_;
+  BySlot<void*> data_;
+  std::array<int64_t, Op::kSettings.size()> settings_;
+  std::array<Number, Op::kNumbers.size()> numbers_;
+  Borrowed borrowed_;
+  void* stream_ = nullptr;
+  std::optional<int> implementation_;
+};
+
+}  // namespace hotops::python

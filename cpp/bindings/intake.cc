@@ -1,0 +1,147 @@
+#include "bindings/intake.h"
+
+#include "bindings/capsule.h"
+#include "bindings/duck.h"
+#include "bindings/names.h"
+#include "bindings/spelling.h"
+#include "bindings/tensor.h"
+#include "core/dlpack_view.h"
+
+namespace hotops::python {
+namespace {
+
+bool is_true(PyObject* answer, ArgumentName name) {
+  if (answer == nullptr) refuse_export(name);
+  const bool result = answer == Py_True;
+  Py_DECREF(answer);
+  return result;
+}
+
+bool requires_grad(PyObject* tensor, const Producer& producer, ArgumentName name) {
+  if (producer.requires_grad == nullptr) {
+    return is_true(PyObject_GetAttr(tensor, names().requires_grad), name);
+  }
+  const PyGetSetDef* getter =
+      reinterpret_cast<PyGetSetDescrObject*>(producer.requires_grad)->d_getset;
+  return is_true(getter->get(tensor, getter->closure), name);
+}
+
+// Torch exports a lazily negated view without its sign. Asking is slow, and the one public way to
+// such a view, the imaginary part of a conjugate, never gives a unit stride.
+[[gnu::always_inline]] inline void expect_not_negated(PyObject* tensor, const Layout& layout,
+                                                      ArgumentName name) {
+  for (int axis = layout.rank() - 1; axis >= 0; --axis) {
+    if (layout.strides[axis] == 1) return;
+  }
+  if (is_float(layout.dtype()) &&
+      is_true(PyObject_CallMethodNoArgs(tensor, names().is_neg), name)) {
+    fail(ErrorKind::kValue, name,
+         " is a lazily negated view, expected the result of resolve_neg()");
+  }
+}
+
+[[gnu::always_inline]] inline void* borrow_exchange(PyObject* object, const Producer& producer,
+                                                    ArgumentName name, Layout& layout) {
+  DLTensor tensor;
+  if (producer.exchange->dltensor_from_py_object_no_sync(object, &tensor) != 0) refuse_export(name);
+  return read_dlpack(tensor, name, layout);
+}
+
+View read_exchange(PyObject* object, const Producer& producer, ArgumentName name, Access access,
+                   Layout& layout, Borrowed& borrowed) {
+  // Only the owning export has the read-only flag.
+  if (access == Access::kRead && producer.exchange->dltensor_from_py_object_no_sync != nullptr) {
+    return {borrow_exchange(object, producer, name, layout), nullptr};
+  }
+  DLManagedTensorVersioned* managed = nullptr;
+  if (producer.exchange->managed_tensor_from_py_object_no_sync(object, &managed) != 0) {
+    refuse_export(name);
+  }
+  return read_capsule(borrowed.emplace_back(make_capsule(managed)).ptr(), name, layout);
+}
+
+// Asks for a versioned capsule first, since only that can say that a tensor is read-only.
+View read_protocol(PyObject* object, ArgumentName name, Layout& layout, Borrowed& borrowed) {
+  static PyObject* const keywords =
+      nb::make_tuple(nb::handle(intern("max_version"))).release().ptr();
+  static PyObject* const version =
+      nb::make_tuple(DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION).release().ptr();
+  PyObject* arguments[] = {object, version};
+  PyObject* capsule = PyObject_VectorcallMethod(names().dlpack, arguments, 1, keywords);
+  if (capsule == nullptr && PyErr_ExceptionMatches(PyExc_TypeError)) {
+    PyErr_Clear();
+    capsule = PyObject_CallMethodNoArgs(object, names().dlpack);
+  }
+  if (capsule == nullptr) refuse_export(name);
+  return read_capsule(borrowed.emplace_back(nb::steal(capsule)).ptr(), name, layout);
+}
+
+// Torch's `__dlpack__` refuses a tensor that requires grad.
+View read_torch_protocol(PyObject* object, const Producer& producer, ArgumentName name,
+                         Layout& layout, Borrowed& borrowed) {
+  const bool has_grad = requires_grad(object, producer, name);
+  const nb::object plain =
+      has_grad ? checked(PyObject_CallMethodNoArgs(object, names().detach)) : nb::borrow(object);
+  const View view = read_protocol(plain.ptr(), name, layout, borrowed);
+  expect_not_negated(object, layout, name);
+  return {view.data, has_grad ? kRequiresGrad : view.why_read_only};
+}
+
+[[gnu::noinline]] View read_slowly(PyObject* object, Producer producer, ArgumentName name,
+                                   Access access, Layout& layout, Borrowed& borrowed) {
+  switch (producer.route) {
+    case Route::kNumPy:
+      return read_numpy(object, name, layout);
+    case Route::kExchange:
+      return read_exchange(object, producer, name, access, layout, borrowed);
+    case Route::kProtocol: {
+      if (producer.is_torch) return read_torch_protocol(object, producer, name, layout, borrowed);
+      const View view = read_protocol(object, name, layout, borrowed);
+      return {view.data, producer.is_immutable ? "is immutable, so read-only" : view.why_read_only};
+    }
+    case Route::kCapsule:
+      return read_capsule(object, name, layout);
+    case Route::kByInstance:
+      if (nb::hasattr(object, names().dlpack)) return read_protocol(object, name, layout, borrowed);
+      if (nb::hasattr(object, names().data_ptr)) return read_duck(object, name, access, layout);
+      break;
+    case Route::kRefused: {
+      const nb::object reason = ask_producers("refusal", nb::handle(object).type());
+      fail(ErrorKind::kType, name, " is ", describe(object), ", ",
+           std::string(utf8_of(reason.ptr())));
+    }
+    default:
+      break;
+  }
+  refuse_type(name, object, "a tensor");
+}
+
+}  // namespace
+
+bool is_tensor_by_route(PyObject* object) {
+  const Route route = producer_of(object).route;
+  if (route != Route::kByInstance) return route != Route::kNotATensor;
+  return nb::hasattr(object, names().data_ptr) || nb::hasattr(object, names().dlpack);
+}
+
+View read_timed(PyObject* object, ArgumentName name, Access access, Layout& layout,
+                Borrowed& borrowed) {
+  const RangeTimer timer(Range::kTensorConvert);
+  return read_by_route(object, name, access, layout, borrowed);
+}
+
+View read_by_route(PyObject* object, ArgumentName name, Access access, Layout& layout,
+                   Borrowed& borrowed) {
+  const Producer producer = producer_of(object);
+  if (producer.route == Route::kExchange && producer.is_torch &&
+      producer.exchange->dltensor_from_py_object_no_sync != nullptr) {
+    void* data = borrow_exchange(object, producer, name, layout);
+    expect_not_negated(object, layout, name);
+    const bool has_grad = access == Access::kWrite && requires_grad(object, producer, name);
+    return {data, has_grad ? kRequiresGrad : nullptr};
+  }
+  if (producer.route == Route::kOwn) return tensor_of(object).read(layout);
+  return read_slowly(object, producer, name, access, layout, borrowed);
+}
+
+}  // namespace hotops::python

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "bindings/numpy_array.h"
+#include "bindings/producer.h"
+#include "bindings/view.h"
+#include "core/profile.h"
+
+namespace hotops::python {
+
+// Whether the object would be read as a tensor, even if that would fail.
+bool is_tensor_by_route(PyObject* object);
+
+inline bool is_tensor(PyObject* object) {
+  if (Py_TYPE(object) == ndarray_type) return true;
+  if (PyFloat_CheckExact(object) || PyLong_CheckExact(object)) return false;
+  return is_tensor_by_route(object);
+}
+
+View read_by_route(PyObject* object, ArgumentName name, Access access, Layout& layout,
+                   Borrowed& borrowed);
+View read_timed(PyObject* object, ArgumentName name, Access access, Layout& layout,
+                Borrowed& borrowed);
+
+// Copies a tensor's metadata into `layout`. Its memory is valid while `object` and `borrowed` live.
+[[gnu::always_inline]] inline View read_tensor(PyObject* object, ArgumentName name, Access access,
+                                               Layout& layout, Borrowed& borrowed) {
+  if (active_profiles.load(std::memory_order_relaxed) != 0) [[unlikely]] {
+    return read_timed(object, name, access, layout, borrowed);
+  }
+  if (Py_TYPE(object) == ndarray_type) return read_numpy(object, name, layout);
+  return read_by_route(object, name, access, layout, borrowed);
+}
+
+}  // namespace hotops::python

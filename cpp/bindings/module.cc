@@ -1,0 +1,115 @@
+#include <nanobind/stl/string_view.h>
+
+#include "backends/cpu/isa.h"
+#include "backends/cpu/threads.h"
+#include "bindings/duck.h"
+#include "bindings/operator.h"
+#include "bindings/spelling.h"
+#include "bindings/tensor.h"
+
+namespace hotops::python {
+namespace {
+
+using namespace nb::literals;
+
+void translate_error(const std::exception_ptr& thrown, void*) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Error& error) {
+    set_python_error(error, nullptr);
+  }
+}
+
+void set_cache_limit(nb::handle n) {
+  const int64_t limit = read_integer(n.ptr(), {"n"});
+  if (limit < 0) fail(ErrorKind::kValue, "'n' is ", limit, ", expected at least 0");
+  cache_control.set_limit(limit);
+  call_cache().obey_control();
+}
+
+void bind_cache(nb::module_& module) {
+  module.def("cache_info", [] {
+    const CacheInfo info = call_cache().info();
+    return nb::make_tuple(info.hot_hits, info.table_hits, info.misses, info.evictions, info.size,
+                          info.limit);
+  });
+  module.def("clear_cache", [] { clear_plans(); }, "Drops every cached plan, on all threads.");
+  module.def(
+      "set_cache_limit",
+      [](nb::handle n) { named("set_cache_limit", [&] { set_cache_limit(n); }); }, "n"_a.none(),
+      "Bounds each thread's cached plans. 0 turns caching off.");
+  module.def("set_duck_cache_limit", set_duck_cache_limit);
+  module.def("duck_cache_info", [] {
+    const DuckCacheInfo info = duck_cache_info();
+    return nb::make_tuple(info.hits, info.misses, info.size);
+  });
+}
+
+void bind_profiling(nb::module_& module) {
+  module.def("add_active_profiles", [](int change) { active_profiles += change; });
+  module.def("range_totals", [] {
+    nb::dict totals;
+    for (Range range : kAllRanges) {
+      const RangeTotal total = total_of(range);
+      totals[name_of(range)] = nb::make_tuple(total.count, total.nanoseconds);
+    }
+    return totals;
+  });
+}
+
+void bind_cpu(nb::module_& module) {
+  module.def("get_num_threads", cpu::thread_count, "The most threads that a CPU kernel uses.");
+  module.def(
+      "set_num_threads",
+      [](nb::handle n) {
+        named("set_num_threads", [&] { cpu::set_thread_count(read_integer(n.ptr(), {"n"})); });
+      },
+      "n"_a.none(), "Sets the most threads that a CPU kernel uses. Results do not depend on it.");
+  module.def("cpu_isa", [] { return name_of(cpu::active_isa()); });
+  module.def("supported_cpu_isas", [] {
+    nb::list names;
+    for (cpu::Isa isa : cpu::kAllIsas) {
+      if (is_supported(isa)) names.append(name_of(isa));
+    }
+    return names;
+  });
+  module.def("set_cpu_isa", [](std::string_view name) {
+    const auto* found =
+        std::ranges::find_if(cpu::kAllIsas, [&](cpu::Isa isa) { return name == name_of(isa); });
+    if (found == std::end(cpu::kAllIsas))
+      fail(ErrorKind::kValue, "no instruction set is named ", name);
+    cpu::set_active_isa(*found);
+    clear_plans();
+  });
+}
+
+void bind_registry(nb::module_& module) {
+  module.attr("TORCH_IMPLEMENTATION") = kTorchImplementation;
+  module.def("operator_names", [] {
+    nb::list names;
+    for (const Schema* schema : bound_operators()) names.append(schema->name);
+    return names;
+  });
+  module.def("loaded_backends", [] {
+    nb::list names;
+    for (const Backend* backend : loaded_backends()) names.append(backend->name());
+    return names;
+  });
+}
+
+}  // namespace
+}  // namespace hotops::python
+
+NB_MODULE(_native, module) {
+  using namespace hotops::python;
+  nb::set_leak_warnings(false);  // daemon threads and other libraries may outlive us with tensors
+  nb::register_exception_translator(translate_error);
+  module.attr("__version__") = HOTOPS_VERSION;
+  import_numpy();
+  bind_tensor(module);
+  bind_operators(module);
+  bind_cache(module);
+  bind_profiling(module);
+  bind_cpu(module);
+  bind_registry(module);
+}

@@ -1,0 +1,72 @@
+#include "bindings/operator.h"
+
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+#include <structmember.h>
+
+#include <cstddef>
+
+#include "bindings/names.h"
+
+namespace hotops::python {
+namespace {
+
+std::vector<const Schema*> schemas;
+
+void destroy_plan(PyObject* self) {
+  PyTypeObject* type = Py_TYPE(self);
+  delete reinterpret_cast<PlanObject*>(self)->held;
+  type->tp_free(self);
+  Py_DECREF(type);
+}
+
+nb::object make_class(const OperatorBinding& binding) {
+  static PyMemberDef members[] = {
+      {"__vectorcalloffset__", T_PYSSIZET, offsetof(PlanObject, call), READONLY, nullptr}, {}};
+  PyType_Slot slots[] = {{Py_tp_new, reinterpret_cast<void*>(binding.construct)},
+                         {Py_tp_call, reinterpret_cast<void*>(PyVectorcall_Call)},
+                         {Py_tp_dealloc, reinterpret_cast<void*>(destroy_plan)},
+                         {Py_tp_members, members},
+                         {Py_tp_doc, const_cast<char*>(binding.class_doc)},
+                         {}};
+  PyType_Spec spec{binding.class_name, sizeof(PlanObject), 0,
+                   Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_VECTORCALL, slots};
+  nb::object type = checked(PyType_FromSpec(&spec));
+
+  const Schema* schema = &binding.schema;
+  nb::cpp_function_def([schema] { clear_plans(*schema); }, nb::scope(type), nb::name("clear_cache"),
+                       "Drops this operator's cached plans, on all threads.");
+  nb::cpp_function_def(
+      [schema](std::string_view name) {
+        const Backend* backend = find_backend(name);
+        return backend != nullptr ? backend->implementations(schema->id) : std::vector<int>();
+      },
+      nb::scope(type), nb::name("active_implementation_indices"), nb::arg("name"),
+      "The implementations on a back end or device type, or [] if that is not there.");
+  return type;
+}
+
+}  // namespace
+
+PyObject* construct_plan(PyTypeObject* type, vectorcallfunc call, PyObject* arguments,
+                         PyObject* keywords) {
+  const nb::object self = nb::steal(type->tp_alloc(type, 0));
+  if (!self.is_valid()) return nullptr;
+  reinterpret_cast<PlanObject*>(self.ptr())->call = call;
+  return PyVectorcall_Call(self.ptr(), arguments, keywords);
+}
+
+void add_operator(nb::module_& module, const OperatorBinding& binding) {
+  PyObject** keyword = binding.keywords;
+  for (const Parameter& parameter : binding.schema.parameters) *keyword++ = intern(parameter.name);
+  for (const char* name : kCallKeywords) *keyword++ = intern(name);
+  module.attr(binding.schema.name) =
+      checked(PyCFunction_NewEx(binding.function, module.ptr(), nb::str("hotops").ptr()));
+  const nb::object type = make_class(binding);
+  nb::setattr(module, nb::getattr(type, "__name__"), type);
+  schemas.push_back(&binding.schema);
+}
+
+const std::vector<const Schema*>& bound_operators() { return schemas; }
+
+}  // namespace hotops::python

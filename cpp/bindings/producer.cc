@@ -1,0 +1,65 @@
+#include "bindings/producer.h"
+
+#include <algorithm>
+
+#include "bindings/tensor.h"
+
+namespace hotops::python {
+namespace {
+
+size_t places_used = 0;
+
+const DLPackExchangeAPI* known_exchange(nb::handle capsule) {
+  if (!PyCapsule_IsValid(capsule.ptr(), kExchangeCapsule)) return nullptr;
+  const auto* header =
+      static_cast<DLPackExchangeAPIHeader*>(PyCapsule_GetPointer(capsule.ptr(), kExchangeCapsule));
+  while (header != nullptr && header->version.major != DLPACK_MAJOR_VERSION) {
+    header = header->prev_api;
+  }
+  return reinterpret_cast<const DLPackExchangeAPI*>(header);
+}
+
+Producer classify(PyTypeObject* type) {
+  const nb::object found = ask_producers("classify", nb::handle(reinterpret_cast<PyObject*>(type)));
+  Producer producer{};
+  producer.type = type;
+  producer.route = static_cast<Route>(nb::cast<int>(found.attr("route")));
+  producer.is_torch = nb::cast<bool>(found.attr("is_torch"));
+  producer.is_immutable = nb::cast<bool>(found.attr("is_immutable"));
+  producer.exchange = known_exchange(nb::getattr(found, "exchange"));
+  if (producer.route == Route::kExchange && producer.exchange == nullptr) {
+    producer.route = Route::kProtocol;
+  }
+  if (type == tensor_type) producer.route = Route::kOwn;
+  const nb::object descriptor = found.attr("requires_grad");
+  if (Py_TYPE(descriptor.ptr()) == &PyGetSetDescr_Type) producer.requires_grad = descriptor.ptr();
+  producer.version = type->tp_version_tag;
+  return producer;
+}
+
+Producer& place_of(const PyTypeObject* type) {
+  size_t place = first_place_of(type);
+  while (producers[place].type != nullptr && producers[place].type != type) {
+    place = (place + 1) % kProducerPlaces;
+  }
+  return producers[place];
+}
+
+}  // namespace
+
+Producer producers[kProducerPlaces];
+
+Producer find_producer(PyTypeObject* type) {
+  if (const Producer& known = place_of(type); known.type && known.version == type->tp_version_tag) {
+    return known;
+  }
+  const Producer producer = classify(type);
+  if (producer.version == 0) return producer;  // CPython is not tracking this type
+  if (++places_used > kProducerPlaces / 2) {
+    std::ranges::fill(producers, Producer{});
+    places_used = 1;
+  }
+  return place_of(type) = producer;
+}
+
+}  // namespace hotops::python

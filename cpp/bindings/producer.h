@@ -1,0 +1,55 @@
+#pragma once
+
+#include <dlpack/dlpack.h>
+
+#include <cstdint>
+
+#include "bindings/errors.h"
+
+namespace hotops::python {
+
+// In the order of hotops._producers.Route.
+enum class Route : uint8_t {
+  kNotATensor,
+  kRefused,
+  kOwn,
+  kNumPy,
+  kExchange,
+  kProtocol,
+  kCapsule,
+  kByInstance,
+};
+
+// How the objects of one Python type are read. Its pointers are borrowed from the type.
+struct Producer {
+  PyTypeObject* type;
+  unsigned int version;  // CPython changes it with the type, and never gives it to another
+  Route route;
+  bool is_torch;
+  bool is_immutable;
+  const DLPackExchangeAPI* exchange;
+  PyObject* requires_grad;  // a descriptor, or null
+};
+
+constexpr size_t kProducerPlaces = 256;
+extern Producer producers[kProducerPlaces];
+
+inline size_t first_place_of(const PyTypeObject* type) {
+  return reinterpret_cast<uintptr_t>(type) * 0x9e3779b97f4a7c15 >> 56;
+}
+
+Producer find_producer(PyTypeObject* type);
+
+inline Producer producer_of(PyObject* object) {
+  PyTypeObject* type = Py_TYPE(object);
+  const Producer& first = producers[first_place_of(type)];
+  return first.type == type && first.version == type->tp_version_tag ? first : find_producer(type);
+}
+
+// Calls a function of hotops._producers.
+template <class... Arguments>
+nb::object ask_producers(const char* function, Arguments... arguments) {
+  return nb::module_::import_("hotops._producers").attr(function)(arguments...);
+}
+
+}  // namespace hotops::python

@@ -1,0 +1,99 @@
+#include "bindings/results.h"
+
+#include <unistd.h>
+
+#include <optional>
+
+#include "bindings/numpy_array.h"
+#include "bindings/producer.h"
+#include "bindings/tensor.h"
+
+namespace hotops::python {
+namespace {
+
+// At exit, Python ends a daemon thread that asks for the GIL by unwinding its stack. Our frames
+// would then drop references without the GIL, so the thread stays here instead.
+void retake_gil(PyThreadState* state) {
+  try {
+    PyEval_RestoreThread(state);
+  } catch (...) {
+    while (true) pause();
+  }
+}
+
+// The first floating-point input, else the first tensor.
+PyObject* framework_model(const Schema& schema, std::span<const Operand> operands,
+                          PyObject* const* objects) {
+  for (const Parameter& parameter : schema.parameters) {
+    const bool is_list = parameter.kind == Kind::kTensorList;
+    if (parameter.role == Role::kOutput || (parameter.tensor < 0 && !is_list)) continue;
+    const int first = is_list ? schema.tensor_slots() : parameter.tensor;
+    const int end = is_list ? static_cast<int>(operands.size()) : first + 1;
+    for (int slot = first; slot < end; ++slot) {
+      if (is_float(operands[slot].dtype)) return objects[slot];
+    }
+  }
+  return objects[schema.leading_slot];
+}
+
+nb::object hand_to_framework(Tensor tensor, PyObject* model) {
+  const Producer producer = producer_of(model);
+  if (producer.route != Route::kOwn && producer.exchange != nullptr) {
+    void* made = nullptr;
+    if (producer.exchange->managed_tensor_to_py_object_no_sync(export_versioned(std::move(tensor)),
+                                                               &made) != 0) {
+      throw nb::python_error();
+    }
+    return nb::steal(static_cast<PyObject*>(made));
+  }
+  nb::object own = nb::cast(std::move(tensor));
+  return producer.route == Route::kProtocol ? ask_producers("adopt", own, nb::handle(model)) : own;
+}
+
+}  // namespace
+
+void run_without_gil(const Schema& schema, const PreparedCall& prepared, const Frame& frame) {
+  std::exception_ptr failure;
+  PyThreadState* state = PyEval_SaveThread();
+  try {
+    prepared.run(schema, frame);
+  } catch (const std::exception&) {
+    failure = std::current_exception();
+  }
+  retake_gil(state);
+  if (failure) std::rethrow_exception(failure);
+}
+
+nb::object run_with_new_outputs(const Schema& schema, const PreparedCall& prepared,
+                                PyObject* const* objects, void** data, const Frame& frame) {
+  const std::span<const Operand> operands = prepared.operands();
+  PyObject* model = framework_model(schema, operands, objects);
+  const bool wants_numpy = PyObject_TypeCheck(model, ndarray_type);
+  struct Output {
+    nb::object object;
+    std::optional<Tensor> unwrapped;
+  } outputs[kMaxOutputs];
+  int count = 0;
+  for (int slot = 0; slot < schema.tensor_slots(); ++slot) {
+    if (schema.parameter_at(slot).role != Role::kOutput || !operands[slot]) continue;
+    Output& output = outputs[count++];
+    if (objects[slot] != nullptr) {
+      output.object = nb::borrow(objects[slot]);
+    } else if (wants_numpy) {
+      output.object = new_numpy_array(operands[slot], data[slot]);
+    } else {
+      data[slot] = output.unwrapped.emplace(Tensor::allocate(operands[slot])).data;
+    }
+  }
+  run(schema, prepared, frame);
+  // Only now, since a framework may copy what it is handed.
+  for (Output& output : std::span(outputs, count)) {
+    if (output.unwrapped) output.object = hand_to_framework(std::move(*output.unwrapped), model);
+  }
+  if (count <= 1) return count == 0 ? nb::none() : std::move(outputs[0].object);
+  nb::list all;
+  for (Output& output : std::span(outputs, count)) all.append(output.object);
+  return nb::tuple(all);
+}
+
+}  // namespace hotops::python

@@ -1,0 +1,81 @@
+#include "bindings/spelling.h"
+
+#include <charconv>
+
+#include "bindings/numpy_array.h"
+#include "core/backend.h"
+#include "core/dlpack_view.h"
+
+namespace hotops::python {
+
+std::string_view utf8_of(PyObject* text) {
+  Py_ssize_t size = 0;
+  const char* bytes = PyUnicode_AsUTF8AndSize(text, &size);
+  if (bytes == nullptr) throw nb::python_error();
+  return {bytes, static_cast<size_t>(size)};
+}
+
+DType read_dtype(PyObject* object, ArgumentName name) {
+  if (is_numpy_dtype(object)) return read_numpy_dtype(object, name);
+  const nb::object text = checked(PyType_Check(object) ? PyObject_GetAttrString(object, "__name__")
+                                                       : PyObject_Str(object));
+  const std::string_view spelt = utf8_of(text.ptr());
+  const std::string_view bare = spelt.substr(spelt.rfind('.') + 1);
+  for (int index = 1; index < kDTypeCount; ++index) {
+    if (bare == name_of(static_cast<DType>(index))) return static_cast<DType>(index);
+  }
+  if (bare == "bool_") return DType::kBool;  // NumPy 1
+  fail(ErrorKind::kType, name, " has the dtype '", std::string(spelt), "', expected ", kKnownDTypes,
+       ", spelt like 'float32'");
+}
+
+Device read_device(PyObject* object, ArgumentName name) {
+  const nb::object text = checked(PyObject_Str(object));
+  const std::string_view spelt = utf8_of(text.ptr());
+  const std::string_view kind = spelt.substr(0, spelt.find(':'));
+  int32_t id = 0;
+  bool well_formed = true;
+  if (kind.size() != spelt.size()) {
+    const char* end = spelt.data() + spelt.size();
+    const auto parsed = std::from_chars(spelt.data() + kind.size() + 1, end, id);
+    well_formed = parsed.ec == std::errc() && parsed.ptr == end && id >= 0;
+  }
+  for (uint8_t type = kDLCPU; well_formed && type <= kDLOneAPI; ++type) {
+    const char* known = device_type_name(type);
+    if (known != nullptr && kind == known) return type == kDLCPU ? kHost : Device{type, id};
+  }
+  fail(ErrorKind::kValue, name, " has the device '", std::string(spelt),
+       "', expected one spelt like 'cpu' or 'cuda:1'");
+}
+
+int64_t read_integer(PyObject* object, ArgumentName name) {
+  if (!PyIndex_Check(object)) refuse_type(name, object, "an integer");
+  int overflow = 0;
+  const int64_t value = PyLong_AsLongLongAndOverflow(object, &overflow);
+  if (value == -1 && PyErr_Occurred()) {
+    if (!PyErr_ExceptionMatches(PyExc_TypeError)) throw nb::python_error();
+    PyErr_Clear();
+    refuse_type(name, object, "an integer");
+  }
+  if (overflow != 0) fail(ErrorKind::kValue, name, " has an integer beyond 64 bits");
+  return value;
+}
+
+Shape read_integers(PyObject* object, ArgumentName name) {
+  if (!PyTuple_Check(object) && !PyList_Check(object)) {
+    if (!PyIndex_Check(object)) refuse_type(name, object, "an integer or a tuple of integers");
+    return {read_integer(object, name)};
+  }
+  // A list could change under an item's `__index__`.
+  const nb::object items =
+      PyTuple_Check(object) ? nb::borrow(object) : checked(PyList_AsTuple(object));
+  const Py_ssize_t count = PyTuple_GET_SIZE(items.ptr());
+  if (count > kMaxRank) refuse_rank(name, count);
+  Shape integers;
+  for (Py_ssize_t i = 0; i < count; ++i) {
+    integers.push_back(read_integer(PyTuple_GET_ITEM(items.ptr(), i), name));
+  }
+  return integers;
+}
+
+}  // namespace hotops::python

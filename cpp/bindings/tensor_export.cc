@@ -1,0 +1,154 @@
+#include "bindings/capsule.h"
+#include "bindings/spelling.h"
+#include "bindings/tensor.h"
+#include "core/backend.h"
+#include "core/dlpack_view.h"
+
+namespace hotops::python {
+namespace {
+
+using namespace nb::literals;
+
+// Its shape and strides point into `tensor`.
+DLTensor describe_as_dlpack(const Tensor& tensor) {
+  return {tensor.data,
+          {static_cast<DLDeviceType>(tensor.device.type), tensor.device.id},
+          tensor.shape.rank(),
+          to_dlpack(tensor.dtype),
+          const_cast<int64_t*>(tensor.shape.begin()),
+          const_cast<int64_t*>(tensor.strides.begin()),
+          0};
+}
+
+template <class Managed>
+Managed* export_as(Tensor tensor) {
+  struct Export {
+    Managed managed;
+    Tensor tensor;
+  };
+  auto* exported = new Export{{}, std::move(tensor)};
+  exported->managed.dl_tensor = describe_as_dlpack(exported->tensor);
+  exported->managed.manager_ctx = exported;
+  exported->managed.deleter = [](Managed* self) { delete static_cast<Export*>(self->manager_ctx); };
+  return &exported->managed;
+}
+
+// With the same strides, gaps and all.
+Tensor duplicate(Tensor tensor) {
+  Layout layout;
+  tensor.read(layout);
+  const Extent extent = Operand({"self"}, layout).extent;
+  const Backend& backend = backend_for(tensor.device, {"self"});
+  const std::shared_ptr<std::byte> memory =
+      backend.allocate(tensor.device, extent.end - extent.begin);
+  backend.copy_bytes(memory.get(), static_cast<std::byte*>(tensor.data) + extent.begin,
+                     extent.end - extent.begin, nullptr);
+  tensor.owner = memory;
+  tensor.data = memory.get() - extent.begin;
+  tensor.read_only = false;
+  return tensor;
+}
+
+nb::tuple dlpack_device(const Tensor& tensor) {
+  return nb::make_tuple(int{tensor.device.type}, tensor.device.id);
+}
+
+nb::object to_capsule(const Tensor& tensor, nb::handle stream, nb::handle max_version,
+                      nb::handle dl_device, nb::handle copy) {
+  if (tensor.device == kHost && !stream.is_none() && !stream.equal(nb::int_(-1)) &&
+      !stream.equal(nb::int_(0))) {
+    throw nb::buffer_error("a CPU tensor has no streams");
+  }
+  if (!dl_device.is_none() && !dl_device.equal(dlpack_device(tensor))) {
+    throw nb::buffer_error("a Tensor is only exported on its own device; see hotops.copy");
+  }
+  const bool copies = static_cast<bool>(nb::bool_(copy));
+  Tensor exported = copies ? duplicate(tensor) : tensor;
+  const Shape version =
+      max_version.is_none() ? Shape{0} : read_integers(max_version.ptr(), {"max_version"});
+  if (version[0] >= DLPACK_MAJOR_VERSION) {
+    DLManagedTensorVersioned* managed = export_versioned(std::move(exported));
+    if (copies) managed->flags |= DLPACK_FLAG_BITMASK_IS_COPIED;
+    return make_capsule(managed);
+  }
+  if (exported.read_only) throw nb::buffer_error("a read-only Tensor needs DLPack 1.0 or later");
+  return make_capsule(export_as<DLManagedTensor>(std::move(exported)));
+}
+
+// The exchange table is C, so errors leave as Python's.
+template <class Body>
+int report_errors(Body body) {
+  try {
+    body();
+    return 0;
+  } catch (const std::exception& error) {
+    set_python_error(error, nullptr);
+    return -1;
+  }
+}
+
+const Tensor& expect_tensor(void* object) {
+  auto* python = static_cast<PyObject*>(object);
+  if (Py_TYPE(python) != tensor_type) refuse_type({"object"}, python, "a hotops.Tensor");
+  return tensor_of(python);
+}
+
+int allocate_like(DLTensor* prototype, DLManagedTensorVersioned** out, void* context,
+                  void (*set_error)(void*, const char* kind, const char* message)) {
+  try {
+    DLTensor dense = *prototype;
+    dense.strides = nullptr;
+    Layout layout;
+    read_dlpack(dense, {"prototype"}, layout);
+    Operand description({"prototype"}, Layout{});
+    description.device = layout.device();
+    description.describe_new(layout.dtype(), {layout.shape, layout.rank()});
+    backend_for(description.device, description.name);
+    *out = export_versioned(Tensor::allocate(description));
+    return 0;
+  } catch (const std::bad_alloc&) {
+    set_error(context, "MemoryError", "out of memory");
+  } catch (const std::exception& error) {
+    set_error(context, "ValueError", error.what());
+  }
+  return -1;
+}
+
+constinit DLPackExchangeAPI exchange_table{
+    {{DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION}, nullptr},
+    allocate_like,
+    [](void* object, DLManagedTensorVersioned** out) {
+      return report_errors([&] { *out = export_versioned(expect_tensor(object)); });
+    },
+    [](DLManagedTensorVersioned* managed, void** out) {
+      return report_errors(
+          [&] { *out = nb::cast(wrap_tensor(make_capsule(managed))).release().ptr(); });
+    },
+    [](void* object, DLTensor* out) {
+      return report_errors([&] { *out = describe_as_dlpack(expect_tensor(object)); });
+    },
+    [](DLDeviceType, int32_t, void** stream) {
+      *stream = nullptr;  // a Tensor has no framework, so it works on the default stream
+      return 0;
+    },
+};
+
+}  // namespace
+
+DLManagedTensorVersioned* export_versioned(Tensor tensor) {
+  const uint64_t flags = tensor.read_only ? DLPACK_FLAG_BITMASK_READ_ONLY : 0;
+  auto* managed = export_as<DLManagedTensorVersioned>(std::move(tensor));
+  managed->version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION};
+  managed->flags = flags;
+  return managed;
+}
+
+void bind_tensor_export(nb::class_<Tensor>& type) {
+  type.def("__dlpack__", to_capsule, nb::kw_only(), "stream"_a = nb::none(),
+           "max_version"_a = nb::none(), "dl_device"_a = nb::none(), "copy"_a = nb::none())
+      .def("__dlpack_device__", dlpack_device);
+  type.attr("__dlpack_c_exchange_api__") =
+      checked(PyCapsule_New(&exchange_table, kExchangeCapsule, nullptr));
+}
+
+}  // namespace hotops::python

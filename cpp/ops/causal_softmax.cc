@@ -1,0 +1,12 @@
+#include "schemas/causal_softmax.h"
+
+#include "ops/checks.h"
+
+namespace hotops::ops {
+
+void CausalSoftmax::check(const Spec& spec) {
+  expect_least_rank(spec.input, 2);
+  produce_float_like(spec.out, spec.input);
+}
+
+}  // namespace hotops::ops

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <optional>
+
+#include "core/schema.h"
+
+namespace hotops::ops {
+
+// Each `expect_` function throws an error that names the argument, and passes an absent tensor.
+
+void expect_float(const Operand& tensor);
+void expect_float_or_integer(const Operand& tensor);
+void expect_index(const Operand& tensor);
+void expect_dtype(const Operand& tensor, DType dtype);
+void expect_dtype_of(const Operand& tensor, const Operand& model);
+
+void expect_rank(const Operand& tensor, int rank);
+void expect_least_rank(const Operand& tensor, int rank);
+void expect_shape(const Operand& tensor, const Shape& shape);
+void expect_length(const Operand& tensor, int axis, int64_t length, const Operand& source);
+void expect_broadcasts_to(const Operand& tensor, const Shape& shape);
+
+void expect_not_negative(const char* name, double value);
+
+// The shape that two tensors broadcast to, leaving aside the last `core_rank` axes of each.
+Shape broadcast(const Operand& a, const Operand& b, int core_rank = 0);
+
+// Counts from the front. A 0-d tensor has the axes 0 and -1, as in PyTorch.
+int normalize_axis(const char* name, int64_t axis, const Operand& tensor);
+
+// Describes an output that was left out, or checks one that was given.
+void produce(Operand& out, DType dtype, const Shape& shape);
+
+// The same, for an output of either index dtype.
+void produce_indices(Operand& out, DType default_dtype, const Shape& shape, int64_t limit);
+
+// For a float input and an output like it.
+void produce_float_like(Operand& out, const Operand& input);
+
+// For two inputs of one numeric dtype that broadcast.
+void produce_arithmetic(Operand& out, const Operand& input, const Operand& other);
+
+}  // namespace hotops::ops

@@ -1,0 +1,32 @@
+#include "schemas/embedding.h"
+
+#include "ops/checks.h"
+
+namespace hotops::ops {
+
+void Embedding::check(const Spec& spec) {
+  expect_index(spec.input);
+  expect_float(spec.weight);
+  expect_rank(spec.weight, 2);
+  Shape shape = spec.input.shape;
+  if (shape.rank() == kMaxRank) {
+    fail(ErrorKind::kValue, "'input' has shape ", shape, ", expected at most rank ", kMaxRank - 1);
+  }
+  shape.push_back(spec.weight.shape[1]);
+  const bool widens = spec.out.dtype == DType::kFloat32 && is_16_bit_float(spec.weight.dtype);
+  produce(spec.out, widens ? DType::kFloat32 : spec.weight.dtype, shape);
+}
+
+void Embedding::check(const Spec& spec, const Numbers& numbers) {
+  if (numbers.max_norm) {
+    fail(ErrorKind::kNotImplemented, "'max_norm' is ", *numbers.max_norm,
+         ", expected None: it would change the weight, which only serves training");
+  }
+  const int64_t rows = spec.weight.shape[0];
+  if (numbers.padding_idx && (*numbers.padding_idx < -rows || *numbers.padding_idx >= rows)) {
+    fail(ErrorKind::kValue, "'padding_idx' is ", *numbers.padding_idx, ", expected ", -rows, " to ",
+         rows - 1);
+  }
+}
+
+}  // namespace hotops::ops

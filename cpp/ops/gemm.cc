@@ -1,0 +1,28 @@
+#include "ops/gemm.h"
+
+#include "ops/checks.h"
+#include "ops/make_product.h"
+
+namespace hotops::ops {
+
+void Gemm::check(const Spec& spec) {
+  expect_float(spec.a);
+  expect_dtype_of(spec.b, spec.a);
+  expect_dtype_of(spec.c, spec.a);
+  expect_least_rank(spec.a, 2);
+  expect_least_rank(spec.b, 2);
+  expect_length(spec.b, spec.trans_b ? -1 : -2, spec.a.shape[spec.trans_a ? -2 : -1], spec.a);
+  Shape shape = broadcast(spec.a, spec.b, 2);
+  shape.push_back(spec.a.shape[spec.trans_a ? -1 : -2]);
+  shape.push_back(spec.b.shape[spec.trans_b ? -2 : -1]);
+  expect_broadcasts_to(spec.c, shape);
+  produce(spec.out, spec.a.dtype, shape);
+}
+
+Product product_of(const Gemm::Spec& spec) {
+  if (!spec.trans_a && !spec.trans_b) return make_product(spec.a, spec.b, spec.c, spec.out);
+  return make_product(spec.trans_a ? with_last_two_swapped(spec.a) : spec.a,
+                      spec.trans_b ? with_last_two_swapped(spec.b) : spec.b, spec.c, spec.out);
+}
+
+}  // namespace hotops::ops

@@ -1,0 +1,29 @@
+#include "ops/linear.h"
+
+#include "ops/checks.h"
+#include "ops/make_product.h"
+
+namespace hotops::ops {
+
+void Linear::check(const Spec& spec) {
+  expect_float(spec.input);
+  if (spec.input.dtype != DType::kFloat32 || !is_16_bit_float(spec.weight.dtype)) {
+    expect_dtype_of(spec.weight, spec.input);
+  }
+  if (spec.bias.dtype != spec.weight.dtype) expect_dtype_of(spec.bias, spec.input);
+  expect_least_rank(spec.input, 1);
+  expect_rank(spec.weight, 2);
+  expect_length(spec.weight, 1, spec.input.shape[-1], spec.input);
+  Shape shape = spec.input.shape;
+  shape[-1] = spec.weight.shape[0];
+  expect_broadcasts_to(spec.bias, shape);
+  produce(spec.out, spec.input.dtype, shape);
+}
+
+Product product_of(const Linear::Spec& spec) {
+  const Operand b = with_last_two_swapped(spec.weight);
+  if (spec.input.rank() > 1) return make_product(spec.input, b, spec.bias, spec.out);
+  return make_product(unsqueezed(spec.input, 0), b, spec.bias, unsqueezed(spec.out, 0));
+}
+
+}  // namespace hotops::ops

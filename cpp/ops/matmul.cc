@@ -1,0 +1,34 @@
+#include "ops/matmul.h"
+
+#include "ops/checks.h"
+#include "ops/make_product.h"
+
+namespace hotops::ops {
+
+void Matmul::check(const Spec& spec) {
+  const Operand &a = spec.input, &b = spec.other;
+  expect_float(a);
+  expect_dtype_of(b, a);
+  expect_least_rank(a, 1);
+  expect_least_rank(b, 1);
+  expect_length(b, b.rank() == 1 ? -1 : -2, a.shape[-1], a);
+  Shape shape = broadcast(a, b, 2);
+  if (a.rank() > 1) shape.push_back(a.shape[-2]);
+  if (b.rank() > 1) shape.push_back(b.shape[-1]);
+  produce(spec.out, a.dtype, shape);
+}
+
+Product product_of(const Matmul::Spec& spec) {
+  Operand a = spec.input, b = spec.other, out = spec.out;
+  if (b.rank() == 1) {
+    b = unsqueezed(b, 1);
+    out = unsqueezed(out, out.rank());
+  }
+  if (a.rank() == 1) {
+    a = unsqueezed(a, 0);
+    out = unsqueezed(out, out.rank() - 1);
+  }
+  return make_product(a, b, Operand({"c"}, Layout{}), out);
+}
+
+}  // namespace hotops::ops

@@ -1,0 +1,43 @@
+#include "ops/top_k_top_p_sampling_from_logits.h"
+
+#include "ops/checks.h"
+
+namespace hotops::ops {
+
+void expect_top_k(int64_t top_k) {
+  if (top_k < 1) fail(ErrorKind::kValue, "'top_k' is ", top_k, ", expected at least 1");
+}
+
+void expect_top_p(double top_p) {
+  if (!(top_p >= 0 && top_p <= 1))
+    fail(ErrorKind::kValue, "'top_p' is ", top_p, ", expected 0 to 1");
+}
+
+void TopKTopPSamplingFromLogits::check(const Spec& spec) {
+  expect_float(spec.logits);
+  expect_index(spec.top_k);
+  expect_float(spec.top_p);
+  expect_index(spec.indices);
+  expect_rank(spec.logits, 2);
+  expect_rank(spec.indices, 1);
+  const int64_t vocabulary = spec.logits.shape[1];
+  if (vocabulary == 0) {
+    fail(ErrorKind::kValue, "'logits' has shape ", spec.logits.shape,
+         ", expected a token to choose");
+  }
+  for (const Operand* counter : {&spec.seed, &spec.offset}) {
+    if (counter->dtype != DType::kUInt64) expect_index(*counter);
+  }
+  const Shape draws{(spec.indices ? spec.indices : spec.logits).shape[0]};
+  for (const Operand* per_draw : {&spec.top_k, &spec.top_p, &spec.seed, &spec.offset}) {
+    expect_broadcasts_to(*per_draw, draws);
+  }
+  produce_indices(spec.out, DType::kInt32, draws, vocabulary);
+}
+
+void TopKTopPSamplingFromLogits::check(const Spec&, const Numbers& numbers) {
+  if (numbers.top_k) expect_top_k(numbers.top_k.integer);
+  if (numbers.top_p) expect_top_p(numbers.top_p.real);
+}
+
+}  // namespace hotops::ops

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "schemas/top_k_top_p_sampling_from_logits.h"
+
+namespace hotops::ops {
+
+// For a back end that can read the values of per-draw tensors.
+void expect_top_k(int64_t top_k);
+void expect_top_p(double top_p);
+
+}  // namespace hotops::ops

@@ -1,0 +1,111 @@
+"""Decides, once per Python type, how its objects are read as tensors."""
+
+from __future__ import annotations
+
+import datetime
+import enum
+import sys
+from typing import Any, NamedTuple
+
+import numpy as np
+
+EXCHANGE = "__dlpack_c_exchange_api__"
+Capsule = type(datetime.datetime_CAPI)
+NEVER_TENSORS = (type(None), type, int, float, complex, str, bytes, list, dict, np.generic)
+
+
+class Route(enum.IntEnum):
+    """In the order of cpp/bindings/producer.h."""
+
+    NOT_A_TENSOR = 0
+    REFUSED = 1
+    OWN = 2
+    NUMPY = 3
+    EXCHANGE = 4
+    PROTOCOL = 5
+    CAPSULE = 6
+    BY_INSTANCE = 7
+
+
+class Producer(NamedTuple):
+    route: Route
+    exchange: object = None
+    is_torch: bool = False
+    is_immutable: bool = False
+    requires_grad: object = None
+
+
+def _derives_from(cls: type, module: str, name: str) -> bool:
+    """Imports nothing: a module that is not loaded has made no objects."""
+    base = getattr(sys.modules.get(module), name, None)
+    return isinstance(base, type) and base in cls.__mro__
+
+
+def _definer(cls: type, name: str) -> type:
+    return next((base for base in cls.__mro__ if name in vars(base)), object)
+
+
+def _overrides_torch(cls: type, hook: str) -> bool:
+    """Parameter, like other plain subclasses, overrides a hook only to turn it off."""
+    torch = sys.modules["torch"]
+    definer = _definer(cls, hook)
+    turned_off = getattr(torch._C, f"_disabled_{hook.strip('_')}_impl", None)
+    return definer not in torch.Tensor.__mro__ and vars(definer)[hook] is not turned_off
+
+
+def refusal(cls: type) -> str | None:
+    """Why a tensor type's memory does not hold its values."""
+    if _derives_from(cls, "numpy.ma", "MaskedArray"):
+        return "a masked array whose mask would be lost; expected its filled() or data"
+    if _derives_from(cls, "torch", "Tensor") and _overrides_torch(cls, "__torch_dispatch__"):
+        return "which overrides __torch_dispatch__; expected a tensor whose memory holds its values"
+    return None
+
+
+def classify(cls: type) -> Producer:
+    # This lookup also makes CPython give the type the version tag by which it is cached.
+    exchange = getattr(cls, EXCHANGE, None)
+    if cls is Capsule:
+        return Producer(Route.CAPSULE)
+    if issubclass(cls, NEVER_TENSORS):
+        return Producer(Route.NOT_A_TENSOR)
+    if refusal(cls):
+        return Producer(Route.REFUSED)
+    exporter = _definer(cls, "__dlpack__")
+    if exporter is np.ndarray:
+        return Producer(Route.NUMPY)
+
+    is_torch = _derives_from(cls, "torch", "Tensor")
+    # An inherited table would bypass what a subclass does on export.
+    bypasses = exporter not in _definer(cls, EXCHANGE).__mro__ or (
+        is_torch and _overrides_torch(cls, "__torch_function__")
+    )
+    if exchange is not None and not bypasses:
+        route = Route.EXCHANGE
+    else:
+        route = Route.BY_INSTANCE if exporter is object else Route.PROTOCOL
+    return Producer(
+        route,
+        exchange,
+        is_torch,
+        is_immutable=any(_package(base) in ("jax", "jaxlib") for base in cls.__mro__),
+        requires_grad=getattr(cls, "requires_grad", None) if is_torch else None,
+    )
+
+
+def _package(cls: type) -> str:
+    return str(cls.__module__).partition(".")[0]
+
+
+def adopt(result: object, model: Any) -> object:
+    """Gives a hotops.Tensor to the framework of `model`, or returns it if there is none."""
+    if _derives_from(type(model), "torch", "Tensor"):
+        return sys.modules["torch"].from_dlpack(result)
+    if hasattr(model, "__array_namespace__"):
+        namespace = model.__array_namespace__()
+    else:
+        # Frameworks without the array API, such as CuPy, still have `from_dlpack` at the top.
+        package = sys.modules.get(_package(type(model)))
+        namespace = package if hasattr(package, "__path__") else None
+    importer = getattr(namespace, "from_dlpack", None)
+    return result if importer is None else importer(result)

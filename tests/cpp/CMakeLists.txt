@@ -1,0 +1,7 @@
+file(GLOB tests CONFIGURE_DEPENDS *_test.cc)
+foreach(source IN LISTS tests)
+  cmake_path(GET source STEM name)
+  add_executable(${name} "${source}")
+  target_link_libraries(${name} PRIVATE hotops)
+  add_test(NAME ${name} COMMAND ${name})
+endforeach()
