@@ -1,0 +1,116 @@
+"""llama.cpp's side of `bench model`: a GGUF copy of the checkpoint, timed by `llama-bench`."""
+
+from __future__ import annotations
+
+import importlib
+import json
+import os
+import shutil
+import subprocess
+from itertools import product
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from hotops._bench.errors import BenchError, process_failure
+from hotops._bench.machine import is_installed
+from hotops._bench.model_runners import Work
+from hotops._bench.worker import KEEP_FREED_MEMORY, thread_environment
+from hotops.llama._checkpoint import Checkpoint
+from hotops.llama._config import read_config
+
+_PROGRAM = "llama-bench"
+_GGUF_TYPES = {"float32": "F32", "float16": "F16", "bfloat16": "BF16"}
+
+
+class Settings(NamedTuple):
+    dtype: str
+    flash_attention: bool
+    blas: bool  # whether it may hand large products to a BLAS, if it was built with one
+
+    def __str__(self) -> str:
+        return self.dtype + ", flash attention" * self.flash_attention + ", BLAS" * self.blas
+
+
+def why_absent() -> str | None:
+    if shutil.which(_PROGRAM) is None:
+        return f"{_PROGRAM} is not on the PATH"
+    return None if is_installed("gguf") else "the gguf package is not installed"
+
+
+class LlamaCpp:
+    def __init__(self, work: Work, dtypes: list[str], threads: int, scratch: Path) -> None:
+        self._work, self._threads = work, threads
+        self._files = {dtype: scratch / f"{dtype}.gguf" for dtype in dtypes}
+        for dtype, path in self._files.items():
+            write_gguf(Path(work.folder), dtype, path)
+        self.version = ""
+
+    def settings(self, phase: str) -> list[Settings]:
+        blas = [False, True] if phase == "prefill" else [False]
+        return [Settings(*choice) for choice in product(self._files, [False, True], blas)]
+
+    def time_phase(self, settings: Settings, phase: str) -> float:
+        """One repetition in a new process, after llama-bench's own warm-up."""
+        prompt, steps = len(self._work.prompt), self._work.steps
+        options = {
+            "--model": self._files[settings.dtype],
+            "--flash-attn": int(settings.flash_attention),
+            "--n-prompt": prompt if phase == "prefill" else 0,
+            "--n-gen": 0 if phase == "prefill" else steps,
+            "--n-depth": 0 if phase == "prefill" else prompt,
+            "--threads": self._threads,
+            "--device": "auto" if settings.blas else "none",
+            "--n-gpu-layers": 0,
+            "--repetitions": 1,
+            "--output": "json",
+        }
+        done = subprocess.run(
+            [_PROGRAM, *(str(word) for option in options.items() for word in option)],
+            # It may be built on OpenMP and on any BLAS, as NumPy may.
+            env=os.environ | thread_environment("numpy", self._threads) | KEEP_FREED_MEMORY,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            check=False,
+        )
+        if done.returncode != 0:
+            raise process_failure(_PROGRAM, done.returncode, done.stderr)
+        try:
+            (result,) = json.loads(done.stdout)
+            self.version = f"build {result['build_number']} ({result['build_commit']})"
+            return float(result["avg_ns"]) * 1e-9
+        except (ValueError, KeyError, TypeError) as error:
+            raise BenchError(f"cannot read what {_PROGRAM} printed: {error}") from error
+
+
+def write_gguf(folder: Path, dtype: str, path: Path) -> None:
+    """Writes a file for timing only: it has no tokenizer, and rotary pairs are not reordered."""
+    gguf = importlib.import_module("gguf")
+    config, checkpoint = read_config(folder), Checkpoint(folder)
+    writer = gguf.GGUFWriter(path, "llama")
+    writer.add_tokenizer_model("none")
+    writer.add_vocab_size(config.vocab_size)
+    writer.add_context_length(config.context_length)
+    writer.add_embedding_length(config.hidden_size)
+    writer.add_feed_forward_length(config.intermediate_size)
+    writer.add_block_count(config.layers)
+    writer.add_head_count(config.heads)
+    writer.add_head_count_kv(config.kv_heads)
+    writer.add_key_length(config.head_size)
+    writer.add_value_length(config.head_size)
+    writer.add_rope_dimension_count(config.head_size)
+    writer.add_layer_norm_rms_eps(config.norm_eps)
+
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config.layers)
+    for name in checkpoint.names:
+        if renamed := names.get_name(name, try_suffixes=(".weight", ".bias")):
+            values = checkpoint.read(name)
+            stored = dtype if values.ndim == 2 else "float32"
+            kind = gguf.GGMLQuantizationType[_GGUF_TYPES[stored]]
+            writer.add_tensor(renamed, values.astype(stored).view(np.uint8), raw_dtype=kind)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()

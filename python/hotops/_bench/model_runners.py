@@ -1,0 +1,93 @@
+"""hotops' and transformers' sides of `bench model`. Each runs in its library's own process."""
+
+from __future__ import annotations
+
+import copy
+import importlib
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hotops._bench.timing import wait_until_idle
+from hotops.llama import Model
+
+
+class _Hotops:
+    def __init__(self, folder: str, dtype: str, prompt: list[int], steps: int) -> None:
+        self._model = Model(folder, dtype=dtype, max_batch=1, cache_tokens=len(prompt) + steps)
+        self._prompt, self._steps = prompt, steps
+
+    def logits_after(self, token: int) -> list[float]:
+        self.prefill()
+        return list(np.from_dlpack(self._model.decode([token]))[0].tolist())
+
+    def prefill(self) -> object:
+        return self._model.prefill([self._prompt])
+
+    def prepare_decode(self) -> Callable[[], object]:
+        steps = self._model.generate([self._prompt], self._steps + 1, stop_tokens=())
+        next(steps)
+        return lambda: list(steps)
+
+
+class _Transformers:
+    """Calls the model directly, which spares it the overhead of `generate`."""
+
+    def __init__(self, folder: str, dtype: str, prompt: list[int], steps: int) -> None:
+        self._torch = torch = importlib.import_module("torch")
+        loader = importlib.import_module("transformers").AutoModelForCausalLM
+        self._model = loader.from_pretrained(folder, dtype=getattr(torch, dtype)).eval()
+        self._prompt, self._steps = torch.tensor([prompt]), steps
+        self._prefilled = self.prefill()
+
+    def logits_after(self, token: int) -> list[float]:
+        cache = copy.deepcopy(self._prefilled.past_key_values)
+        return list(self._forward(self._torch.tensor([[token]]), cache).logits[0, 0].tolist())
+
+    def prefill(self) -> Any:
+        return self._forward(self._prompt, None)
+
+    def prepare_decode(self) -> Callable[[], object]:
+        cache = copy.deepcopy(self._prefilled.past_key_values)
+
+        def decode() -> None:
+            logits = self._prefilled.logits
+            for _ in range(self._steps):
+                logits = self._forward(logits.argmax(-1), cache).logits
+
+        return decode
+
+    def _forward(self, tokens: Any, cache: Any) -> Any:
+        with self._torch.inference_mode():
+            return self._model(tokens, past_key_values=cache, use_cache=True, logits_to_keep=1)
+
+
+class Work(NamedTuple):
+    folder: str
+    prompt: list[int]
+    steps: int
+
+
+_runners: dict[str, _Hotops | _Transformers] = {}
+
+
+def load(library: str, dtype: str, work: Work) -> list[float]:
+    """Loads and warms up the model. Gives its logits after one decoded token, for checking."""
+    folder, prompt, steps = work
+    runner = _Hotops if library == "hotops" else _Transformers
+    _runners[dtype] = runner(folder, dtype, prompt, steps)
+    logits = _runners[dtype].logits_after(prompt[0])
+    wait_until_idle()
+    return logits
+
+
+def time_phase(dtype: str, phase: str) -> float:
+    runner = _runners[dtype]
+    run = runner.prefill if phase == "prefill" else runner.prepare_decode()
+    start = time.perf_counter()
+    run()
+    seconds = time.perf_counter() - start
+    wait_until_idle()
+    return seconds

@@ -1,0 +1,17 @@
+"""A small Llama runner, written on hotops's public operators as an example of an engine.
+
+    tokenizer = Tokenizer("HuggingFaceTB/SmolLM2-135M-Instruct")
+    model = Model("HuggingFaceTB/SmolLM2-135M-Instruct")
+    prompt = tokenizer.encode_chat([{"role": "user", "content": "What is a tensor?"}])
+    for text in tokenizer.stream(step[0] for step in model.generate([prompt])):
+        print(text, end="")
+
+Start reading at `_transformer.py`, the forward pass, then `_model.py`, which batches and samples.
+"""
+
+from hotops.llama._config import Config
+from hotops.llama._files import CheckpointError
+from hotops.llama._model import Model
+from hotops.llama._tokenizer import Tokenizer
+
+__all__ = ["CheckpointError", "Config", "Model", "Tokenizer"]

@@ -1,0 +1,184 @@
+"""The engine: chunked prefill, batched decode, and the loop that generates."""
+
+import operator
+from collections.abc import Collection, Iterator, Sequence
+
+import hotops
+from hotops import Tensor
+from hotops.llama._checkpoint import Checkpoint
+from hotops.llama._config import Config, read_config
+from hotops.llama._files import ModelName, find_folder
+from hotops.llama._paging import PagedBatch, pages_for
+from hotops.llama._sampler import Sampler
+from hotops.llama._transformer import Transformer
+from hotops.llama._weights import load_weights
+
+CONFIG_FILES = ("config.json", "generation_config.json")
+WEIGHT_FILES = ("model*.safetensors", "model.safetensors.index.json")
+
+
+class Model:
+    """A Llama-family model with its buffers and KV cache. It runs one batch at a time.
+
+    Args:
+        model: A Hugging Face folder, or the name of a model to download.
+        device: Where the weights and buffers live.
+        dtype: Of the activations and the KV cache. With "float32" the weights stay as they are
+            stored; with "bfloat16" or "float16" they are converted to it.
+        max_batch: The most prompts in a batch.
+        cache_tokens: The size of the KV cache, which a batch's sequences share.
+        chunk_tokens: The most prompt tokens in one forward pass.
+    """
+
+    config: Config
+
+    def __init__(
+        self,
+        model: ModelName,
+        *,
+        device: str = "cpu",
+        dtype: str = "float32",
+        max_batch: int = 16,
+        cache_tokens: int = 8192,
+        chunk_tokens: int = 512,
+    ) -> None:
+        if dtype not in ("float32", "bfloat16", "float16"):
+            raise ValueError(f"'dtype' is {dtype!r}, expected 'float32', 'bfloat16' or 'float16'")
+        _check_counts(max_batch=max_batch, cache_tokens=cache_tokens, chunk_tokens=chunk_tokens)
+        self._device, self._max_batch, self._chunk_tokens = device, max_batch, chunk_tokens
+        # The small files come first, so that a model that cannot run is not downloaded.
+        self.config = config = read_config(find_folder(model, CONFIG_FILES))
+        pages = min(pages_for(cache_tokens), max_batch * pages_for(config.context_length))
+        max_rows = max(chunk_tokens, max_batch)
+        self._batch = PagedBatch(pages, max_batch, max_rows, device)
+        weights = load_weights(Checkpoint(find_folder(model, WEIGHT_FILES)), config, dtype, device)
+        self._transformer = Transformer(config, weights, pages, max_rows, dtype, device)
+        self._head = weights.head
+
+        # Logits are float32 whatever the activations are: in 16 bits, the best two often tie.
+        last = hotops.empty((max_batch, config.hidden_size), "float32", device)
+        logits = hotops.empty((max_batch, config.vocab_size), "float32", device)
+        self._last_states = [last[:size] for size in range(max_batch + 1)]
+        self._logits = [logits[:size] for size in range(max_batch + 1)]
+        self._calls = 0
+
+    def prefill(self, prompts: Sequence[Sequence[int]]) -> Tensor:
+        """Starts a batch, and gives each prompt's next-token logits, float32 [batch, vocab].
+
+        The next call overwrites the result.
+        """
+        waiting = self._checked_prompts(prompts)
+        self._calls += 1
+        self._batch.restart(len(waiting))
+        last_states = self._last_states[len(waiting)]
+        while any(waiting):
+            pieces, last_rows, rows = [], {}, 0
+            for sequence, tokens in enumerate(waiting):
+                piece = tokens[: self._chunk_tokens - rows]
+                del tokens[: len(piece)]
+                pieces.append(piece)
+                rows += len(piece)
+                if piece and not tokens:
+                    last_rows[sequence] = rows - 1
+            hidden = self._transformer.forward(self._batch.append(pieces))
+            for sequence, row in last_rows.items():
+                hotops.copy(hidden[row], last_states[sequence])
+        return self._project(last_states)
+
+    def decode(self, tokens: Sequence[int | None]) -> Tensor:
+        """Adds a token to each sequence of the batch, and gives logits as `prefill` does.
+
+        None leaves a sequence as it is, and its row of logits means nothing. The row is still
+        computed, so that no shape changes and no operator needs a new plan.
+        """
+        lengths = self._batch.lengths
+        if not lengths or len(tokens) != len(lengths):
+            raise ValueError(f"got {len(tokens)} tokens, but prefill began {len(lengths)} prompts")
+        pieces = [None if token is None else [self._checked_token(token)] for token in tokens]
+        self._check_lengths([n + bool(piece) for n, piece in zip(lengths, pieces, strict=True)])
+        self._calls += 1
+        hidden = self._transformer.forward(self._batch.append(pieces))
+        return self._project(hidden)
+
+    def generate(
+        self,
+        prompts: Sequence[Sequence[int]],
+        max_tokens: int = 256,
+        *,
+        temperature: float = 0.0,
+        top_k: int | None = None,
+        top_p: float = 1.0,
+        seed: int | None = None,
+        stop_tokens: Collection[int] | None = None,
+    ) -> Iterator[list[int | None]]:
+        """Yields, step by step, the next token of each prompt, or None for one that has ended.
+
+        A sequence ends after `max_tokens`, after one of `stop_tokens` (by default
+        `config.eos_tokens`), or with the context full. Temperature 0 takes the likeliest token.
+        """
+        _check_counts(max_tokens=max_tokens)
+        prompts = self._checked_prompts(prompts)
+        vocab_size = self.config.vocab_size
+        top_k = vocab_size if top_k is None else min(top_k, vocab_size)
+        sampler = Sampler(len(prompts), temperature, top_k, top_p, seed, self._device)
+        stop = frozenset(self.config.eos_tokens if stop_tokens is None else stop_tokens)
+        limits = [min(max_tokens, self.config.context_length - len(p) + 1) for p in prompts]
+        return self._steps(prompts, limits, sampler, stop)
+
+    def _steps(
+        self,
+        prompts: Sequence[Sequence[int]],
+        limits: list[int],
+        sampler: Sampler,
+        stop: frozenset[int],
+    ) -> Iterator[list[int | None]]:
+        logits = self.prefill(prompts)
+        while True:
+            drawn, calls = sampler.draw(logits), self._calls
+            yield [token if left else None for token, left in zip(drawn, limits, strict=True)]
+            limits = [0 if t in stop else max(n - 1, 0) for t, n in zip(drawn, limits, strict=True)]
+            if not any(limits):
+                return
+            if self._calls != calls:
+                raise RuntimeError("the model was used for something else in mid-generation")
+            logits = self.decode([t if n else None for t, n in zip(drawn, limits, strict=True)])
+
+    def _project(self, states: Tensor) -> Tensor:
+        logits = self._logits[states.shape[0]]
+        hotops.linear(states, self._head, None, logits)
+        return logits
+
+    def _checked_prompts(self, prompts: Sequence[Sequence[int]]) -> list[list[int]]:
+        if not 1 <= len(prompts) <= self._max_batch:
+            raise ValueError(
+                f"got {len(prompts)} prompts, expected 1 to 'max_batch', {self._max_batch}"
+            )
+        try:
+            checked = [list(map(self._checked_token, prompt)) for prompt in prompts]
+        except TypeError as error:
+            raise TypeError(f"'prompts' must be a list of lists of token ids: {error}") from None
+        if not all(checked):
+            raise ValueError(f"prompt {checked.index([])} is empty, expected at least one token")
+        self._check_lengths(list(map(len, checked)))
+        return checked
+
+    def _checked_token(self, token: int) -> int:
+        token = operator.index(token)
+        if not 0 <= token < self.config.vocab_size:
+            raise ValueError(f"token {token} is outside the vocabulary of {self.config.vocab_size}")
+        return token
+
+    def _check_lengths(self, lengths: list[int]) -> None:
+        longest = max(lengths)
+        if longest > self.config.context_length:
+            raise ValueError(
+                f"prompt {lengths.index(longest)} comes to {longest} tokens, past the model's "
+                f"context length of {self.config.context_length}"
+            )
+        self._batch.check_room(lengths)
+
+
+def _check_counts(**counts: int) -> None:
+    for name, count in counts.items():
+        if operator.index(count) < 1:
+            raise ValueError(f"'{name}' is {count}, expected at least 1")

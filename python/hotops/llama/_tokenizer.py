@@ -1,0 +1,73 @@
+"""Text to tokens and back."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from hotops.llama._chat import CHAT_FILES, read_chat_template
+from hotops.llama._files import CheckpointError, ModelName, find_folder, read_json, require
+
+_INCOMPLETE = "\N{REPLACEMENT CHARACTER}"
+
+
+class Tokenizer:
+    """The tokenizer and chat template of a Hugging Face folder, or of a model to download."""
+
+    def __init__(self, model: ModelName) -> None:
+        self._folder = find_folder(model, ("tokenizer.json", *CHAT_FILES))
+        self._tokenizer = _load(self._folder / "tokenizer.json")
+        self._chat_template = read_chat_template(self._folder)
+
+    @property
+    def has_chat_template(self) -> bool:
+        return self._chat_template is not None
+
+    def encode(self, text: str) -> list[int]:
+        """Gives the tokens of plain text, after a start token if the model uses one."""
+        return self._encode(text, add_special_tokens=True)
+
+    def encode_chat(self, messages: Sequence[Mapping[str, str]]) -> list[int]:
+        """Gives the prompt for the reply to `messages`, each with a "role" and a "content"."""
+        if self._chat_template is None:
+            raise CheckpointError(f"{self._folder} has no chat template")
+        return self._encode(self._chat_template.render(messages), add_special_tokens=False)
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        """Gives the text of `tokens`, leaving out special ones."""
+        return str(self._tokenizer.decode(list(tokens), skip_special_tokens=True))
+
+    def stream(self, tokens: Iterable[int | None], after: Sequence[int] = ()) -> Iterator[str]:
+        """Yields the text of `tokens` as they come, in whole characters. None is skipped.
+
+        Give the prompt as `after` when the text continues it, or a leading space may be lost.
+        """
+        # A token's text depends on its neighbours, so each piece is decoded behind the one before.
+        before, piece = list(after), []
+        shown = len(self.decode(before))
+        for token in tokens:
+            if token is None:
+                continue
+            piece.append(token)
+            text = self.decode(before + piece)[shown:]
+            if text and not text.endswith(_INCOMPLETE):
+                yield text
+                before, piece = piece, []
+                shown = len(self.decode(before))
+        if rest := self.decode(before + piece)[shown:]:
+            yield rest
+
+    def _encode(self, text: str, *, add_special_tokens: bool) -> list[int]:
+        text.encode()  # a lone surrogate gets a clearer error here than from the tokenizer
+        return list(self._tokenizer.encode(text, add_special_tokens=add_special_tokens).ids)
+
+
+def _load(path: Path) -> Any:
+    tokenizers = require("tokenizers")
+    # Some files keep the truncation that was used in training, which would silently cut a prompt.
+    definition = read_json(path) | {"truncation": None, "padding": None}
+    try:
+        tokenizer = tokenizers.Tokenizer.from_str(json.dumps(definition))
+        return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer  # new in 1.0
+    except Exception as error:  # before 1.0, the library raises Exception itself
+        raise CheckpointError(f"{path} does not describe a tokenizer: {error}") from error

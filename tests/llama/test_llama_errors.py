@@ -1,0 +1,144 @@
+"""A checkpoint that cannot run is refused, with the name of what is wrong."""
+
+import re
+
+import huggingface_hub
+import pytest
+import torch
+
+from hotops.llama import CheckpointError, Model, Tokenizer
+from support.llama_models import edit_json, edit_tensors, write_model
+
+LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 269060552\n"
+KEY_WEIGHT = "model.layers.1.self_attn.k_proj.weight"
+
+
+def assert_refused(model, *words, load=Model):
+    with pytest.raises(CheckpointError, match=".*".join(map(re.escape, words))):
+        load(model)
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"model_type": "gemma2"}, ["model_type", "gemma2"]),
+        ({"hidden_act": "gelu"}, ["hidden_act", "gelu"]),
+        ({"quantization_config": {"quant_method": "awq"}}, ["quantization_config", "awq"]),
+        ({"rope_interleaved": True}, ["rope_interleaved"]),
+        ({"partial_rotary_factor": 0.5}, ["partial_rotary_factor", "0.5"]),
+        ({"rope_parameters": {"partial_rotary_factor": 0.5}}, ["partial_rotary_factor"]),
+        ({"rope_parameters": {"rope_type": "yarn", "factor": 4}}, ["rope_type", "yarn"]),
+        ({"rope_scaling": {"rope_type": "longrope"}}, ["rope_type", "longrope"]),
+        ({"rope_scaling": {"type": "dynamic", "factor": 2}}, ["rope_type", "dynamic"]),
+        ({"rope_scaling": {"type": "linear"}}, ["factor", "missing"]),
+        ({"rope_scaling": {"rope_type": "llama3", "factor": 8}}, ["low_freq_factor", "missing"]),
+        ({"rope_scaling": "linear"}, ["rope_scaling", "linear"]),
+        ({"model_type": "mistral", "sliding_window": 16}, ["sliding_window", "16"]),
+        ({"model_type": "mistral", "max_position_embeddings": 8192}, ["sliding_window", "4096"]),
+        ({"model_type": "qwen2", "use_sliding_window": True}, ["use_sliding_window"]),
+        ({"hidden_size": None}, ["hidden_size", "missing"]),
+        ({"vocab_size": "260"}, ["vocab_size", "'260'"]),
+        ({"num_hidden_layers": 1.5}, ["num_hidden_layers", "1.5"]),
+        ({"num_attention_heads": 0}, ["num_attention_heads", "0"]),
+        ({"num_key_value_heads": 4}, ["num_key_value_heads", "4"]),
+        ({"head_dim": 512}, ["head_dim", "512"]),
+        ({"rms_norm_eps": -1}, ["rms_norm_eps", "-1"]),
+        ({"attention_bias": True}, ["no tensor", "model.layers.0.self_attn.q_proj.bias"]),
+        ({"num_hidden_layers": 3}, ["no tensor", "model.layers.2."]),
+        ({"num_hidden_layers": 1}, ["model.layers.1.", "no place"]),
+        ({"intermediate_size": 80}, ["gate_proj.weight", "(76, 42)", "(80, 42)"]),
+    ],
+    ids=lambda value: str(value) if isinstance(value, dict) else "",
+)
+def test_settings(editable, changes, words):
+    edit_json(editable / "config.json", **changes)
+    assert_refused(editable, *words)
+
+
+@pytest.mark.parametrize("name", [KEY_WEIGHT, "model.embed_tokens.weight", "lm_head.weight"])
+def test_missing_tensor(editable, name):
+    edit_tensors(editable, lambda tensors: tensors.pop(name))
+    assert_refused(editable, "no tensor", name)
+
+
+@pytest.mark.parametrize(
+    ("name", "tensor", "words"),
+    [
+        (KEY_WEIGHT, torch.zeros(42, 24), ["(42, 24)", "(24, 42)"]),
+        (KEY_WEIGHT, torch.zeros(1, 42), ["(1, 42)"]),  # which `copy` would broadcast
+        (KEY_WEIGHT, torch.zeros(24, 42, dtype=torch.int8), ["I8"]),
+        (KEY_WEIGHT, torch.zeros(24, 42, dtype=torch.float8_e4m3fn), ["F8_E4M3"]),
+        ("model.layers.0.self_attn.q_norm.weight", torch.ones(12), ["no place"]),
+    ],
+)
+def test_wrong_tensor(editable, name, tensor, words):
+    edit_tensors(editable, lambda tensors: tensors.update({name: tensor}))
+    assert_refused(editable, name, *words)
+
+
+@pytest.mark.parametrize(
+    ("name", "load"),
+    [("model.safetensors", Model), ("config.json", Model), ("tokenizer.json", Tokenizer)],
+)
+def test_damaged_file(editable, name, load):
+    path = editable / name
+    whole = path.read_bytes().rstrip()
+    for kept in (0, 5, 100, len(whole) - 1):
+        path.write_bytes(whole[:kept])
+        assert_refused(editable, name, "cut off", load=load)
+    path.write_bytes(LFS_POINTER)
+    assert_refused(editable, name, "Git LFS pointer", load=load)
+    for other in (b"\xff\xfe{\x00", b"[]"):
+        path.write_bytes(other)
+        assert_refused(editable, name, load=load)
+    path.unlink()
+    assert_refused(editable, name, load=load)
+
+
+def test_json_that_is_no_tokenizer(editable):
+    (editable / "tokenizer.json").write_text("{}")
+    assert_refused(editable, "tokenizer.json", "does not describe a tokenizer", load=Tokenizer)
+
+
+def test_damaged_shards(tmp_path):
+    shard = sorted(write_model(tmp_path, shard_size="40KB").glob("*.safetensors"))[1]
+    shard.write_bytes(shard.read_bytes()[:-1])
+    assert_refused(tmp_path, shard.name, "cut off")
+    shard.unlink()
+    assert_refused(tmp_path, shard.name, "No such file")
+    edit_json(tmp_path / "model.safetensors.index.json", drop=["weight_map"])
+    assert_refused(tmp_path, "model.safetensors.index.json", "weight_map")
+
+
+@pytest.fixture
+def hub(monkeypatch, editable):
+    """Stands in for the hub, which has one model. Gives the list of requested file patterns."""
+    requested = []
+
+    def snapshot_download(name, allow_patterns, **_):
+        requested.extend(allow_patterns)
+        if name != "some/model":
+            raise OSError("404 Repository Not Found")
+        return str(editable)
+
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", snapshot_download)
+    return requested
+
+
+def test_unknown_name(hub):
+    assert_refused("other/model", "other/model", "404")
+
+
+def test_missing_folder_is_not_looked_for_on_the_hub(hub, tiny):
+    for path in (tiny / "absent", str(tiny / "absent"), "./absent", str(tiny / "config.json")):
+        assert_refused(path, str(path), "is not a folder")
+    assert hub == []
+
+
+def test_weights_are_downloaded_only_if_the_config_can_run(hub, editable):
+    edit_json(editable / "config.json", hidden_act="gelu")
+    assert_refused("some/model", "gelu")
+    assert not any("safetensors" in pattern for pattern in hub)
+    edit_json(editable / "config.json", hidden_act="silu")
+    Model("some/model")
+    assert any("safetensors" in pattern for pattern in hub)

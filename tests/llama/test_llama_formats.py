@@ -1,0 +1,134 @@
+"""Every kind of checkpoint that the runner reads gives transformers' logits."""
+
+import pytest
+import torch
+
+from hotops.llama import Model
+from support.llama_models import (
+    assert_within_rounding,
+    edit_json,
+    edit_tensors,
+    load_reference,
+    random_tokens,
+    reference_logits,
+    rms_error,
+    stepwise_logits,
+    write_model,
+)
+
+TOKENS = random_tokens(135)
+LAST = 10  # so decoding crosses the page boundary at 128
+WEIGHT_DTYPES = (torch.float32, torch.float16, torch.bfloat16)
+LLAMA3 = {
+    "factor": 8.0,
+    "low_freq_factor": 1.0,
+    "high_freq_factor": 4.0,
+    "original_max_position_embeddings": 64,
+}
+
+
+def expected_logits(folder, dtype=torch.float32):
+    return reference_logits(load_reference(folder, dtype), TOKENS, LAST)
+
+
+def assert_matches_transformers(folder, device, expected=None):
+    logits = stepwise_logits(Model(folder, device=device, chunk_tokens=50), TOKENS, LAST)
+    assert_within_rounding(logits, expected_logits(folder) if expected is None else expected)
+
+
+def mix_dtypes(tensors):
+    for index, name in enumerate(sorted(tensors)):
+        tensors[name] = tensors[name].to(WEIGHT_DTYPES[index % 3])
+
+
+@pytest.mark.smoke
+def test_small_model(tiny, target):
+    assert_matches_transformers(tiny, target.device)
+
+
+@pytest.mark.parametrize("dtype", WEIGHT_DTYPES, ids=str)
+@pytest.mark.parametrize("tied", [False, True])
+def test_weight_dtypes_tied_and_untied(tmp_path, device, dtype, tied):
+    write_model(tmp_path, dtype=dtype, tie_word_embeddings=tied)
+    assert_matches_transformers(tmp_path, device)
+
+
+def test_mixed_weight_dtypes(tmp_path, device):
+    edit_tensors(write_model(tmp_path, attention_bias=True, mlp_bias=True), mix_dtypes)
+    assert_matches_transformers(tmp_path, device)
+
+
+def test_shards(tmp_path, device):
+    write_model(tmp_path, shard_size="10KB")
+    assert len(list(tmp_path.glob("*.safetensors"))) > 5
+    assert_matches_transformers(tmp_path, device)
+
+
+@pytest.mark.parametrize("keep_embedding", [False, True])
+def test_tied_matrix_stored_as_the_head(tmp_path, device, keep_embedding):
+    def store_head(tensors):
+        tensors["lm_head.weight"] = tensors["model.embed_tokens.weight"].clone()
+        if not keep_embedding:
+            del tensors["model.embed_tokens.weight"]
+
+    expected = expected_logits(write_model(tmp_path, tie_word_embeddings=True))
+    edit_tensors(tmp_path, store_head)
+    assert_matches_transformers(tmp_path, device, expected)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"attention_bias": True},
+        {"mlp_bias": True, "dtype": torch.bfloat16},
+        {"num_key_value_heads": 6},
+        {"num_key_value_heads": 1},
+        {"model_type": "mistral", "sliding_window": None},
+        {"model_type": "qwen2"},
+    ],
+    ids=str,
+)
+def test_architectures(tmp_path, device, settings):
+    assert_matches_transformers(write_model(tmp_path, **settings), device)
+
+
+def test_first_generation_config(tmp_path, device):
+    """It names no head size, KV heads or rotary base, and its checkpoint has inv_freq buffers."""
+    write_model(tmp_path, hidden_size=48, head_dim=8, num_key_value_heads=6)
+    expected = expected_logits(tmp_path)
+    newer = ("head_dim", "num_key_value_heads", "rope_parameters", "attention_bias", "mlp_bias")
+    edit_json(tmp_path / "config.json", drop=newer)
+    buffer = {"model.layers.0.self_attn.rotary_emb.inv_freq": torch.ones(4)}
+    edit_tensors(tmp_path, lambda tensors: tensors.update(buffer))
+    (tmp_path / "generation_config.json").unlink()
+    assert_matches_transformers(tmp_path, device, expected)
+
+
+@pytest.mark.parametrize("spelling", ["rope_parameters", "rope_type", "type"])
+@pytest.mark.parametrize(
+    ("kind", "scaling"), [("default", {}), ("linear", {"factor": 4.0}), ("llama3", LLAMA3)]
+)
+def test_rotary_settings(tmp_path, device, kind, scaling, spelling):
+    # With this base, llama3 keeps one frequency, blends two and slows the other three.
+    write_model(tmp_path, rope_parameters={"rope_type": kind, "rope_theta": 500.0} | scaling)
+    expected = expected_logits(tmp_path)
+    if spelling != "rope_parameters":
+        old = {"rope_theta": 500, "rope_scaling": {spelling: kind} | scaling if scaling else None}
+        edit_json(tmp_path / "config.json", drop=["rope_parameters"], **old)
+    assert_matches_transformers(tmp_path, device, expected)
+
+
+def test_config_with_a_byte_order_mark(tiny, editable, device):
+    for path in editable.glob("*config.json"):
+        path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes())
+    assert_matches_transformers(editable, device, expected_logits(tiny))
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
+def test_16_bit_activations_are_as_close_as_transformers(tmp_path, device, dtype):
+    edit_tensors(write_model(tmp_path, attention_bias=True), mix_dtypes)
+    last = len(TOKENS)  # enough logits for the errors to average out
+    exact = reference_logits(load_reference(tmp_path), TOKENS, last)
+    theirs = reference_logits(load_reference(tmp_path, getattr(torch, dtype)), TOKENS, last)
+    ours = stepwise_logits(Model(tmp_path, device=device, dtype=dtype), TOKENS, last)
+    assert 0 < rms_error(ours, exact) <= rms_error(theirs, exact)

@@ -1,0 +1,134 @@
+"""`python -m hotops generate`."""
+
+import re
+
+import pytest
+
+from hotops import _cli
+from hotops.llama import Model, Tokenizer
+from support import run_python
+from support.llama_models import CONTEXT, columns, edit_json
+
+RATES = r"prefill: {} tokens, [\d.]+ tokens/s\ndecode: {} tokens, [\d.]+ tokens/s\n\Z"
+
+
+@pytest.fixture
+def generate(capsys):
+    def run(model, *words):
+        status = _cli.main(["generate", "--model", str(model), *words])
+        return status, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def chat_model(editable):
+    (editable / "chat_template.jinja").write_text("<turn>{{ messages[0].content }}<turn>")
+    return editable
+
+
+def reply(folder, text, max_tokens, **options):
+    tokenizer = Tokenizer(folder)
+    (tokens,) = columns(Model(folder).generate([tokenizer.encode(text)], max_tokens, **options))
+    return tokenizer.decode(tokens) + "\n"
+
+
+def run_command(words, without, **environment):
+    """Runs `python -m hotops` in a fresh process in which some modules cannot be imported."""
+    code = f"""
+        import runpy, sys
+        sys.modules.update(dict.fromkeys({without!r}))
+        sys.argv[1:] = {list(map(str, words))!r}
+        runpy.run_module("hotops", run_name="__main__")
+    """
+    return run_python(code, check=False, **environment)
+
+
+def test_real_model_answers_without_torch(checkpoint):
+    words = ["generate", "What is the capital of France?", "--model", checkpoint]
+    done = run_command(words, without=["torch", "transformers", "jax"])
+    assert done.returncode == 0, done.stderr
+    assert done.stdout == "The capital of France is Paris.\n"
+    assert re.search(RATES.format(37, 7), done.stderr)
+
+
+def test_small_model_without_torch_on_an_ascii_terminal(tiny):
+    words = ["generate", "Hello", "--model", tiny, "--raw", "--max-tokens", 20]
+    done = run_command(words, without=["torch", "transformers"], PYTHONIOENCODING="ascii")
+    assert done.returncode == 0, done.stderr
+    assert "?" in done.stdout
+
+
+@pytest.mark.parametrize("missing", ["tokenizers", "safetensors", "ml_dtypes", "jinja2"])
+def test_missing_library_names_the_extra(chat_model, missing):
+    done = run_command(["generate", "Hello", "--model", chat_model], without=[missing])
+    assert done.returncode == 2
+    assert re.fullmatch(f"hotops: error: .*{missing}.*'llm' extra\n", done.stderr)
+
+
+def test_chat_template_is_applied_unless_raw(generate, chat_model):
+    for flags, text, length in [([], "<turn>Hello<turn>", 7), (["--raw"], "Hello", 5)]:
+        status, out, err = generate(chat_model, "Hello", "--max-tokens", "12", *flags)
+        assert (status, out) == (0, reply(chat_model, text, 12))
+        assert re.match(RATES.format(length, 11), err)
+
+
+def test_model_without_a_template_continues_the_prompt(generate, tiny):
+    status, out, err = generate(tiny, "Hello", "--max-tokens", "12")
+    assert (status, out) == (0, reply(tiny, "Hello", 12))
+    assert "no chat template" in err
+
+
+@pytest.mark.parametrize(
+    ("flags", "options"),
+    [
+        ("--temperature 1.5 --top-k 5", {"temperature": 1.5, "top_k": 5}),
+        ("--top-p 0.5", {"temperature": 1, "top_p": 0.5}),
+        ("", {"temperature": 1}),
+        ("--temperature 0", {}),
+    ],
+)
+def test_sampling_flags(generate, tiny, flags, options):
+    _, out, _ = generate(tiny, "Hello", "--max-tokens", "30", "--seed", "0", *flags.split())
+    assert out == reply(tiny, "Hello", 30, seed=0, **options)
+
+
+def test_eos_token_is_not_printed(generate, editable):
+    (first,) = next(Model(editable).generate([Tokenizer(editable).encode("Hello")]))
+    edit_json(editable / "generation_config.json", eos_token_id=first)
+    status, out, err = generate(editable, "Hello", "--raw")
+    assert (status, out) == (0, "\n")
+    assert err.endswith("decode: 0 tokens\n")
+
+
+def test_huge_max_tokens_stops_at_the_context(generate, editable):
+    edit_json(editable / "generation_config.json", eos_token_id=-1)
+    status, _, err = generate(editable, "x" * (CONTEXT - 2), "--raw", "--max-tokens", str(10**12))
+    assert status == 0
+    assert re.match(RATES.format(CONTEXT - 2, 2), err)
+
+
+def test_empty_message_is_a_prompt_only_inside_a_template(generate, chat_model):
+    assert generate(chat_model, "", "--max-tokens", "2")[0] == 0
+    status, out, err = generate(chat_model, "", "--raw")
+    assert (status, out) == (2, "")
+    assert "is empty, expected at least one token" in err
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["x" * 400], "400 tokens, past the model's context length of 300"),
+        (["x", "--max-tokens", "0"], "'max_tokens' is 0"),
+        (["x", "--temperature", "-1"], "'temperature' is -1"),
+        (["x", "--top-k", "0"], "'top_k' is 0"),
+        (["x", "--top-p", "2"], "'top_p' is 2"),
+        (["x", "--device", "abacus"], "abacus"),
+        (["x", "--model", "./absent"], "'./absent' is not a folder"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_errors_take_one_line(generate, tiny, words, message):
+    status, out, err = generate(tiny, "--raw", *words)
+    assert (status, out) == (2, "")
+    assert re.fullmatch(f"hotops: error: .*{re.escape(message)}.*\n", err)

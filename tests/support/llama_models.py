@@ -1,0 +1,102 @@
+"""Small random checkpoints written by transformers, ways to alter them, and reference results."""
+
+import json
+
+import safetensors.torch
+import tokenizers
+import torch
+import transformers
+from tokenizers import decoders, models, pre_tokenizers
+
+from support.frameworks import to_torch
+
+VOCAB = 260  # 256 bytes, then the special tokens
+SPECIAL_TOKENS = ["<s>", "</s>", "<turn>", "<pad>"]
+BOS, EOS, TURN = 256, 257, 258
+CONTEXT = 300
+# No size is a multiple of a wide vector, and the heads do not add up to the hidden size.
+SIZES = {
+    "vocab_size": VOCAB,
+    "hidden_size": 42,
+    "intermediate_size": 76,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 6,
+    "num_key_value_heads": 2,
+    "head_dim": 12,
+    "max_position_embeddings": CONTEXT,
+    "rms_norm_eps": 1e-3,
+    "bos_token_id": BOS,
+    "eos_token_id": EOS,
+}
+
+
+def write_model(folder, model_type="llama", dtype=torch.float32, shard_size="1GB", **settings):
+    config = transformers.AutoConfig.for_model(model_type, **SIZES | settings)
+    model = transformers.AutoModelForCausalLM.from_config(config)
+    generator = torch.Generator().manual_seed(0)
+    # transformers starts with unit norms, zero biases and flat attention, which hide mistakes.
+    for name, parameter in model.named_parameters():
+        parameter.data.normal_(1.0 if "norm" in name else 0.0, 0.2, generator=generator)
+    model.to(dtype).save_pretrained(folder, max_shard_size=shard_size)
+    write_byte_tokenizer(folder)
+    return folder
+
+
+def write_byte_tokenizer(folder):
+    """One token for each byte, so that any other character than ASCII spans several."""
+    alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
+    tokenizer = tokenizers.Tokenizer(models.BPE({c: i for i, c in enumerate(alphabet)}, []))
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = decoders.ByteLevel()
+    tokenizer.add_special_tokens(SPECIAL_TOKENS)
+    tokenizer.save(str(folder / "tokenizer.json"))
+
+
+def edit_json(path, drop=(), **changes):
+    contents = json.loads(path.read_text()) if path.exists() else {}
+    kept = {name: value for name, value in contents.items() if name not in drop}
+    path.write_text(json.dumps(kept | changes))
+
+
+def edit_tensors(folder, edit):
+    """Calls `edit` on the dictionary of a one-file checkpoint's tensors, and saves it."""
+    path = folder / "model.safetensors"
+    tensors = safetensors.torch.load(path.read_bytes())
+    edit(tensors)
+    safetensors.torch.save_file(tensors, path, metadata={"format": "pt"})
+
+
+def random_tokens(count, seed=0, vocab=256):
+    return torch.randint(vocab, (count,), generator=torch.Generator().manual_seed(seed)).tolist()
+
+
+def load_reference(folder, dtype=torch.float32):
+    return transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=dtype).eval()
+
+
+@torch.no_grad()
+def reference_logits(reference, tokens, last):
+    """The logits after each of the `last` tokens, from one pass without a cache."""
+    return reference(torch.tensor([tokens]), logits_to_keep=last).logits[0].float()
+
+
+def stepwise_logits(model, tokens, last):
+    """The same from the runner: a prefill, and then a decode step for each remaining token."""
+    split = len(tokens) - last + 1
+    rows = [to_torch(model.prefill([tokens[:split]])).clone()]
+    rows += [to_torch(model.decode([token])).clone() for token in tokens[split:]]
+    return torch.cat(rows)
+
+
+def assert_within_rounding(logits, expected):
+    """Float32 rounding comes to some 1e-6 of the largest logit; one bfloat16 step to 1e-3."""
+    torch.testing.assert_close(logits, expected, rtol=0, atol=5e-5 * expected.abs().max().item())
+
+
+def rms_error(logits, expected):
+    return (logits - expected).square().mean().sqrt().item()
+
+
+def columns(steps):
+    """Each sequence's tokens, from the steps that `generate` yields."""
+    return [[t for t in column if t is not None] for column in zip(*steps, strict=True)]
