@@ -10,5 +10,11 @@ target_link_libraries(_native PRIVATE hotops)
 target_include_directories(_native SYSTEM PRIVATE "${numpy_folder}/_core/include")
 target_compile_definitions(_native PRIVATE HOTOPS_VERSION="${PROJECT_VERSION}")
 
+# GCC clears small structs with `rep stos`, which takes longer to start than memset to finish.
+check_cxx_compiler_flag(-mstringop-strategy=libcall HOTOPS_HAS_STRINGOP_STRATEGY)
+if(HOTOPS_HAS_STRINGOP_STRATEGY)
+  target_compile_options(_native PRIVATE -mstringop-strategy=libcall)
+endif()
+
 install(TARGETS _native LIBRARY DESTINATION hotops)
 install(DIRECTORY "${hotops_generated}/python/hotops" DESTINATION .)

@@ -48,19 +48,20 @@ bool read_flag(const Parameter& parameter, PyObject* value) {
 double read_real(const Parameter& parameter, PyObject* value) {
   if (PyFloat_CheckExact(value)) return PyFloat_AS_DOUBLE(value);
   if (is_numpy_complex(value)) refuse(parameter, value);
-  const double real = PyFloat_AsDouble(value);
+  const double real = in_python(PyFloat_AsDouble, value);
   if (real != -1 || !PyErr_Occurred()) return real;
   const bool overflowed = PyErr_ExceptionMatches(PyExc_OverflowError);
   if (!overflowed && !PyErr_ExceptionMatches(PyExc_TypeError)) throw nb::python_error();
   PyErr_Clear();
   if (overflowed)
-    fail(ErrorKind::kValue, ArgumentName{parameter.name}, " is too large for a float");
+    fail(ErrorKind::kValue, ArgumentName{parameter.name},
+         " is a huge number, expected one within the range of a float");
   refuse(parameter, value);
 }
 
 // Exact over the ranges of both int64 and uint64.
 Number read_wide_integer(const Parameter& parameter, PyObject* value) {
-  const nb::object integer = checked(PyNumber_Index(value));
+  const nb::object integer = checked(in_python(PyNumber_Index, value));
   int overflow = 0;
   const int64_t small = PyLong_AsLongLongAndOverflow(integer.ptr(), &overflow);
   if (overflow == 0) return Number::of_integer(small);
@@ -70,7 +71,8 @@ Number read_wide_integer(const Parameter& parameter, PyObject* value) {
   }
   PyErr_Clear();
   if (parameter.kind != Kind::kTensorOrInt) return Number::of_real(read_real(parameter, value));
-  fail(ErrorKind::kValue, ArgumentName{parameter.name}, " is an integer beyond 64 bits");
+  fail(ErrorKind::kValue, ArgumentName{parameter.name},
+       " is a huge integer, expected one within 64 bits");
 }
 
 Number read_number(const Parameter& parameter, PyObject* value) {

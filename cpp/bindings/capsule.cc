@@ -22,7 +22,7 @@ template <class Managed>
 void free_tensor(Managed* managed) {
   if (managed == nullptr || managed->deleter == nullptr) return;
   const nb::error_scope pending;  // the deleter may run Python code
-  managed->deleter(managed);
+  in_python(managed->deleter, managed);
 }
 
 template <class Managed>

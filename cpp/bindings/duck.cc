@@ -88,27 +88,29 @@ nb::object exported(PyObject* result, ArgumentName name) {
 }
 
 void* read_address(PyObject* object, ArgumentName name) {
-  const nb::object address = exported(PyObject_CallMethodNoArgs(object, names().data_ptr), name);
+  const nb::object address =
+      exported(in_python(PyObject_CallMethodNoArgs, object, names().data_ptr), name);
   const int64_t value = read_integer(address.ptr(), name);
   if (value < 0) fail(ErrorKind::kValue, name, " has the address ", value, ", which is negative");
   return reinterpret_cast<void*>(value);
 }
 
 bool requires_grad(PyObject* object) {
-  return nb::getattr(object, names().requires_grad, nb::none()).ptr() == Py_True;
+  if (!in_python(PyObject_HasAttr, object, names().requires_grad)) return false;
+  return checked(in_python(PyObject_GetAttr, object, names().requires_grad)).ptr() == Py_True;
 }
 
 }  // namespace
 
 View read_duck(PyObject* object, ArgumentName name, Access access, Layout& layout) {
   const Names& attribute = names();
-  const nb::object dtype = exported(PyObject_GetAttr(object, attribute.dtype), name);
-  const nb::object device = exported(PyObject_GetAttr(object, attribute.device), name);
+  const nb::object dtype = exported(in_python(PyObject_GetAttr, object, attribute.dtype), name);
+  const nb::object device = exported(in_python(PyObject_GetAttr, object, attribute.device), name);
   const Conversion conversion = cache_of_thread().convert(dtype, device, name);
-  const Shape shape =
-      read_integers(exported(PyObject_GetAttr(object, attribute.shape), name).ptr(), name);
+  const Shape shape = read_integers(
+      exported(in_python(PyObject_GetAttr, object, attribute.shape), name).ptr(), name);
   const Shape strides = read_integers(
-      exported(PyObject_CallMethodNoArgs(object, attribute.stride), name).ptr(), name);
+      exported(in_python(PyObject_CallMethodNoArgs, object, attribute.stride), name).ptr(), name);
   if (strides.rank() != shape.rank()) {
     fail(ErrorKind::kValue, name, " has shape ", shape, " and strides ", strides,
          ", expected one stride for each axis");

@@ -39,7 +39,7 @@ void refuse_export(ArgumentName name) {
     throw nb::python_error();
   }
   const nb::python_error error;
-  const nb::object text = checked(PyObject_Str(error.value().ptr()));
+  const nb::object text = checked(in_python(PyObject_Str, error.value().ptr()));
   const nb::object bytes = checked(PyUnicode_AsEncodedString(text.ptr(), "utf-8", "replace"));
   const std::string_view cause = PyBytes_AS_STRING(bytes.ptr());
   fail(ErrorKind::kType, name, " could not be read as a tensor (",

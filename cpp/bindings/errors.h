@@ -1,6 +1,7 @@
 #pragma once
 
 #include <nanobind/nanobind.h>
+#include <unistd.h>
 
 #include <string>
 
@@ -9,6 +10,18 @@
 namespace hotops::python {
 
 namespace nb = nanobind;
+
+// Calls a C function that may take the GIL, as any that runs Python code may. At exit, Python ends
+// a daemon thread there by unwinding its stack. Our frames would then drop references without the
+// GIL, so the thread stays here instead.
+template <class Function, class... Arguments>
+auto in_python(Function function, Arguments... arguments) {
+  try {
+    return function(arguments...);
+  } catch (...) {
+    while (true) pause();
+  }
+}
 
 // Takes the result of a call into Python that returns a new reference, or null with an error.
 inline nb::object checked(PyObject* result) {

@@ -17,13 +17,12 @@ bool is_true(PyObject* answer, ArgumentName name) {
   return result;
 }
 
-bool requires_grad(PyObject* tensor, const Producer& producer, ArgumentName name) {
-  if (producer.requires_grad == nullptr) {
-    return is_true(PyObject_GetAttr(tensor, names().requires_grad), name);
+bool requires_grad(PyObject* tensor, PyObject* descriptor, ArgumentName name) {
+  if (descriptor == nullptr) {
+    return is_true(in_python(PyObject_GetAttr, tensor, names().requires_grad), name);
   }
-  const PyGetSetDef* getter =
-      reinterpret_cast<PyGetSetDescrObject*>(producer.requires_grad)->d_getset;
-  return is_true(getter->get(tensor, getter->closure), name);
+  const PyGetSetDef* getter = reinterpret_cast<PyGetSetDescrObject*>(descriptor)->d_getset;
+  return is_true(in_python(getter->get, tensor, getter->closure), name);
 }
 
 // Torch exports a lazily negated view without its sign. Asking is slow, and the one public way to
@@ -34,7 +33,7 @@ bool requires_grad(PyObject* tensor, const Producer& producer, ArgumentName name
     if (layout.strides[axis] == 1) return;
   }
   if (is_float(layout.dtype()) &&
-      is_true(PyObject_CallMethodNoArgs(tensor, names().is_neg), name)) {
+      is_true(in_python(PyObject_CallMethodNoArgs, tensor, names().is_neg), name)) {
     fail(ErrorKind::kValue, name,
          " is a lazily negated view, expected the result of resolve_neg()");
   }
@@ -43,7 +42,8 @@ bool requires_grad(PyObject* tensor, const Producer& producer, ArgumentName name
 [[gnu::always_inline]] inline void* borrow_exchange(PyObject* object, const Producer& producer,
                                                     ArgumentName name, Layout& layout) {
   DLTensor tensor;
-  if (producer.exchange->dltensor_from_py_object_no_sync(object, &tensor) != 0) refuse_export(name);
+  if (in_python(producer.exchange->dltensor_from_py_object_no_sync, object, &tensor) != 0)
+    refuse_export(name);
   return read_dlpack(tensor, name, layout);
 }
 
@@ -54,7 +54,7 @@ View read_exchange(PyObject* object, const Producer& producer, ArgumentName name
     return {borrow_exchange(object, producer, name, layout), nullptr};
   }
   DLManagedTensorVersioned* managed = nullptr;
-  if (producer.exchange->managed_tensor_from_py_object_no_sync(object, &managed) != 0) {
+  if (in_python(producer.exchange->managed_tensor_from_py_object_no_sync, object, &managed) != 0) {
     refuse_export(name);
   }
   return read_capsule(borrowed.emplace_back(make_capsule(managed)).ptr(), name, layout);
@@ -67,10 +67,10 @@ View read_protocol(PyObject* object, ArgumentName name, Layout& layout, Borrowed
   static PyObject* const version =
       nb::make_tuple(DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION).release().ptr();
   PyObject* arguments[] = {object, version};
-  PyObject* capsule = PyObject_VectorcallMethod(names().dlpack, arguments, 1, keywords);
+  PyObject* capsule = in_python(PyObject_VectorcallMethod, names().dlpack, arguments, 1, keywords);
   if (capsule == nullptr && PyErr_ExceptionMatches(PyExc_TypeError)) {
     PyErr_Clear();
-    capsule = PyObject_CallMethodNoArgs(object, names().dlpack);
+    capsule = in_python(PyObject_CallMethodNoArgs, object, names().dlpack);
   }
   if (capsule == nullptr) refuse_export(name);
   return read_capsule(borrowed.emplace_back(nb::steal(capsule)).ptr(), name, layout);
@@ -79,9 +79,10 @@ View read_protocol(PyObject* object, ArgumentName name, Layout& layout, Borrowed
 // Torch's `__dlpack__` refuses a tensor that requires grad.
 View read_torch_protocol(PyObject* object, const Producer& producer, ArgumentName name,
                          Layout& layout, Borrowed& borrowed) {
-  const bool has_grad = requires_grad(object, producer, name);
+  const bool has_grad = requires_grad(object, producer.requires_grad, name);
   const nb::object plain =
-      has_grad ? checked(PyObject_CallMethodNoArgs(object, names().detach)) : nb::borrow(object);
+      has_grad ? checked(in_python(PyObject_CallMethodNoArgs, object, names().detach))
+               : nb::borrow(object);
   const View view = read_protocol(plain.ptr(), name, layout, borrowed);
   expect_not_negated(object, layout, name);
   return {view.data, has_grad ? kRequiresGrad : view.why_read_only};
@@ -102,8 +103,10 @@ View read_torch_protocol(PyObject* object, const Producer& producer, ArgumentNam
     case Route::kCapsule:
       return read_capsule(object, name, layout);
     case Route::kByInstance:
-      if (nb::hasattr(object, names().dlpack)) return read_protocol(object, name, layout, borrowed);
-      if (nb::hasattr(object, names().data_ptr)) return read_duck(object, name, access, layout);
+      if (in_python(PyObject_HasAttr, object, names().dlpack))
+        return read_protocol(object, name, layout, borrowed);
+      if (in_python(PyObject_HasAttr, object, names().data_ptr))
+        return read_duck(object, name, access, layout);
       break;
     case Route::kRefused: {
       const nb::object reason = ask_producers("refusal", nb::handle(object).type());
@@ -121,7 +124,8 @@ View read_torch_protocol(PyObject* object, const Producer& producer, ArgumentNam
 bool is_tensor_by_route(PyObject* object) {
   const Route route = producer_of(object).route;
   if (route != Route::kByInstance) return route != Route::kNotATensor;
-  return nb::hasattr(object, names().data_ptr) || nb::hasattr(object, names().dlpack);
+  return in_python(PyObject_HasAttr, object, names().data_ptr) ||
+         in_python(PyObject_HasAttr, object, names().dlpack);
 }
 
 View read_timed(PyObject* object, ArgumentName name, Access access, Layout& layout,
@@ -132,12 +136,13 @@ View read_timed(PyObject* object, ArgumentName name, Access access, Layout& layo
 
 View read_by_route(PyObject* object, ArgumentName name, Access access, Layout& layout,
                    Borrowed& borrowed) {
-  const Producer producer = producer_of(object);
+  const Producer& producer = producer_of(object);
   if (producer.route == Route::kExchange && producer.is_torch &&
       producer.exchange->dltensor_from_py_object_no_sync != nullptr) {
+    PyObject* grad_descriptor = producer.requires_grad;
     void* data = borrow_exchange(object, producer, name, layout);
     expect_not_negated(object, layout, name);
-    const bool has_grad = access == Access::kWrite && requires_grad(object, producer, name);
+    const bool has_grad = access == Access::kWrite && requires_grad(object, grad_descriptor, name);
     return {data, has_grad ? kRequiresGrad : nullptr};
   }
   if (producer.route == Route::kOwn) return tensor_of(object).read(layout);

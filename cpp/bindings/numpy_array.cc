@@ -73,7 +73,7 @@ PyArray_Descr* new_descriptor(const Operand& result) {
     return PyArray_DescrFromType(kTypeNumbers[static_cast<int>(result.dtype)]);
   }
   if (bfloat16 == nullptr) {
-    const nb::object module = nb::steal(PyImport_ImportModule("ml_dtypes"));
+    const nb::object module = nb::steal(in_python(PyImport_ImportModule, "ml_dtypes"));
     if (!module.is_valid()) {
       PyErr_Clear();
       fail(ErrorKind::kType, result.name,

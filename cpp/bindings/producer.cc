@@ -49,12 +49,13 @@ Producer& place_of(const PyTypeObject* type) {
 
 Producer producers[kProducerPlaces];
 
-Producer find_producer(PyTypeObject* type) {
+const Producer& find_producer(PyTypeObject* type) {
   if (const Producer& known = place_of(type); known.type && known.version == type->tp_version_tag) {
     return known;
   }
   const Producer producer = classify(type);
-  if (producer.version == 0) return producer;  // CPython is not tracking this type
+  static Producer untracked;  // by CPython, so its changes would go unseen
+  if (producer.version == 0) return untracked = producer;
   if (++places_used > kProducerPlaces / 2) {
     std::ranges::fill(producers, Producer{});
     places_used = 1;

@@ -38,9 +38,10 @@ inline size_t first_place_of(const PyTypeObject* type) {
   return reinterpret_cast<uintptr_t>(type) * 0x9e3779b97f4a7c15 >> 56;
 }
 
-Producer find_producer(PyTypeObject* type);
+const Producer& find_producer(PyTypeObject* type);
 
-inline Producer producer_of(PyObject* object) {
+// Valid until Python code next runs.
+inline const Producer& producer_of(PyObject* object) {
   PyTypeObject* type = Py_TYPE(object);
   const Producer& first = producers[first_place_of(type)];
   return first.type == type && first.version == type->tp_version_tag ? first : find_producer(type);
@@ -49,7 +50,9 @@ inline Producer producer_of(PyObject* object) {
 // Calls a function of hotops._producers.
 template <class... Arguments>
 nb::object ask_producers(const char* function, Arguments... arguments) {
-  return nb::module_::import_("hotops._producers").attr(function)(arguments...);
+  const nb::object module = checked(in_python(PyImport_ImportModule, "hotops._producers"));
+  return checked(in_python(PyObject_CallFunctionObjArgs, nb::getattr(module, function).ptr(),
+                           arguments.ptr()..., nullptr));
 }
 
 }  // namespace hotops::python

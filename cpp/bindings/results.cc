@@ -1,7 +1,5 @@
 #include "bindings/results.h"
 
-#include <unistd.h>
-
 #include <optional>
 
 #include "bindings/numpy_array.h"
@@ -10,16 +8,6 @@
 
 namespace hotops::python {
 namespace {
-
-// At exit, Python ends a daemon thread that asks for the GIL by unwinding its stack. Our frames
-// would then drop references without the GIL, so the thread stays here instead.
-void retake_gil(PyThreadState* state) {
-  try {
-    PyEval_RestoreThread(state);
-  } catch (...) {
-    while (true) pause();
-  }
-}
 
 // The first floating-point input, else the first tensor.
 PyObject* framework_model(const Schema& schema, std::span<const Operand> operands,
@@ -60,7 +48,7 @@ void run_without_gil(const Schema& schema, const PreparedCall& prepared, const F
   } catch (const std::exception&) {
     failure = std::current_exception();
   }
-  retake_gil(state);
+  in_python(PyEval_RestoreThread, state);
   if (failure) std::rethrow_exception(failure);
 }
 

@@ -18,7 +18,7 @@ std::string_view utf8_of(PyObject* text) {
 DType read_dtype(PyObject* object, ArgumentName name) {
   if (is_numpy_dtype(object)) return read_numpy_dtype(object, name);
   const nb::object text = checked(PyType_Check(object) ? PyObject_GetAttrString(object, "__name__")
-                                                       : PyObject_Str(object));
+                                                       : in_python(PyObject_Str, object));
   const std::string_view spelt = utf8_of(text.ptr());
   const std::string_view bare = spelt.substr(spelt.rfind('.') + 1);
   for (int index = 1; index < kDTypeCount; ++index) {
@@ -30,7 +30,7 @@ DType read_dtype(PyObject* object, ArgumentName name) {
 }
 
 Device read_device(PyObject* object, ArgumentName name) {
-  const nb::object text = checked(PyObject_Str(object));
+  const nb::object text = checked(in_python(PyObject_Str, object));
   const std::string_view spelt = utf8_of(text.ptr());
   const std::string_view kind = spelt.substr(0, spelt.find(':'));
   int32_t id = 0;
@@ -51,13 +51,14 @@ Device read_device(PyObject* object, ArgumentName name) {
 int64_t read_integer(PyObject* object, ArgumentName name) {
   if (!PyIndex_Check(object)) refuse_type(name, object, "an integer");
   int overflow = 0;
-  const int64_t value = PyLong_AsLongLongAndOverflow(object, &overflow);
+  const int64_t value = in_python(PyLong_AsLongLongAndOverflow, object, &overflow);
   if (value == -1 && PyErr_Occurred()) {
     if (!PyErr_ExceptionMatches(PyExc_TypeError)) throw nb::python_error();
     PyErr_Clear();
     refuse_type(name, object, "an integer");
   }
-  if (overflow != 0) fail(ErrorKind::kValue, name, " has an integer beyond 64 bits");
+  if (overflow != 0)
+    fail(ErrorKind::kValue, name, " has a huge integer, expected one within 64 bits");
   return value;
 }
 

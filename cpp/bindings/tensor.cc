@@ -16,7 +16,7 @@ using namespace nb::literals;
 std::shared_ptr<void> share(Borrowed objects) {
   return {new Borrowed(std::move(objects)), [](Borrowed* dying) {
             if (!Py_IsInitialized()) return;  // the objects went with the interpreter
-            const PyGILState_STATE state = PyGILState_Ensure();
+            const PyGILState_STATE state = in_python(PyGILState_Ensure);
             delete dying;
             PyGILState_Release(state);
           }};
@@ -87,7 +87,7 @@ Tensor wrap_tensor(nb::handle source) {
     kept.push_back(consume_capsule(source.ptr()));
   } else if (producer.is_torch) {
     // An alias keeps this memory even if `set_` or `.data =` gives the source other memory.
-    kept.push_back(checked(PyObject_CallMethodNoArgs(source.ptr(), names().detach)));
+    kept.push_back(checked(in_python(PyObject_CallMethodNoArgs, source.ptr(), names().detach)));
   } else {
     kept.push_back(nb::borrow(source));
   }

@@ -24,7 +24,13 @@ struct Signature {
     for (int slot = 0; slot < tensor_count; ++slot) {
       const Layout& layout = layouts[slot];
       if (!visit(layout.head)) return false;
-      for (int axis = 0; axis < layout.rank(); ++axis) {
+      // Most tensors have at most two axes, and then no loop is entered.
+      const int rank = layout.rank();
+      if (rank == 0) continue;
+      if (!visit(layout.shape[0], layout.strides[0])) return false;
+      if (rank == 1) continue;
+      if (!visit(layout.shape[1], layout.strides[1])) return false;
+      for (int axis = 2; __builtin_expect(axis < rank, 0); ++axis) {
         if (!visit(layout.shape[axis], layout.strides[axis])) return false;
       }
     }

@@ -93,14 +93,15 @@ class PlanCache {
   // `make()` builds the Value on a miss. It may throw, and may use the cache.
   template <class Probe, class Make>
   [[gnu::always_inline]] Lease get(int op, const Probe& probe, const Make& make) {
-    uint64_t hash = 0;
-    Entry* entry = in_range(Range::kCacheLookup, [&]() __attribute__((always_inline)) {
-      return find(op, searchable(probe), hash);
-    });
-    if (entry != nullptr) [[likely]] {
-      return Lease(entry);
+    // Slow paths get copies of the probe. If its address escaped, the compiler would forget its
+    // constants, and matching would take twice as long.
+    const Found found = in_range(
+        Range::kCacheLookup,
+        [this, op, probe]() __attribute__((always_inline)) { return find(op, searchable(probe)); });
+    if (found.entry != nullptr) [[likely]] {
+      return Lease(found.entry);
     }
-    return construct(op, probe, hash, make);
+    return construct(op, probe, found.hash, make);
   }
 
   [[gnu::always_inline]] void obey_control() {
@@ -154,8 +155,13 @@ class PlanCache {
     }
   }
 
+  struct Found {
+    Entry* entry;
+    uint64_t hash;  // only when there is no entry
+  };
+
   template <class Search>
-  [[gnu::always_inline]] Entry* find(int op, const Search& search, uint64_t& hash) {
+  [[gnu::always_inline]] Found find(int op, const Search& search) {
     obey_control();
     Entry* entry = slots_[op][0];
     if (entry != nullptr && search.matches(entry->key)) {
@@ -164,14 +170,14 @@ class PlanCache {
       ++info_.hot_hits;
       make_hottest(op, entry);
     } else {
-      hash = search.hash();
+      const uint64_t hash = search.hash();
       entry = find_in_table(op, search, hash);
-      if (entry == nullptr) return nullptr;
+      if (entry == nullptr) return {nullptr, hash};
       ++info_.table_hits;
       make_hottest(op, entry);
     }
     entry->was_hit = true;
-    return entry;
+    return {entry, 0};
   }
 
   template <class Search>

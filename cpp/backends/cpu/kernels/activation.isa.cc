@@ -33,15 +33,15 @@ HOTOPS_INLINE V activate(V x) {
   if constexpr (kActivation == Activation::kRelu) {
     return max(x, V{});
   } else if constexpr (kActivation == Activation::kSigmoid) {
-    return 1 / (1 + exp(-x));
+    return 1 / one_plus_exp(-x);
   } else if constexpr (kActivation == Activation::kSilu) {
-    return x / (1 + exp(-x));
+    return x / one_plus_exp(-x);
   } else if constexpr (kActivation == Activation::kGelu) {
     return x * normal_distribution(x);
   } else {
     // (1 + tanh(u)) / 2 is sigmoid(2 u), which does not cancel for a negative u.
     constexpr double kScale = -2 * 0.7978845608028654;  // sqrt(2 / pi)
-    return x / (1 + exp(x * fma(x * x, splat(W(kScale * 0.044715)), splat(W(kScale)))));
+    return x / one_plus_exp(x * fma(x * x, splat(W(kScale * 0.044715)), splat(W(kScale))));
   }
 }
 

@@ -4,6 +4,8 @@
 // floats to float32 and stores round back to nearest even. With a lane count they touch no memory
 // past it, and the lanes left over load as 0.
 
+#include <utility>
+
 #include HOTOPS_ISA_HEADER
 
 namespace hotops::cpu::HOTOPS_ISA {
@@ -85,11 +87,12 @@ HOTOPS_INLINE auto reduce(V vector, Combine combine) {
   if constexpr (sizeof(V) == 2 * sizeof(T)) {
     return combine(T{vector[0]}, T{vector[1]});
   } else {
-    struct Halves {
-      typename VectorOf<T, sizeof(V) / 2>::Type low, high;
-    };
-    const auto halves = bits_as<Halves>(vector);
-    return reduce(combine(halves.low, halves.high), combine);
+    constexpr int kHalf = sizeof(V) / sizeof(T) / 2;
+    return [&]<int... kLane>(std::integer_sequence<int, kLane...>) __attribute__((always_inline)) {
+      return reduce(combine(__builtin_shufflevector(vector, vector, kLane...),
+                            __builtin_shufflevector(vector, vector, (kHalf + kLane)...)),
+                    combine);
+    }(std::make_integer_sequence<int, kHalf>());
   }
 }
 
