@@ -54,7 +54,7 @@ void adopt_float_mode(uint64_t mode) {
 class alignas(64) Signal {
  public:
   template <class Ready>
-  void wait(microseconds spin, Ready ready) {
+  void wait(microseconds spin, bool yields, Ready ready) {
     if (ready()) return;
     const auto deadline = std::chrono::steady_clock::now() + spin;
     do {
@@ -62,6 +62,7 @@ class alignas(64) Signal {
         if (ready()) return;
         relax();
       }
+      if (yields) std::this_thread::yield();
     } while (std::chrono::steady_clock::now() < deadline);
     std::unique_lock lock(mutex_);
     while (true) {
@@ -114,7 +115,7 @@ class Pool {
     }
     for (int i = 1; i < team; ++i) seats_[i].has_work.notify();
     work(0, team);
-    finished_.wait(kCallerSpin, [&] { return unfinished_.load() == 0; });
+    finished_.wait(kCallerSpin, false, [&] { return unfinished_.load() == 0; });
     busy_.store(false, std::memory_order_release);
     return true;
   }
@@ -153,7 +154,8 @@ class Pool {
     Seat& seat = seats_[worker];
     while (true) {
       Share share{};
-      seat.has_work.wait(kWorkerSpin, [&] {
+      // By yielding, a worker that shares its core loses it between tasks, not within one.
+      seat.has_work.wait(kWorkerSpin, true, [&] {
         share = seat.share.load();
         return share.begin < share.end;
       });
