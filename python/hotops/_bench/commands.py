@@ -47,12 +47,12 @@ def add_arguments(name: str, parser: argparse.ArgumentParser) -> None:
         return
     if name == "kernels":
         parser.add_argument(
-            "--threads", type=_thread_count, help="for each library (default: hotops' own count)"
+            "--threads", type=thread_count, help="for each library (default: hotops' own count)"
         )
     parser.set_defaults(run=_run_benchmark, threads=None)
 
 
-def _thread_count(text: str) -> int:
+def thread_count(text: str) -> int:
     if not (text.isdecimal() and 1 <= int(text) <= 1024):
         raise argparse.ArgumentTypeError(f"got '{text}', expected 1 to 1024")
     return int(text)
@@ -62,9 +62,9 @@ def _run_benchmark(arguments: argparse.Namespace) -> int:
     benchmark = importlib.import_module(f"hotops._bench.{arguments.benchmark}")
     threads = arguments.threads or hotops.get_num_threads()
     if arguments.list:
-        _print_names(list(benchmark.row_needs(threads, arguments.quick)), arguments)
+        print_names(list(benchmark.row_needs(threads, arguments.quick)), arguments)
     else:
-        _print_report(benchmark.measure(arguments.only, threads, arguments.quick), arguments)
+        print_report(benchmark.measure(arguments.only, threads, arguments.quick), arguments)
     return 0
 
 
@@ -72,19 +72,19 @@ def _run_compare(arguments: argparse.Namespace) -> int:
     from hotops._bench.compare import GUARDRAILS, compare
 
     if arguments.list:
-        _print_names(list(GUARDRAILS), arguments)
+        print_names(list(GUARDRAILS), arguments)
         return 0
     comparison = compare(arguments.builds, arguments.only, arguments.framework, arguments.quick)
-    _print_report(comparison, arguments)
+    print_report(comparison, arguments)
     return 1 if comparison.failed else 0
 
 
-def _print_names(names: list[str], arguments: argparse.Namespace) -> None:
+def print_names(names: list[str], arguments: argparse.Namespace) -> None:
     from hotops._bench.selection import matching
 
     chosen = matching(names, arguments.only)
     print(json.dumps(chosen) if arguments.json else "\n".join(chosen))
 
 
-def _print_report(report: Any, arguments: argparse.Namespace) -> None:
+def print_report(report: Any, arguments: argparse.Namespace) -> None:
     print(json.dumps(report.as_json(), indent=2) if arguments.json else report)

@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--threads",
-        type=commands._thread_count,
+        type=commands.thread_count,
         help="for each library (default: hotops' own count)",
     )
 
@@ -25,9 +25,9 @@ def run(arguments: argparse.Namespace) -> int:
     from hotops._bench.model_race import ROWS, measure
 
     if arguments.list:
-        commands._print_names(list(ROWS), arguments)
+        commands.print_names(list(ROWS), arguments)
     else:
         threads = arguments.threads or hotops.get_num_threads()
         report = measure(arguments.model, arguments.only, threads, arguments.quick)
-        commands._print_report(report, arguments)
+        commands.print_report(report, arguments)
     return 0
