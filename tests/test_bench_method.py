@@ -140,7 +140,7 @@ def test_the_figure_is_the_median_of_all_samples():
 
 
 @pytest.mark.parametrize(
-    ("ours", "baseline", "target", "measure", "result", "met"),
+    ("ours", "baseline", "goal", "measure", "result", "met"),
     [
         (1, 4, Target(">=", 4), "speedup", 4, True),
         (4, 1, Target(">=", 1), "speedup", 0.25, False),
@@ -152,8 +152,8 @@ def test_the_figure_is_the_median_of_all_samples():
         (1, 2, None, "speedup", 2, None),
     ],
 )
-def test_a_row_is_held_against_its_target(ours, baseline, target, measure, result, met):
-    row = Row("row", ours, "peer", baseline, target, measure)
+def test_a_row_is_held_against_its_target(ours, baseline, goal, measure, result, met):
+    row = Row("row", ours, "peer", baseline, goal, measure)
     assert (row.result, row.met) == (pytest.approx(result), met)
 
 

@@ -9,6 +9,12 @@ list(FILTER per_isa_sources INCLUDE REGEX "\\.isa\\.cc$")
 list(FILTER sources EXCLUDE REGEX "\\.isa\\.cc$")
 target_sources(hotops PRIVATE ${sources})
 
+# These are bound by long chains of instructions, which GCC only interleaves when asked.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND NOT HOTOPS_SANITIZERS)
+  set_source_files_properties(kernels/activation.isa.cc kernels/softmax.isa.cc sampling/passes.isa.cc
+                              PROPERTIES COMPILE_OPTIONS "-fschedule-insns;-fsched-pressure")
+endif()
+
 function(hotops_add_isa isa)
   add_library(hotops_${isa} OBJECT ${per_isa_sources})
   target_compile_options(hotops_${isa} PRIVATE -fvisibility=hidden ${ARGN})

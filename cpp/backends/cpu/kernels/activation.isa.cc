@@ -10,14 +10,11 @@ constexpr double kRootHalf = 0.7071067811865476;
 // The normal distribution function. Its tail is t P(t) exp(-z^2), with z = |x| / sqrt(2) and
 // t = 1 / (1 + 0.4 z). P is a least-squares fit, within 2e-7 relatively.
 HOTOPS_INLINE F32 normal_distribution(F32 x) {
-  constexpr float kFit[] = {0.11282295f,   0.113112777f,   0.101792157f,
-                            0.0930808857f, 0.0491006412f,  0.0295371674f,
-                            0.0555959307f, -0.0772195384f, 0.0221771281f};
+  static constexpr Polynomial<float, 9> kFit{{0.11282295f, 0.113112777f, 0.101792157f,
+                                              0.0930808857f, 0.0491006412f, 0.0295371674f,
+                                              0.0555959307f, -0.0772195384f, 0.0221771281f}};
   const F32 t = 1 / fma(max(x, -x), splat(float{0.4 * kRootHalf}), splat(1.0f));
-  F32 fit = splat(kFit[8]);
-#pragma GCC unroll 8
-  for (int i = 7; i >= 0; --i) fit = fma(fit, t, splat(kFit[i]));
-  const F32 tail = t * fit * exp_nonpositive(-0.5f * x * x);
+  const F32 tail = t * kFit(t) * exp_nonpositive(-0.5f * x * x);
   return x < 0 ? tail : 1 - tail;
 }
 
@@ -47,17 +44,16 @@ HOTOPS_INLINE V activate(V x) {
 
 template <Activation kActivation, class T>
 void activate_row(void* out, const void* input, int64_t count) {
-  for_each_vector<T>(count, [=](int64_t i, auto lanes) {
-    store(static_cast<T*>(out) + i,
-          activate<kActivation>(load(static_cast<const T*>(input) + i, lanes)), lanes);
+  store_each(static_cast<T*>(out), count, [=](int64_t i, auto lanes) HOTOPS_INLINE_LAMBDA {
+    return activate<kActivation>(load(static_cast<const T*>(input) + i, lanes));
   });
 }
 
 template <class T>
 void silu_and_mul(void* out, const void* gate, const void* up, int64_t count) {
-  for_each_vector<T>(count, [=](int64_t i, auto lanes) {
-    const auto gated = activate<Activation::kSilu>(load(static_cast<const T*>(gate) + i, lanes));
-    store(static_cast<T*>(out) + i, gated * load(static_cast<const T*>(up) + i, lanes), lanes);
+  store_each(static_cast<T*>(out), count, [=](int64_t i, auto lanes) HOTOPS_INLINE_LAMBDA {
+    return activate<Activation::kSilu>(load(static_cast<const T*>(gate) + i, lanes)) *
+           load(static_cast<const T*>(up) + i, lanes);
   });
 }
 

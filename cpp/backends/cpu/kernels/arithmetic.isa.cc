@@ -11,13 +11,13 @@ void combine(void* out, const void* input, const void* other, int64_t count, Alp
   constexpr bool kIsFloat = std::is_floating_point_v<W>;
   const Vec<W> factor =
       splat<W>(kIsFloat ? static_cast<W>(alpha.real) : static_cast<W>(alpha.integer));
-  for_each_vector<T>(count, [=](int64_t i, auto lanes) {
+  store_each(static_cast<T*>(out), count, [=](int64_t i, auto lanes) {
     const Vec<W> a = load(static_cast<const T*>(input) + i, lanes);
     const Vec<W> b = load(static_cast<const T*>(other) + i, lanes);
     if constexpr (kAdds && kIsFloat) {
-      store(static_cast<T*>(out) + i, fma(b, factor, a), lanes);
+      return fma(b, factor, a);
     } else {
-      store(static_cast<T*>(out) + i, kAdds ? a + factor * b : a * b, lanes);
+      return kAdds ? a + factor * b : a * b;
     }
   });
 }

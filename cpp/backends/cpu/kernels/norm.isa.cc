@@ -15,11 +15,11 @@ HOTOPS_INLINE void normalize(T* out, const T* input, const Wide<T>* weight, cons
     return x * x;
   });
   const auto scale = static_cast<W>(1 / __builtin_sqrt(squares / count + eps));
-  for_each_vector<T>(count, [=](int64_t i, auto lanes) {
+  store_each(out, count, [=](int64_t i, auto lanes) HOTOPS_INLINE_LAMBDA {
     Vec<W> x = centre(load(input + i, lanes)) * scale;
     if (weight != nullptr) x *= load(weight + i, lanes);
     if (bias != nullptr) x += load(bias + i, lanes);
-    store(out + i, x, lanes);
+    return x;
   });
 }
 
@@ -34,8 +34,7 @@ void layer_norm(void* out, const void* input, const void* weight, const void* bi
                 double eps) {
   using W = Wide<T>;
   const T* row = static_cast<const T*>(input);
-  const auto mean = static_cast<W>(
-      sum_over<W>(count, [=](int64_t i, auto lanes) { return load(row + i, lanes); }) / count);
+  const auto mean = static_cast<W>(sum(row, count) / count);
   normalize<T>(static_cast<T*>(out), row, static_cast<const W*>(weight),
                static_cast<const W*>(bias), count, eps, [mean](auto x) { return x - mean; });
 }

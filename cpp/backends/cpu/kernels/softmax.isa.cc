@@ -12,16 +12,12 @@ void softmax(void* out, const void* input, int64_t count, void* scratch) {
   const T* row = static_cast<const T*>(input);
   W* weights = static_cast<W*>(std::is_same_v<T, W> ? out : scratch);
   const W peak = largest(row, count);
-  const double total =
-      sum_over<W>(count, [=](int64_t i, auto lanes) __attribute__((always_inline)) {
-        const Vec<W> weight = exp_nonpositive(load(row + i, lanes) - peak);
-        store(weights + i, weight, lanes);
-        return weight;
-      });
-  const auto scale = static_cast<W>(1 / total);
-  for_each_vector<T>(count, [=](int64_t i, auto lanes) {
-    store(static_cast<T*>(out) + i, load(weights + i, lanes) * scale, lanes);
+  store_each(weights, count, [=](int64_t i, auto lanes) HOTOPS_INLINE_LAMBDA {
+    return exp_nonpositive(load(row + i, lanes) - peak);
   });
+  const auto scale = static_cast<W>(1 / sum(weights, count));
+  store_each(static_cast<T*>(out), count,
+             [=](int64_t i, auto lanes) { return load(weights + i, lanes) * scale; });
 }
 
 }  // namespace

@@ -7,8 +7,8 @@ namespace {
 
 template <class To, class From>
 void convert_floats(void* to, DType, const void* from, DType, int64_t count) {
-  for_each_vector<float>(count, [=](int64_t i, auto lanes) {
-    store(static_cast<To*>(to) + i, load(static_cast<const From*>(from) + i, lanes), lanes);
+  store_each(static_cast<To*>(to), count, [=](int64_t i, auto lanes) {
+    return load(static_cast<const From*>(from) + i, lanes);
   });
 }
 

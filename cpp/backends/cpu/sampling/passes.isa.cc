@@ -24,20 +24,18 @@ template <class W, class WeightAt>
 HOTOPS_INLINE double reweigh(const Distribution<W> row, WeightAt weight_at) {
   double total = 0;
   for (int64_t begin = 0; begin < row.size; begin += kSamplingBlock) {
-    total += row.block_sums[begin / kSamplingBlock] =
-        sum_over<W>(lesser(kSamplingBlock, row.size - begin),
-                    [&](int64_t i, auto lanes) __attribute__((always_inline)) {
-                      const Vec<W> weight = weight_at(begin + i, lanes);
-                      store(row.weights + begin + i, weight, lanes);
-                      return weight;
-                    });
+    const int64_t count = lesser(kSamplingBlock, row.size - begin);
+    store_each(row.weights + begin, count, [&](int64_t i, auto lanes) HOTOPS_INLINE_LAMBDA {
+      return weight_at(begin + i, lanes);
+    });
+    total += row.block_sums[begin / kSamplingBlock] = sum(row.weights + begin, count);
   }
   return total;
 }
 
 template <class W>
 double weigh(const Distribution<W>& row, W peak) {
-  return reweigh(row, [=](int64_t i, auto lanes) __attribute__((always_inline)) {
+  return reweigh(row, [=](int64_t i, auto lanes) HOTOPS_INLINE_LAMBDA {
     return exp_nonpositive(
         max(splat(-kInfinity<W>), load(row.logits + i, lanes) - peak));  // NaN gives 0
   });
@@ -46,7 +44,7 @@ double weigh(const Distribution<W>& row, W peak) {
 template <class W>
 double keep_before(const Distribution<W>& row, int64_t token) {
   const W cut = row.logits[token];
-  return reweigh(row, [=](int64_t i, auto lanes) __attribute__((always_inline)) {
+  return reweigh(row, [=](int64_t i, auto lanes) HOTOPS_INLINE_LAMBDA {
     const Vec<W> logit = load(row.logits + i, lanes);
     const auto is_earlier =
         lane_numbers<W>() < static_cast<int>(greater(0, lesser(token - i, kLanes<W>)));

@@ -11,6 +11,9 @@ constexpr int kVectorRegisters = 32;
 
 HOTOPS_INLINE F32 fma(F32 a, F32 b, F32 c) { return _mm512_fmadd_ps(a, b, c); }
 HOTOPS_INLINE F64 fma(F64 a, F64 b, F64 c) { return _mm512_fmadd_pd(a, b, c); }
+// Beside a constant, GCC turns the portable forms into a comparison and a blend.
+HOTOPS_INLINE F32 min(F32 a, F32 b) { return _mm512_min_ps(b, a); }
+HOTOPS_INLINE F32 max(F32 a, F32 b) { return _mm512_max_ps(b, a); }
 HOTOPS_INLINE bool any(I32 mask) { return _mm512_movepi32_mask(bits_as<__m512i>(mask)) != 0; }
 
 HOTOPS_INLINE __mmask16 first_lanes(int count) { return _bzhi_u32(0xffff, count); }

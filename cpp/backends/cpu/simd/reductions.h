@@ -60,6 +60,11 @@ HOTOPS_INLINE double sum_over(int64_t count, Term term) {
   return total;
 }
 
+template <class T>
+HOTOPS_INLINE double sum(const T* row, int64_t count) {
+  return sum_over<Wide<T>>(count, [=](int64_t i, auto lanes) { return load(row + i, lanes); });
+}
+
 // Of floats. It passes over NaN.
 template <class T>
 HOTOPS_INLINE Wide<T> largest(const T* row, int64_t count) {

@@ -7,6 +7,7 @@
 #include "core/dtype.h"
 
 #define HOTOPS_INLINE [[gnu::always_inline]] inline
+#define HOTOPS_INLINE_LAMBDA __attribute__((always_inline))
 
 namespace hotops::cpu::HOTOPS_ISA {
 

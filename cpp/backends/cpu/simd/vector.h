@@ -36,6 +36,12 @@ HOTOPS_INLINE void store(T* to, Vec<Wide<T>> value, AllLanes) {
   store(to, value);
 }
 
+template <class T>
+HOTOPS_INLINE void store_two(T* to, Vec<Wide<T>> first, Vec<Wide<T>> second) {
+  store(to, first);
+  store(to + kLanes<T>, second);
+}
+
 // These two serve where the instruction set has no masked access.
 template <class T>
 inline Vec<Wide<T>> load(const T* from, int count) {
@@ -74,7 +80,11 @@ HOTOPS_INLINE T narrow(Wide<T> value) {
   }
 }
 
-// Gives `a` when either is NaN.
+// These two give `a` when either is NaN.
+template <class V>
+HOTOPS_INLINE V min(V a, V b) {
+  return b < a ? b : a;
+}
 template <class V>
 HOTOPS_INLINE V max(V a, V b) {
   return b > a ? b : a;
@@ -112,6 +122,23 @@ HOTOPS_INLINE void for_each_vector(int64_t count, Body body) {
   int64_t offset = 0;
   for (; offset + kLanes<T> <= count; offset += kLanes<T>) body(offset, AllLanes{});
   if (offset < count) body(offset, static_cast<int>(count - offset));
+}
+
+// Stores `value_at(offset, lanes)` over `count` elements. Four are computed before any is stored,
+// so that the compiler may interleave their long chains of instructions.
+template <class T, class ValueAt>
+HOTOPS_INLINE void store_each(T* to, int64_t count, ValueAt value_at) {
+  constexpr int kStep = kLanes<T>;
+  int64_t i = 0;
+  for (; i + 4 * kStep <= count; i += 4 * kStep) {
+    const auto a = value_at(i, AllLanes{}), b = value_at(i + kStep, AllLanes{});
+    const auto c = value_at(i + 2 * kStep, AllLanes{}), d = value_at(i + 3 * kStep, AllLanes{});
+    store_two(to + i, a, b);
+    store_two(to + i + 2 * kStep, c, d);
+  }
+  for_each_vector<T>(count - i, [&](int64_t rest, auto lanes) {
+    store(to + i + rest, value_at(i + rest, lanes), lanes);
+  });
 }
 
 }  // namespace hotops::cpu::HOTOPS_ISA
