@@ -12,6 +12,7 @@ from support import (
     FLOATS,
     WRITABLE_LAYOUTS,
     assert_close,
+    assert_same_bits,
     dtype_name,
     layouts,
     random_values,
@@ -60,6 +61,17 @@ def test_a_large_mean_does_not_swamp_the_variance(target):
     """E[x^2] - E[x]^2 would keep no digit of it in float32."""
     x = target.input(random_values((3, 769)) + 1e4)
     assert_normalized(target.call(hotops.layer_norm, x, (769,)), x)
+
+
+@pytest.mark.parametrize("length", [21, 769, 4096, 100_003])
+@each_float
+def test_constant_rows_give_the_bias(target, dtype, length):
+    """The least error in the mean would be divided by the root of eps."""
+    constants = torch.tensor([0.1, -3.3, 1234.567, 54321.9], dtype=dtype)
+    x = target.input(constants[:, None].repeat(1, length))
+    bias = target.input(random_values((length,), dtype))
+    result = target.call(hotops.layer_norm, x, (length,), bias=bias)
+    assert_same_bits(result, bias.initial.repeat(len(constants), 1))
 
 
 def test_float16_sums_are_float32(target):

@@ -34,7 +34,11 @@ void layer_norm(void* out, const void* input, const void* weight, const void* bi
                 double eps) {
   using W = Wide<T>;
   const T* row = static_cast<const T*>(input);
-  const auto mean = static_cast<W>(sum(row, count) / count);
+  auto mean = static_cast<W>(sum(row, count) / count);
+  // Where the variance is next to nothing, the sum's rounding error would be scaled up to about 1.
+  const double error =
+      sum_over<W>(count, [=](int64_t i, auto lanes) { return load(row + i, lanes) - mean; });
+  mean += static_cast<W>(error / count);
   normalize<T>(static_cast<T*>(out), row, static_cast<const W*>(weight),
                static_cast<const W*>(bias), count, eps, [mean](auto x) { return x - mean; });
 }
