@@ -1,6 +1,7 @@
 """argmax against torch."""
 
 import math
+import sys
 
 import pytest
 import torch
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 
 import hotops
 from support import FLOATS, INTEGERS, assert_same_bits, dtype_name, layouts, random_values, shapes
+from support.processes import run_python
 
 pytestmark = pytest.mark.operator("argmax")
 each_float = pytest.mark.parametrize("dtype", FLOATS, ids=dtype_name)
@@ -52,6 +54,35 @@ def test_a_vocabulary(target, dtype):
     values[0, -1] = values[1, 70_001] = values[1, 140_000] = 9
     for dim in (1, None):
         assert_same_bits(target.call(hotops.argmax, target.input(values), dim), values.argmax(dim))
+
+
+@pytest.mark.parametrize("shape", [(3, 2500), (1500, 3), (7, 9, 80)], ids=str)
+@pytest.mark.parametrize("winner", [9.0, math.nan])
+def test_the_first_winner_of_a_whole_strided_tensor(target, shape, winner):
+    count = math.prod(shape)
+    for place in (0, 1023, 1024, 1025, 2047, 2048, 2500, count - 1):
+        values = random_values((count,))
+        values[place::701] = winner
+        stored = values.view(shape).transpose(0, -1).contiguous().to(target.device)
+        assert target.call(hotops.argmax, stored.transpose(0, -1)).item() == place
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak of memory from /proc")
+def test_a_whole_strided_tensor_is_not_copied():
+    finished = run_python("""
+        import re
+        import numpy as np
+        import hotops
+
+        def peak_kib():
+            return int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+
+        row = np.arange(4096, dtype=np.float32)
+        before = peak_kib()
+        assert hotops.argmax(np.broadcast_to(row, (8192, 4096))) == 4095
+        print(peak_kib() - before)
+    """)
+    assert int(finished.stdout) < 16 << 10  # a copy would take 128 MiB
 
 
 def test_an_index_that_float32_cannot_hold(target):
