@@ -11,6 +11,8 @@ void Cat::check(const Spec& spec) {
     expect_least_rank(item, 1);
     if (model->shape == Shape{0}) model = &item;
   }
+  // As in PyTorch, any `dim` will do when every tensor is skipped.
+  if (model->shape == Shape{0}) return produce(spec.out, model->dtype, model->shape);
   const int axis = normalize_axis("dim", spec.dim, *model);
   Shape shape = model->shape;
   int64_t length = 0;

@@ -52,6 +52,12 @@ def test_work_large_enough_for_threads(target, dim):
     assert_same_bits(target.call(hotops.cat, parts, dim), joined(parts, dim))
 
 
+@pytest.mark.parametrize("dim", [0, 1, -2, 9])
+def test_any_dim_will_do_if_every_piece_is_skipped(target, dim):
+    parts = [target.input(torch.ones(0)) for _ in range(2)]
+    assert_same_bits(target.call(hotops.cat, parts, dim), joined(parts, dim))
+
+
 def test_every_bit_pattern_survives(target):
     patterns = torch.arange(-(2**15), 2**15, dtype=torch.int16).view(torch.float16)
     parts = [target.input(patterns), target.input(patterns[:5])]

@@ -11,6 +11,7 @@ namespace {
 class Cat {
  public:
   explicit Cat(const ops::Cat::Spec& spec) {
+    if (spec.out.empty()) return;  // then `dim` may be out of range
     const int axis = ops::normalize_axis("dim", spec.dim, spec.out);
     const Shape out_strides = byte_strides(spec.out, spec.out.rank());
     parts_.reserve(spec.tensors.size());
