@@ -24,7 +24,9 @@ each_float = pytest.mark.parametrize("dtype", FLOATS, ids=dtype_name)
 
 
 def assert_softmax(result, scores, dim=-1, visible=True):
-    expected = torch.where(torch.as_tensor(visible), scores.softmax(dim), 0)
+    expected = scores.softmax(dim)
+    expected /= expected.sum(dim, keepdim=True)  # torch's softmax sums a long row less exactly
+    expected = torch.where(torch.as_tensor(visible), expected, 0)
     # Rounding x - max moves its exponential in proportion to that distance.
     distance = -expected.log().nan_to_num(0, 0, 0)
     assert_close(result, expected, magnitude=expected * (1 + distance / 8), slack=16)
