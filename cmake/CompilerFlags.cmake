@@ -4,12 +4,12 @@ include(CheckCXXCompilerFlag)
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 
 # The source says where operations fuse, so that a result does not depend on the optimiser.
-add_compile_options(-Wall -Wextra -ffp-contract=off -fno-math-errno -fno-plt)
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-ffp-contract=off;-fno-math-errno;-fno-plt>")
 
 # Makes the thread's plan cache cheaper to find from a shared library.
 check_cxx_compiler_flag(-mtls-dialect=gnu2 HOTOPS_HAS_TLS_DESCRIPTORS)
 if(HOTOPS_HAS_TLS_DESCRIPTORS AND NOT HOTOPS_SANITIZERS)
-  add_compile_options(-mtls-dialect=gnu2)
+  add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-mtls-dialect=gnu2>)
 endif()
 
 if(HOTOPS_SANITIZERS)

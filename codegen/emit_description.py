@@ -136,6 +136,7 @@ def parameter_row(operator: Operator, index: int, places: Places) -> str:
             boolean(p.required),
             boolean(p.takes_none),
             boolean(p.optional),
+            boolean(p.may_be_on_host),
             places.slot.get(p.name, -1),
             places.setting.get(p.name, -1),
             places.number.get(p.name, -1),

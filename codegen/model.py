@@ -48,6 +48,7 @@ class Parameter:
     needs: str | None
     written_with: str | None
     in_place: tuple[str, ...]
+    may_be_on_host: bool
 
     @property
     def has_slot(self) -> bool:

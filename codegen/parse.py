@@ -9,7 +9,15 @@ import sys
 from pathlib import Path
 from typing import Any, NoReturn
 
-from codegen.model import EITHER_KINDS, MAX_RANK, Default, Kind, Operator, Parameter, Role
+from codegen.model import (
+    EITHER_KINDS,
+    MAX_RANK,
+    Default,
+    Kind,
+    Operator,
+    Parameter,
+    Role,
+)
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -124,6 +132,8 @@ def parse_parameter(parameters: Table, name: str) -> Parameter:
         needs=table.take("needs", str, None),
         written_with=table.take("written_with", str, None) if role is Role.UPDATED else None,
         in_place=table.take_names("in_place") if is_output else (),
+        may_be_on_host=(kind is Kind.TENSOR or kind in EITHER_KINDS)
+        and table.take("may_be_on_host", bool, kind in EITHER_KINDS),
     )
     table.expect_no_more()
     return parameter

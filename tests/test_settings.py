@@ -114,7 +114,7 @@ def test_an_instruction_set_that_cannot_run_is_refused():
 
 @pytest.mark.smoke
 def test_back_ends_and_their_implementations():
-    assert hotops.backends()["cpu"] == (True, None)
+    assert hotops.backends()["cpu"] == (True, None, False)
     assert hotops.Gemm.active_implementation_indices("cpu")[:2] == [0, 1]
     assert hotops.Gemm.active_implementation_indices("no such back end") == []
     assert hotops.TORCH_IMPLEMENTATION not in (0, 1)

@@ -63,7 +63,7 @@ class Call {
   std::span<const Number> numbers() const { return numbers_; }
 
   [[gnu::always_inline]] void check(const PreparedCall& prepared) const {
-    prepared.check(kSchema, settings_.data(), frame());
+    prepared.check(kSchema, frame());
   }
 
   [[gnu::always_inline]] PyObject* run(const PreparedCall& prepared) {
@@ -105,7 +105,7 @@ class Call {
   PyObject* argument(size_t index) const {
     return bound_[index] == Py_None ? nullptr : bound_[index];
   }
-  Frame frame() const { return {data_.data(), numbers_.data(), stream_}; }
+  Frame frame() const { return {data_.data(), numbers_.data(), stream_, settings_.data()}; }
 
   template <size_t kIndex>
   [[gnu::always_inline]] void read_non_tensor(bool required_are_kept) {

@@ -54,11 +54,12 @@ void set_python_error(const std::exception& error, const char* context) {
   }
   const auto* ours = dynamic_cast<const Error*>(&error);
   const bool out_of_memory = dynamic_cast<const std::bad_alloc*>(&error) != nullptr;
+  const bool has_reason = dynamic_cast<const OutOfMemory*>(&error) != nullptr;
   PyObject* type = ours            ? exception_type(ours->kind())
                    : out_of_memory ? PyExc_MemoryError
                                    : PyExc_RuntimeError;
   PyErr_Format(type, "%s%s%s", context ? context : "", context ? ": " : "",
-               out_of_memory ? "out of memory" : error.what());
+               out_of_memory && !has_reason ? "out of memory" : error.what());
 }
 
 }  // namespace hotops::python

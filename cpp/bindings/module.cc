@@ -6,6 +6,7 @@
 #include "bindings/operator.h"
 #include "bindings/spelling.h"
 #include "bindings/tensor.h"
+#include "core/plugins.h"
 
 namespace hotops::python {
 namespace {
@@ -90,10 +91,17 @@ void bind_registry(nb::module_& module) {
     for (const Schema* schema : bound_operators()) names.append(schema->name);
     return names;
   });
-  module.def("loaded_backends", [] {
-    nb::list names;
-    for (const Backend* backend : loaded_backends()) names.append(backend->name());
-    return names;
+  module.def("backends", [] {
+    nb::list statuses;
+    for (const BackendStatus& status : load_backends()) {
+      statuses.append(nb::make_tuple(status.name.c_str(), nb::bytes(status.why_not_loaded.c_str()),
+                                     status.is_emulated));
+    }
+    return statuses;
+  });
+  module.def("device_name", [](std::string_view name) {
+    const Backend* backend = find_backend(name);
+    return backend != nullptr ? nb::cast(backend->device_name()) : nb::none();
   });
 }
 

@@ -44,6 +44,12 @@ Device read_device(PyObject* object, ArgumentName name) {
     const char* known = device_type_name(type);
     if (known != nullptr && kind == known) return type == kDLCPU ? kHost : Device{type, id};
   }
+  if (const Backend* backend = well_formed ? find_backend(kind) : nullptr;
+      backend != nullptr && kind == backend->device_name()) {
+    return {static_cast<uint8_t>(backend->device_type()), id};
+  }
+  if (well_formed && kind == "musa")
+    return {kDLExtDev, id};  // so that the error says what is missing
   fail(ErrorKind::kValue, name, " has the device '", std::string(spelt),
        "', expected one spelt like 'cpu' or 'cuda:1'");
 }

@@ -33,20 +33,17 @@ Managed* export_as(Tensor tensor) {
   return &exported->managed;
 }
 
-// With the same strides, gaps and all.
-Tensor duplicate(Tensor tensor) {
+// Row-major.
+Tensor duplicate(const Tensor& tensor) {
   Layout layout;
   tensor.read(layout);
-  const Extent extent = Operand({"self"}, layout).extent;
-  const Backend& backend = backend_for(tensor.device, {"self"});
-  const std::shared_ptr<std::byte> memory =
-      backend.allocate(tensor.device, extent.end - extent.begin);
-  backend.copy_bytes(memory.get(), static_cast<std::byte*>(tensor.data) + extent.begin,
-                     extent.end - extent.begin, nullptr);
-  tensor.owner = memory;
-  tensor.data = memory.get() - extent.begin;
-  tensor.read_only = false;
-  return tensor;
+  const Operand from({"self"}, layout);
+  Operand to = from;
+  to.describe_new(from.dtype, from.shape);
+  const Backend& backend = backend_for(tensor.device, from.name);
+  Tensor made = Tensor::allocate(to);
+  if (!from.empty()) backend.copy(to, made.data, from, tensor.data, nullptr);
+  return made;
 }
 
 nb::tuple dlpack_device(const Tensor& tensor) {

@@ -1,6 +1,6 @@
 #include "core/backend.h"
 
-#include <algorithm>
+#include "core/plugins.h"
 
 namespace hotops {
 
@@ -19,19 +19,24 @@ std::vector<int> Backend::implementations(int op) const {
   return indices;
 }
 
-void register_backend(const Backend& backend, std::initializer_list<DLDeviceType> device_types) {
-  for (DLDeviceType type : device_types) backends_by_device_type[type].store(&backend);
+void register_backend(const Backend& backend) {
+  const Backend* holder = nullptr;
+  if (!backends_by_device_type[backend.device_type()].compare_exchange_strong(holder, &backend)) {
+    fail(ErrorKind::kRuntime, "the ", holder->name(),
+         " back end already drives the DLPack device type of ", backend.name());
+  }
 }
 
 std::vector<const Backend*> loaded_backends() {
   std::vector<const Backend*> loaded;
   for (const Backend* backend : backends_by_device_type) {
-    if (backend != nullptr && std::ranges::count(loaded, backend) == 0) loaded.push_back(backend);
+    if (backend != nullptr) loaded.push_back(backend);
   }
   return loaded;
 }
 
 const Backend* find_backend(std::string_view name) {
+  if (name != device_type_name(kDLCPU)) load_backends();
   for (const Backend* backend : loaded_backends()) {
     if (name == backend->name() || name == backend->device_name()) return backend;
   }
@@ -39,10 +44,19 @@ const Backend* find_backend(std::string_view name) {
 }
 
 const Backend& backend_for(Device device, ArgumentName name) {
+  if (find_backend(device) == nullptr) load_backends();
   const Backend* backend = find_backend(device);
   if (backend == nullptr) {
+    std::string reasons;
+    for (const BackendStatus& status : load_backends()) {
+      if (!status.why_not_loaded.empty()) reasons += join({"; ", status.why_not_loaded});
+    }
     fail(ErrorKind::kNotImplemented, name, " is on ", device,
-         ", for which this build has no back end");
+         ", for which this build has no back end", reasons.empty() ? "" : " that loads", reasons);
+  }
+  if (device.id < 0 || device.id >= backend->device_count()) {
+    fail(ErrorKind::kValue, name, " is on ", device, ", expected a device number below ",
+         backend->device_count());
   }
   return *backend;
 }

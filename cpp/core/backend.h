@@ -27,17 +27,37 @@ constexpr int kTorchImplementation = 8;
 
 class Backend {
  public:
-  Backend(const char* name, const char* device_name, bool has_streams)
-      : name_(name), device_name_(device_name), has_streams_(has_streams) {}
+  Backend(const char* name, const char* device_name, DLDeviceType device_type, bool is_emulated)
+      : name_(name),
+        device_name_(device_name),
+        device_type_(device_type),
+        is_emulated_(is_emulated) {}
   virtual ~Backend() = default;
 
   const char* name() const { return name_; }
   const char* device_name() const { return device_name_; }
-  bool has_streams() const { return has_streams_; }
+  DLDeviceType device_type() const { return device_type_; }
+  bool is_emulated() const { return is_emulated_; }
+  bool has_streams() const { return device_type_ != kDLCPU; }
+
+  // Throws, saying why, if there is none.
+  virtual int device_count() const { return 1; }
 
   // Uninitialised, and aligned to at least 64 bytes.
   virtual std::shared_ptr<std::byte> allocate(Device device, int64_t bytes) const = 0;
-  virtual void copy_bytes(void* to, const void* from, int64_t bytes, void* stream) const = 0;
+  // The same, for the work that goes to `stream` while it is held.
+  virtual std::shared_ptr<std::byte> lend_workspace(Device device, int64_t bytes,
+                                                    void* /*stream*/) const {
+    return allocate(device, bytes);
+  }
+
+  // Between tensors of one shape, dtype and device that have elements and share none.
+  virtual void copy(const Operand& to, void* to_data, const Operand& from, const void* from_data,
+                    void* stream) const = 0;
+
+  // Makes later work on `waiting` follow the work that `working` has now.
+  virtual void order_after(Device, void* /*waiting*/, void* /*working*/) const {}
+  virtual void wait_for(Device, void* /*stream*/) const {}
 
   // Only while its library loads.
   void add_planner(int op, int implementation, Planner planner);
@@ -49,14 +69,15 @@ class Backend {
  private:
   const char* name_;
   const char* device_name_;
-  bool has_streams_;
+  DLDeviceType device_type_;
+  bool is_emulated_;
   uint8_t defaults_[kMaxOperators] = {};
   Planner planners_[kMaxOperators][kMaxImplementations] = {};
 };
 
-// DLPack's device codes do not name a vendor, so a back end claims them when it loads. It must
-// live as long as the process.
-void register_backend(const Backend& backend, std::initializer_list<DLDeviceType> device_types);
+// DLPack's device codes do not name a vendor, so a back end claims one when it loads. It must
+// live as long as the process. Throws if the code is taken.
+void register_backend(const Backend& backend);
 
 std::vector<const Backend*> loaded_backends();
 
@@ -65,6 +86,8 @@ extern std::array<std::atomic<const Backend*>, 256> backends_by_device_type;
 inline const Backend* find_backend(Device device) {
   return backends_by_device_type[device.type].load(std::memory_order_acquire);
 }
+
+// These two load the other back ends if they must.
 
 // By its own name or by its devices'. Null if it is not there.
 const Backend* find_backend(std::string_view name);

@@ -65,8 +65,8 @@ class CppCall {
              prepared->operands()[slot].shape);
       }
     }
-    const Frame frame{data_.data(), numbers_.data(), stream};
-    prepared->check(schema_, settings_.data(), frame);
+    const Frame frame{data_.data(), numbers_.data(), stream, settings_.data()};
+    prepared->check(schema_, frame);
     prepared->run(schema_, frame);
   }
 

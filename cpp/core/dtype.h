@@ -81,7 +81,7 @@ static constexpr auto visit_width(DType dtype, Visit visit) {
 template <class Visit>
 static constexpr auto visit_integer(DType dtype, Visit visit) {
   if (dtype < DType::kInt8) return visit_width(dtype, visit);
-  return visit_width(dtype, [&]<class T>(T) { return visit(std::make_signed_t<T>{}); });
+  return visit_width(dtype, [&](auto wide) { return visit(std::make_signed_t<decltype(wide)>{}); });
 }
 
 }  // namespace hotops

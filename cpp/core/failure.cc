@@ -2,6 +2,8 @@
 
 #include <charconv>
 
+#include "core/backend.h"
+
 namespace hotops {
 
 const char* device_type_name(int type) {
@@ -38,7 +40,8 @@ Text::Text(ArgumentName argument)
                                : join({"'", argument.name, "[", argument.index, "]'"})) {}
 
 Text::Text(Device device) {
-  const char* name = device_type_name(device.type);
+  const Backend* backend = find_backend(device);
+  const char* name = backend != nullptr ? backend->device_name() : device_type_name(device.type);
   value = name != nullptr ? name : join({"dlpack", device.type});
   if (device != kHost) value += join({":", device.id});
 }

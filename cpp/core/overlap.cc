@@ -90,18 +90,20 @@ Overlap self_overlap(const Operand& tensor) {
 }
 
 // Walks up from the lowest byte of `a` and down from the highest of `b`: they meet if the steps
-// of both add up to the gap between those two.
+// of both add up to the gap between those two. It counts in the largest unit that both tensors are
+// made of, since steps of single bytes would hide the common divisors that cut the search short.
 Overlap overlap(const Operand& a, const Operand& b, int64_t distance) {
   if (a.empty() || b.empty()) return Overlap::kNo;
+  const int64_t unit = std::gcd(lesser(size_of(a.dtype), size_of(b.dtype)), distance);
   BoundedSum sum;
   for (const Operand* tensor : {&a, &b}) {
-    const int element = size_of(tensor->dtype);
+    const int64_t element = size_of(tensor->dtype) / unit;
     sum.add(1, element - 1);
     for (int axis = 0; axis < tensor->rank(); ++axis) {
       sum.add(magnitude(tensor->strides[axis]) * element, tensor->shape[axis] - 1);
     }
   }
-  return sum.reaches(distance + b.extent.end - 1 - a.extent.begin);
+  return sum.reaches((distance + b.extent.end - a.extent.begin) / unit - 1);
 }
 
 }  // namespace hotops

@@ -1,6 +1,7 @@
 #include "core/prepared_call.h"
 
 #include "core/overlap.h"
+#include "core/staging.h"
 
 namespace hotops {
 namespace {
@@ -10,13 +11,20 @@ class NothingToWrite final : public Plan {
   bool is_long() const override { return false; }
 };
 
-// The operand of the first parameter that is a tensor, or of the first item of a list.
+// The first tensor, or the first item of a list, says where a call runs. If it may stay on the
+// host and does, the next that is on a device says so.
 const Operand& leading_operand(const Schema& schema, std::span<const Operand> operands) {
   if (schema.list_parameter >= 0 && operands.size() == schema.tensor_parameters.size()) {
     fail(ErrorKind::kValue, ArgumentName{schema.parameters[schema.list_parameter].name},
          " is empty, expected at least one tensor");
   }
-  return operands[schema.leading_slot];
+  const Operand& first = operands[schema.leading_slot];
+  if (first.device != kHost || !schema.parameter_at(schema.leading_slot).may_be_on_host)
+    return first;
+  for (const Operand& operand : operands) {
+    if (operand && operand.device != kHost) return operand;
+  }
+  return first;
 }
 
 Planner find_planner(const Schema& schema, const Backend& backend, int implementation) {
@@ -55,15 +63,18 @@ PreparedCall::PreparedCall(const Schema& schema, const Signature& signature)
     operands_.emplace_back(schema.name_at(slot), signature.layouts[slot]);
   }
   const Operand& leader = leading_operand(schema, operands_);
-  for (Operand& operand : operands_) {
-    if (operand && operand.device != leader.device) {
-      fail(ErrorKind::kValue, operand.name, " is on ", operand.device, ", expected ", leader.device,
-           " like ", leader.name);
-    }
-    operand.device = leader.device;
+  device_ = leader.device;
+  for (int slot = 0; slot < signature.tensor_count; ++slot) {
+    Operand& operand = operands_[slot];
+    if (!operand) operand.device = device_;
+    if (operand.device == device_) continue;
+    const bool may_be_on_host = schema.parameter_at(slot).may_be_on_host;
+    if (may_be_on_host && operand.device == kHost) continue;
+    fail(ErrorKind::kValue, operand.name, " is on ", operand.device, ", expected ", device_,
+         " like ", leader.name, may_be_on_host && device_ != kHost ? ", or cpu" : "");
   }
-  backend_ = &backend_for(leader.device, leader.name);
-  const Planner planner = find_planner(schema, *backend_, signature.implementation);
+  backend_ = &backend_for(device_, leader.name);
+  planner_ = find_planner(schema, *backend_, signature.implementation);
 
   const PlanRequest request{operands_, signature.settings};
   schema.check(request);
@@ -73,7 +84,7 @@ PreparedCall::PreparedCall(const Schema& schema, const Signature& signature)
     expect_distinct_elements(operands_[slot]);
     written_ |= 1u << slot;
   }
-  plan_ = written_ != 0 ? planner(request) : std::make_unique<NothingToWrite>();
+  plan_ = written_ != 0 ? planner_(request) : std::make_unique<NothingToWrite>();
   is_long_ = plan_->is_long();
 }
 
@@ -87,6 +98,7 @@ bool PreparedCall::needs_copy(const Schema& schema, int written, int slot,
                               const Frame& frame) const {
   if (slot == written || !extents_meet(written, slot, frame)) return false;
   const Operand &target = operands_[written], &other = operands_[slot];
+  if (target.device != other.device) return false;
   const auto distance = static_cast<int64_t>(reinterpret_cast<uintptr_t>(frame.data[slot]) -
                                              reinterpret_cast<uintptr_t>(frame.data[written]));
   const uint32_t bit = slot < schema.tensor_slots() ? 1u << slot : 0;
@@ -103,27 +115,33 @@ bool PreparedCall::needs_copy(const Schema& schema, int written, int slot,
   return found != Overlap::kNo;
 }
 
-// An input that would be overwritten is copied with its strides and alignment, gaps and all, so
-// that the same plan runs on it and gives the same bits.
+// An input that would be overwritten is copied with its strides and alignment, so that the same
+// plan runs on it. Only wide gaps are not worth copying, and closing them takes a new plan.
 void PreparedCall::run_with_overlap(const Schema& schema, const Frame& frame) const {
   const int count = static_cast<int>(operands_.size());
+  InlineArray<bool, 16> endangered(count);
+  for (int slot = 0; slot < count; ++slot) {
+    endangered[slot] = false;
+    for (uint32_t rest = written_; rest != 0; rest &= rest - 1) {
+      endangered[slot] |= needs_copy(schema, __builtin_ctz(rest), slot, frame);
+    }
+  }
   InlineArray<void*, 16> data(count);
-  std::vector<std::shared_ptr<std::byte>> copies;
+  std::vector<StagedInput> copies;
+  std::vector<Operand> restrided;
   for (int slot = 0; slot < count; ++slot) {
     data[slot] = frame.data[slot];
-    bool endangered = false;
-    for (uint32_t rest = written_; rest != 0; rest &= rest - 1) {
-      endangered |= needs_copy(schema, __builtin_ctz(rest), slot, frame);
-    }
-    if (!endangered) continue;
-    const Extent extent = extents_[slot];
-    const std::byte* from = static_cast<const std::byte*>(data[slot]) + extent.begin;
-    const auto skew = static_cast<int64_t>(reinterpret_cast<uintptr_t>(from) % 64);
-    copies.push_back(backend_->allocate(operands_[slot].device, skew + extent.end - extent.begin));
-    backend_->copy_bytes(copies.back().get() + skew, from, extent.end - extent.begin, frame.stream);
-    data[slot] = copies.back().get() + skew - extent.begin;
+    if (!endangered[slot]) continue;
+    const Operand &input = operands_[slot], staged = without_wide_gaps(input);
+    copies.push_back(stage_input(*backend_, staged, input, data[slot], frame.stream));
+    data[slot] = copies.back().data;
+    if (staged.strides == input.strides) continue;
+    if (restrided.empty()) restrided = operands_;
+    restrided[slot] = staged;
   }
-  plan_->run({data.data(), frame.numbers, frame.stream});
+  const Frame moved{data.data(), frame.numbers, frame.stream, frame.settings};
+  if (restrided.empty()) return plan_->run(moved);
+  planner_({restrided, frame.settings})->run(moved);
 }
 
 }  // namespace hotops

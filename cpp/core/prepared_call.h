@@ -15,17 +15,18 @@ class PreparedCall {
   PreparedCall(const Schema& schema, const Signature& signature);
 
   const Backend& backend() const { return *backend_; }
+  Device device() const { return device_; }
   bool is_long() const { return is_long_; }
   // Outputs that the call left out are described here, to be allocated.
   std::span<const Operand> operands() const { return operands_; }
 
   // `schema` is the one that it was made from, passed again so that the compiler can see it.
-  [[gnu::always_inline]] void check(const Schema& schema, const int64_t* settings,
-                                    const Frame& frame) const {
+  [[gnu::always_inline]] void check(const Schema& schema, const Frame& frame) const {
     if (frame.stream != nullptr) [[unlikely]] {
       check_stream(frame.stream);
     }
-    if (schema.check_numbers != nullptr) schema.check_numbers({operands_, settings}, frame.numbers);
+    if (schema.check_numbers != nullptr)
+      schema.check_numbers({operands_, frame.settings}, frame.numbers);
   }
 
   [[gnu::always_inline]] void run(const Schema& schema, const Frame& frame) const {
@@ -69,9 +70,11 @@ class PreparedCall {
   std::unique_ptr<Plan> plan_;
   bool is_long_;
   uint32_t written_ = 0;  // the slots that this call does write
+  Device device_;
   InlineArray<Extent, 4> extents_;
   mutable std::vector<Operand> operands_;  // only the constructor changes them
   const Backend* backend_;
+  Planner planner_;
 };
 
 }  // namespace hotops

@@ -77,7 +77,8 @@ struct Parameter {
   Role role;
   bool required;
   bool takes_none;
-  bool optional;  // of an output: only made when the checks describe it
+  bool optional;        // of an output: only made when the checks describe it
+  bool may_be_on_host;  // while the call runs on a device
   int8_t tensor;
   int8_t setting;
   int8_t number;
@@ -100,6 +101,7 @@ struct Frame {
   void* const* data;
   const Number* numbers;
   void* stream;
+  const int64_t* settings;
 };
 
 struct Schema {

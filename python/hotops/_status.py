@@ -21,10 +21,11 @@ class CacheInfo(NamedTuple):
 
 
 class BackendStatus(NamedTuple):
-    """Whether a back end loaded, and if not, why."""
+    """Whether a back end loaded, and if not, why. An emulated one runs on the CPU, for tests."""
 
     loaded: bool
     reason: str | None
+    emulated: bool
 
 
 class RangeTotal(NamedTuple):
@@ -40,8 +41,11 @@ def cache_info() -> CacheInfo:
 
 
 def backends() -> dict[str, BackendStatus]:
-    """Maps each back end in this build to whether it loaded."""
-    return {name: BackendStatus(True, None) for name in _native.loaded_backends()}
+    """Maps each back end in this build to whether it loaded. This opens their drivers."""
+    return {
+        name: BackendStatus(not reason, reason.decode(errors="replace") or None, emulated)
+        for name, reason, emulated in _native.backends()
+    }
 
 
 @contextlib.contextmanager

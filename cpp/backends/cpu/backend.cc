@@ -1,7 +1,6 @@
 #include "backends/cpu/backend.h"
 
-#include <cstring>
-
+#include "backends/cpu/rows/strided_copy.h"
 #include "core/host_memory.h"
 
 namespace hotops::cpu {
@@ -9,14 +8,17 @@ namespace {
 
 class CpuBackend final : public Backend {
  public:
-  CpuBackend() : Backend("cpu", "cpu", false) { register_backend(*this, {kDLCPU}); }
+  CpuBackend() : Backend("cpu", "cpu", kDLCPU, false) { register_backend(*this); }
 
   std::shared_ptr<std::byte> allocate(Device, int64_t bytes) const override {
     return allocate_host(bytes);
   }
 
-  void copy_bytes(void* to, const void* from, int64_t bytes, void*) const override {
-    if (bytes != 0) std::memcpy(to, from, bytes);
+  void copy(const Operand& to, void* to_data, const Operand& from, const void* from_data,
+            void*) const override {
+    const StridedCopy copy(to.shape, to.dtype, byte_strides(to, to.rank()),
+                           byte_strides(from, to.rank()));
+    copy.run(to_data, from_data, copy.effort().threads());
   }
 };
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <new>
 #include <stdexcept>
 #include <string>
 
@@ -16,6 +17,17 @@ class Error : public std::runtime_error {
 
  private:
   ErrorKind kind_;
+};
+
+// A device's memory is exhausted, in its vendor's words.
+class OutOfMemory : public std::bad_alloc {
+ public:
+  explicit OutOfMemory(const std::string& message) : message_(message) {}
+
+  const char* what() const noexcept override { return message_.what(); }
+
+ private:
+  std::runtime_error message_;  // copies without throwing
 };
 
 }  // namespace hotops

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <cuda_runtime.h>
+
+#define HOTOPS_RUNTIME(name) cuda##name
+#define HOTOPS_VENDOR_NAME "nvidia"
+#define HOTOPS_DEVICE_NAME "cuda"
+#define HOTOPS_DEVICE_TYPE kDLCUDA
+#define HOTOPS_HAS_ORDERED_ALLOCATOR 1
+#define HOTOPS_HAS_SHARED_MEMORY_OPT_IN 1
+#define HOTOPS_HAS_STREAM_IDS 1
+
+namespace hotops::simt {
+
+using DeviceProperties = cudaDeviceProp;
+
+}  // namespace hotops::simt

@@ -1,0 +1,83 @@
+#include "backends/simt/backend.h"
+
+#include "backends/simt/workspace.h"
+#include "core/plugins.h"
+
+namespace hotops::simt {
+namespace {
+
+// For a destructor, which can only leak if the device is gone.
+template <class Body>
+void try_on_device(int device, Body body) noexcept try {
+  const DeviceScope scope(device);
+  body();
+} catch (const std::exception&) {
+}
+
+class SimtBackend final : public Backend {
+ public:
+  SimtBackend()
+      : Backend(vendor().name, vendor().device_name,
+                static_cast<DLDeviceType>(vendor().device_type), vendor().is_emulated) {}
+
+  int device_count() const override { return simt::device_count(); }
+
+  std::shared_ptr<std::byte> allocate(Device device, int64_t bytes) const override {
+    const DeviceScope scope(device.id);
+    return {simt::allocate(greater(bytes, 1)),
+            [device](std::byte* memory) { try_on_device(device.id, [&] { release(memory); }); }};
+  }
+
+  std::shared_ptr<std::byte> lend_workspace(Device device, int64_t bytes,
+                                            void* stream) const override {
+    const DeviceScope scope(device.id);
+    auto* workspace = new Workspace(bytes, stream);
+    return {workspace->data(), [device, workspace](std::byte*) {
+              try_on_device(device.id, [&] { delete workspace; });
+            }};
+  }
+
+  void copy(const Operand& to, void* to_data, const Operand& from, const void* from_data,
+            void* stream) const override {
+    const DeviceScope scope(to.device.id);
+    if (to.strides != from.strides) fail(ErrorKind::kNotImplemented, "a strided copy");
+    copy_bytes(static_cast<std::byte*>(to_data) + to.extent.begin,
+               static_cast<const std::byte*>(from_data) + to.extent.begin,
+               to.extent.end - to.extent.begin, Direction::kWithinDevice, stream);
+  }
+
+  void order_after(Device device, void* waiting, void* working) const override {
+    const DeviceScope scope(device.id);
+    simt::order_after(waiting, working);
+  }
+
+  void wait_for(Device device, void* stream) const override {
+    const DeviceScope scope(device.id);
+    simt::wait_for(stream);
+  }
+};
+
+}  // namespace
+
+// Never destroyed: other threads may still call while the process exits.
+Backend& backend() {
+  static Backend* const instance = new SimtBackend;
+  return *instance;
+}
+
+int device_of(const PlanRequest& request, bool takes_float64) {
+  int device = 0;
+  for (const Operand& operand : request.operands) {
+    if (!operand || operand.device == kHost) continue;
+    if (operand.dtype == DType::kFloat64 && !takes_float64) {
+      fail(ErrorKind::kNotImplemented, operand.name, " has dtype float64, which the ",
+           vendor().name, " back end lacks here, expected float32, float16 or bfloat16");
+    }
+    device = operand.device.id;
+  }
+  return device;
+}
+
+}  // namespace hotops::simt
+
+const hotops::Backend* hotops_backend() { return &hotops::simt::backend(); }

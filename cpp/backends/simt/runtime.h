@@ -1,0 +1,82 @@
+#pragma once
+
+// The vendor's runtime, without its names. Each function acts on the current device, and throws
+// with the vendor's message.
+
+#include <cstddef>
+#include <cstdint>
+
+namespace hotops::simt {
+
+struct Vendor {
+  const char* name;
+  const char* device_name;
+  int device_type;  // a DLDeviceType
+  bool has_ordered_allocator;
+  bool is_emulated;
+};
+const Vendor& vendor();
+
+// Throws if there is no driver or no device.
+int device_count();
+int current_device();
+
+// Makes a device current while it lives.
+class DeviceScope {
+ public:
+  explicit DeviceScope(int device);
+  DeviceScope(const DeviceScope&) = delete;
+  ~DeviceScope();
+
+ private:
+  int restored_ = -1;
+};
+
+struct DeviceLimits {
+  int processors;
+  int warp;
+  int max_threads;
+  int max_blocks;
+  int plain_shared_bytes;  // for a block that has not reserved more
+  int max_shared_bytes;
+  int generation;  // the major compute capability
+};
+const DeviceLimits& device_limits();
+
+// Lets `kernel` be launched with that much dynamic shared memory.
+void reserve_shared_memory(const void* kernel, int bytes);
+void check_launch();
+
+// Both are safe beside a capture. Releasing waits for the device.
+std::byte* allocate(int64_t bytes);
+void release(std::byte* memory) noexcept;
+
+// In the order of `stream` where the vendor has such an allocator, and else as above.
+std::byte* allocate(int64_t bytes, void* stream);
+void release(std::byte* memory, void* stream) noexcept;
+
+enum class Direction { kToDevice, kToHost, kWithinDevice };
+void copy_bytes(void* to, const void* from, int64_t bytes, Direction direction, void* stream);
+
+bool is_capturing(void* stream);
+void wait_for(void* stream);
+void wait_for_device();
+// Makes later work on `waiting` follow the work that `working` has now. The host does not wait.
+void order_after(void* waiting, void* working);
+
+// Tells streams apart, which their handles do not: one handle names each thread's own stream, and
+// a new stream may get the handle of one that is still draining.
+uint64_t identity_of(void* stream);
+
+// While it lives, this thread may allocate without spoiling a capture, its own or another's.
+class BesideCapture {
+ public:
+  BesideCapture();
+  BesideCapture(const BesideCapture&) = delete;
+  ~BesideCapture();
+
+ private:
+  int mode_;
+};
+
+}  // namespace hotops::simt

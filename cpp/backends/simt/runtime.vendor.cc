@@ -1,0 +1,225 @@
+#include "backends/simt/runtime.h"
+
+#include <atomic>
+#include <mutex>
+#include <vector>
+
+#include "core/failure.h"
+#include "vendor_runtime.h"
+
+namespace hotops::simt {
+namespace {
+
+using Status = HOTOPS_RUNTIME(Error_t);
+using CaptureMode = HOTOPS_RUNTIME(StreamCaptureMode);
+
+HOTOPS_RUNTIME(Stream_t) handle(void* stream) {
+  return static_cast<HOTOPS_RUNTIME(Stream_t)>(stream);
+}
+
+// The runtime keeps an error until it is read, and the next launch would be blamed for it.
+void forget(Status status) {
+  if (status != HOTOPS_RUNTIME(Success)) static_cast<void>(HOTOPS_RUNTIME(GetLastError)());
+}
+
+[[noreturn, gnu::cold]] void raise(Status status, const std::string& action) {
+  forget(status);
+  const std::string message = join({"the ", vendor().name, " back end could not ", action, ": ",
+                                    HOTOPS_RUNTIME(GetErrorString)(status)});
+  if (status == HOTOPS_RUNTIME(ErrorMemoryAllocation)) throw OutOfMemory(message);
+  throw Error(ErrorKind::kRuntime, message);
+}
+
+void check(Status status, const char* action) {
+  if (status != HOTOPS_RUNTIME(Success)) raise(status, action);
+}
+
+std::byte* allocated(Status status, void* memory, int64_t bytes) {
+  if (status != HOTOPS_RUNTIME(Success)) raise(status, join({"allocate ", bytes, " bytes"}));
+  return static_cast<std::byte*>(memory);
+}
+
+int exchange_capture_mode(int mode) {
+  auto exchanged = static_cast<CaptureMode>(mode);
+  // Null where the vendor's header declares it weak and its library is too old.
+  if (auto exchange = &HOTOPS_RUNTIME(ThreadExchangeStreamCaptureMode); exchange != nullptr) {
+    forget(exchange(&exchanged));
+  }
+  return exchanged;
+}
+
+DeviceLimits query_limits(int device) {
+  DeviceProperties found;
+  check(HOTOPS_RUNTIME(GetDeviceProperties)(&found, device), "describe the device");
+  return {
+      .processors = found.multiProcessorCount,
+      .warp = found.warpSize,
+      .max_threads = found.maxThreadsPerBlock,
+      .max_blocks = found.maxGridSize[0],
+      .plain_shared_bytes = static_cast<int>(found.sharedMemPerBlock),
+#if HOTOPS_HAS_SHARED_MEMORY_OPT_IN
+      .max_shared_bytes = static_cast<int>(found.sharedMemPerBlockOptin),
+#else
+      .max_shared_bytes = static_cast<int>(found.sharedMemPerBlock),
+#endif
+      .generation = found.major,
+  };
+}
+
+}  // namespace
+
+const Vendor& vendor() {
+#ifdef HOTOPS_EMULATED
+  constexpr bool kIsEmulated = true;
+#else
+  constexpr bool kIsEmulated = false;
+#endif
+  static constexpr Vendor described{HOTOPS_VENDOR_NAME, HOTOPS_DEVICE_NAME, HOTOPS_DEVICE_TYPE,
+                                    HOTOPS_HAS_ORDERED_ALLOCATOR, kIsEmulated};
+  return described;
+}
+
+int device_count() {
+  static const int count = [] {
+    int found = 0;
+    check(HOTOPS_RUNTIME(GetDeviceCount)(&found), "find a device");
+    if (found == 0) fail(ErrorKind::kRuntime, "the ", vendor().name, " back end found no device");
+    return found;
+  }();
+  return count;
+}
+
+int current_device() {
+  int device = 0;
+  check(HOTOPS_RUNTIME(GetDevice)(&device), "read the current device");
+  return device;
+}
+
+DeviceScope::DeviceScope(int device) {
+  const int current = current_device();
+  if (current == device) return;
+  check(HOTOPS_RUNTIME(SetDevice)(device), "switch to the tensors' device");
+  restored_ = current;
+}
+
+DeviceScope::~DeviceScope() {
+  if (restored_ >= 0) forget(HOTOPS_RUNTIME(SetDevice)(restored_));
+}
+
+const DeviceLimits& device_limits() {
+  struct Known {
+    std::once_flag once;
+    DeviceLimits limits;
+  };
+  static Known* const known = new Known[device_count()];
+  const int device = current_device();
+  std::call_once(known[device].once, [&] { known[device].limits = query_limits(device); });
+  return known[device].limits;
+}
+
+void reserve_shared_memory([[maybe_unused]] const void* kernel, [[maybe_unused]] int bytes) {
+#if HOTOPS_HAS_SHARED_MEMORY_OPT_IN
+  // Static shared memory counts against the plain limit too, so ask well before reaching it.
+  if (bytes <= device_limits().plain_shared_bytes / 2) return;
+  // The setting belongs to the kernel, so a plan that needs less must not lower it.
+  struct Reservation {
+    const void* kernel;
+    int device, bytes;
+  };
+  static std::mutex mutex;
+  static auto& reservations = *new std::vector<Reservation>;
+  const std::scoped_lock lock(mutex);
+  const int device = current_device();
+  for (const Reservation& made : reservations) {
+    if (made.kernel == kernel && made.device == device && made.bytes >= bytes) return;
+  }
+  const BesideCapture beside;
+  check(HOTOPS_RUNTIME(FuncSetAttribute)(
+            kernel, HOTOPS_RUNTIME(FuncAttributeMaxDynamicSharedMemorySize), bytes),
+        "reserve shared memory");
+  reservations.push_back({kernel, device, bytes});
+#endif
+}
+
+void check_launch() { check(HOTOPS_RUNTIME(GetLastError)(), "launch a kernel"); }
+
+std::byte* allocate(int64_t bytes) {
+  const BesideCapture beside;
+  void* memory = nullptr;
+  const Status status = HOTOPS_RUNTIME(Malloc)(&memory, bytes);
+  return allocated(status, memory, bytes);
+}
+
+void release(std::byte* memory) noexcept {
+  const BesideCapture beside;
+  forget(HOTOPS_RUNTIME(Free)(memory));
+}
+
+#if HOTOPS_HAS_ORDERED_ALLOCATOR
+std::byte* allocate(int64_t bytes, void* stream) {
+  const BesideCapture beside;
+  void* memory = nullptr;
+  const Status status = HOTOPS_RUNTIME(MallocAsync)(&memory, bytes, handle(stream));
+  return allocated(status, memory, bytes);
+}
+
+void release(std::byte* memory, void* stream) noexcept {
+  const BesideCapture beside;
+  forget(HOTOPS_RUNTIME(FreeAsync)(memory, handle(stream)));
+}
+#else
+std::byte* allocate(int64_t bytes, void*) { return allocate(bytes); }
+void release(std::byte* memory, void*) noexcept { release(memory); }
+#endif
+
+void copy_bytes(void* to, const void* from, int64_t bytes, Direction direction, void* stream) {
+  const auto kind = direction == Direction::kToDevice ? HOTOPS_RUNTIME(MemcpyHostToDevice)
+                    : direction == Direction::kToHost ? HOTOPS_RUNTIME(MemcpyDeviceToHost)
+                                                      : HOTOPS_RUNTIME(MemcpyDeviceToDevice);
+  check(HOTOPS_RUNTIME(MemcpyAsync)(to, from, bytes, kind, handle(stream)), "copy memory");
+}
+
+bool is_capturing(void* stream) {
+  auto status = HOTOPS_RUNTIME(StreamCaptureStatusNone);
+  check(HOTOPS_RUNTIME(StreamIsCapturing)(handle(stream), &status), "query the stream");
+  return status != HOTOPS_RUNTIME(StreamCaptureStatusNone);
+}
+
+void wait_for(void* stream) {
+  check(HOTOPS_RUNTIME(StreamSynchronize)(handle(stream)), "wait for the stream");
+}
+
+void wait_for_device() { check(HOTOPS_RUNTIME(DeviceSynchronize)(), "wait for the device"); }
+
+void order_after(void* waiting, void* working) {
+  constexpr const char* kAction = "order two streams";
+  HOTOPS_RUNTIME(Event_t) event;
+  check(HOTOPS_RUNTIME(EventCreateWithFlags)(&event, HOTOPS_RUNTIME(EventDisableTiming)), kAction);
+  Status status = HOTOPS_RUNTIME(EventRecord)(event, handle(working));
+  if (status == HOTOPS_RUNTIME(Success)) {
+    status = HOTOPS_RUNTIME(StreamWaitEvent)(handle(waiting), event, 0);
+  }
+  forget(HOTOPS_RUNTIME(EventDestroy)(event));
+  check(status, kAction);
+}
+
+uint64_t identity_of(void* stream) {
+#if HOTOPS_HAS_STREAM_IDS
+  unsigned long long id = 0;
+  check(HOTOPS_RUNTIME(StreamGetId)(handle(stream), &id), "query the stream");
+  return id;
+#else
+  constexpr uintptr_t kOfThisThread = 2;
+  static std::atomic<uint64_t> threads{0};
+  thread_local const uint64_t own_stream = ~threads++;
+  const auto number = reinterpret_cast<uintptr_t>(stream);
+  return number == kOfThisThread ? own_stream : number;
+#endif
+}
+
+BesideCapture::BesideCapture()
+    : mode_(exchange_capture_mode(HOTOPS_RUNTIME(StreamCaptureModeRelaxed))) {}
+
+BesideCapture::~BesideCapture() { exchange_capture_mode(mode_); }
+
+}  // namespace hotops::simt
