@@ -15,6 +15,8 @@ pytest.register_assert_rewrite("support")
 import hotops  # noqa: E402
 from hotops import _native  # noqa: E402
 from support.checkpoints import SMALL_MODEL, fetch_checkpoint  # noqa: E402
+from support.emulator import loaded_emulator  # noqa: E402
+from support.selection import MARKERS, applies, is_for_backend  # noqa: E402
 from support.targets import targets_of  # noqa: E402
 
 hypothesis.settings.register_profile(
@@ -33,10 +35,28 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--backend", help="run only the tests of this accelerator back end")
+
+
 def pytest_configure(config):
-    config.addinivalue_line(
-        "markers", "operator(name): the operator whose implementations the `target` fixture covers"
-    )
+    for marker in MARKERS:
+        config.addinivalue_line("markers", marker)
+    if name := config.getoption("backend"):
+        status = hotops.backends().get(name)
+        if status is None or not status.loaded:
+            reason = status.reason if status else "this build does not have it"
+            raise pytest.UsageError(f"the {name} back end is not loaded: {reason}")
+
+
+def pytest_collection_modifyitems(config, items):
+    backend = config.getoption("backend")
+    kept, dropped = [], []
+    for item in items:
+        is_kept = applies(item) and (backend is None or is_for_backend(item, backend))
+        (kept if is_kept else dropped).append(item)
+    config.hook.pytest_deselected(items=dropped)
+    items[:] = kept
 
 
 def pytest_generate_tests(metafunc):
@@ -57,6 +77,35 @@ def target(request):
     _native.set_cpu_isa(chosen.isa or previous)
     yield chosen
     _native.set_cpu_isa(previous)
+
+
+@pytest.fixture(params=sorted({each.device for each in targets_of()}), scope="session")
+def device(request):
+    """Runs a test once per kind of device, such as "cpu" and "cuda"."""
+    return request.param
+
+
+@pytest.fixture
+def accelerator():
+    """The `Target` of the loaded accelerator back end, emulated or not."""
+    for each in targets_of():
+        if not each.is_cpu:
+            return each
+    pytest.skip("no accelerator back end is loaded")
+
+
+@pytest.fixture
+def emulator():
+    """The `Emulator` under the loaded back end."""
+    return loaded_emulator() or pytest.skip("no emulated back end is loaded")
+
+
+@pytest.fixture(autouse=True)
+def finish_emulated_work():
+    """Fails a test whose kernels faulted, even if it never waited for them."""
+    yield
+    if loaded_emulator():
+        loaded_emulator().end_test()
 
 
 @pytest.fixture(autouse=True)

@@ -3,12 +3,6 @@ import shutil
 import pytest
 
 from support.llama_models import write_model
-from support.targets import targets_of
-
-
-@pytest.fixture(params=sorted({target.device for target in targets_of()}), scope="session")
-def device(request):
-    return request.param
 
 
 @pytest.fixture(scope="session")

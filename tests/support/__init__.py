@@ -10,6 +10,7 @@ def test_square(target, shape, layout, out_layout):
 """
 
 from support.checkpoints import SMALL_MODEL, fetch_checkpoint
+from support.devices import DeviceTensor, empty_on, to_device
 from support.dtypes import FLOATS, INDICES, INTEGERS, dtype_name, random_values
 from support.frameworks import Duck, ExportOnly, to_numpy, to_torch
 from support.layouts import (
@@ -34,6 +35,7 @@ __all__ = [
     "LAYOUTS",
     "SMALL_MODEL",
     "WRITABLE_LAYOUTS",
+    "DeviceTensor",
     "Duck",
     "ExportOnly",
     "Layout",
@@ -44,11 +46,13 @@ __all__ = [
     "broadcastable_to",
     "class_of",
     "dtype_name",
+    "empty_on",
     "fetch_checkpoint",
     "layouts",
     "random_values",
     "run_python",
     "shapes",
+    "to_device",
     "to_numpy",
     "to_torch",
 ]

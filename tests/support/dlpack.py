@@ -12,6 +12,9 @@ _new_capsule = ctypes.PYFUNCTYPE(
 _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
     ("PyCapsule_GetName", ctypes.pythonapi)
 )
+_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
 
 
 def capsule_name(capsule):
@@ -34,6 +37,14 @@ class _Versioned(ctypes.Structure):
         ("strides", ctypes.POINTER(ctypes.c_int64)),
         ("byte_offset", ctypes.c_uint64),
     )
+
+
+def address_of(tensor):
+    """Of the first element of a `hotops.Tensor`. Nothing waits for its device."""
+    on_device = {} if tensor.device == "cpu" else {"stream": -1}
+    capsule = tensor.__dlpack__(max_version=(1, 0), **on_device)
+    export = _Versioned.from_address(_capsule_pointer(capsule, b"dltensor_versioned"))
+    return (export.data or 0) + export.byte_offset
 
 
 class Crafted:

@@ -5,6 +5,7 @@ import numpy as np
 import torch
 
 import hotops
+from support.devices import DeviceTensor, torch_has
 from support.dtypes import dtype_name
 from support.placed import Placed
 
@@ -50,6 +51,8 @@ def to_torch(tensor):
     """The values of any result as a CPU torch tensor, which may be a copy."""
     if isinstance(tensor, Placed):
         return tensor.read()
+    if isinstance(tensor, DeviceTensor):
+        return tensor.cpu()
     if isinstance(tensor, torch.Tensor):
         return tensor.detach().cpu()
     if isinstance(tensor, np.ndarray | np.generic):
@@ -61,5 +64,7 @@ def to_torch(tensor):
         # torch has no negative strides.
         steps = tuple(slice(None, None, -1 if stride < 0 else 1) for stride in tensor.strides)
         flipped = [axis for axis, stride in enumerate(tensor.strides) if stride < 0]
-        return torch.from_dlpack(tensor[steps]).cpu().flip(flipped)
+        return to_torch(tensor[steps]).flip(flipped)
+    if isinstance(tensor, hotops.Tensor) and not torch_has(tensor.device):
+        return DeviceTensor.viewing(tensor).cpu()
     return torch.from_dlpack(tensor).cpu()

@@ -2,8 +2,12 @@
 
 from dataclasses import dataclass
 
+import torch
+
 import hotops
 from hotops import _native
+from support.devices import to_device
+from support.dtypes import FLOATS
 from support.layouts import CONTIGUOUS
 from support.placed import Placed
 
@@ -25,9 +29,32 @@ class Target:
     device: str
     implementation: int
     isa: str | None
+    is_emulated: bool = False
 
     def __str__(self):
         return "-".join(filter(None, [self.backend, self.isa, f"impl{self.implementation}"]))
+
+    @property
+    def is_cpu(self):
+        """Only the CPU computes in float64, and raises for a bad index."""
+        return self.device == "cpu"
+
+    @property
+    def floats(self):
+        """The float types that it computes in."""
+        return tuple(dtype for dtype in FLOATS if self.narrowed(dtype) == dtype)
+
+    def narrowed(self, dtype):
+        """`dtype`, or float32 for a float64 that it cannot compute in."""
+        return torch.float32 if dtype == torch.float64 and not self.is_cpu else dtype
+
+    def sized(self, real, emulated):
+        """The second under emulation, which is about a hundred times slower than the CPU."""
+        return emulated if self.is_emulated else real
+
+    def tensor(self, values):
+        """A plain copy on the device, with no guards; `to_torch` reads it back."""
+        return to_device(values, self.device)
 
     def input(self, values, layout=CONTIGUOUS):
         """A tensor that the call must leave as it is."""
@@ -79,7 +106,7 @@ def class_of(operator):
 def targets_of(operator=None):
     """Everywhere that this machine can run `operator`; without one, each implementation 0."""
     return [
-        Target(backend, _DEVICES[backend], implementation, isa)
+        Target(backend, _DEVICES[backend], implementation, isa, status.emulated)
         for backend, status in hotops.backends().items()
         if status.loaded
         for implementation in (

@@ -1,0 +1,43 @@
+# Builds each back end in HOTOPS_EMULATED_VENDORS on the emulated SDK, into <build>/emulated.
+
+include(CheckCXXSourceRuns)
+
+# Without these instructions, each float16 conversion and fmaf is a library call.
+set(CMAKE_REQUIRED_FLAGS "-mf16c -mfma")
+check_cxx_source_runs("int main() { return !__builtin_cpu_supports(\"fma\"); }" HOTOPS_HOST_HAS_FMA)
+unset(CMAKE_REQUIRED_FLAGS)
+if(HOTOPS_HOST_HAS_FMA)
+  set(host_options -mf16c -mfma)
+endif()
+
+file(GLOB sources CONFIGURE_DEPENDS src/*.cc)
+add_library(emulator OBJECT ${sources})
+target_include_directories(emulator PUBLIC include)
+# A fault jumps from a fiber's stack to the thread's, which the fortified longjmp refuses.
+target_compile_options(emulator PRIVATE ${host_options} -U_FORTIFY_SOURCE)
+set_target_properties(emulator PROPERTIES CXX_VISIBILITY_PRESET hidden)
+
+# Gives `library` a vendor's SDK, with devices of its own, and compiles the kernels that follow.
+function(emulate library vendor)
+  set(script "${CMAKE_CURRENT_SOURCE_DIR}/shared.ld")
+  target_sources(${library} PRIVATE sdk/${vendor}/traits.cc ${ARGN})
+  target_include_directories(${library} PRIVATE sdk/${vendor})
+  target_compile_definitions(${library} PRIVATE HOTOPS_EMULATED)
+  target_link_libraries(${library} PRIVATE emulator Threads::Threads)
+  target_link_options(${library} PRIVATE "LINKER:-T,${script}")
+  set_target_properties(${library} PROPERTIES LINK_DEPENDS "${script}" CXX_VISIBILITY_PRESET hidden
+                        LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/emulated")
+  # Kernels read memory as any type. The emulator has the sanitizer's handler, so none is linked.
+  set(options -std=c++17 ${host_options} -fdata-sections -fno-strict-aliasing -Wno-unknown-pragmas
+              -fsanitize=alignment -fno-sanitize-recover=alignment)
+  set_source_files_properties(${ARGN} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS "${options}")
+endfunction()
+
+foreach(vendor IN LISTS HOTOPS_EMULATED_VENDORS)
+  hotops_add_simt_library(${vendor})
+  emulate(hotops_${vendor} ${vendor} ${hotops_kernels})
+endforeach()
+
+if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/blas/CMakeLists.txt")
+  add_subdirectory(blas)
+endif()

@@ -1,0 +1,5 @@
+#pragma once
+
+#define EMULATED(name) cuda##name
+#define EMULATED_PROPERTIES cudaDeviceProp
+#include "emulator/runtime.h"

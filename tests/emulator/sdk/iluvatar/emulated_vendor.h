@@ -1,0 +1,7 @@
+#pragma once
+
+namespace emulator {
+
+constexpr int kWarpSize = 64;
+
+}  // namespace emulator

@@ -1,0 +1,3 @@
+#pragma once
+
+#include "emulator/fp16.h"

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+
+#include "emulator/threads.h"
+
+namespace emulator {
+
+// Runs the block in `position`, with a fiber for each thread. Each warp runs as far as it can
+// before the next starts, and so does each lane, so that a missing barrier changes the result.
+void run_block(const std::function<void()>& run_thread, bool descending);
+
+// After a fault. Returns where it happened, as the start of a message; empty outside a kernel.
+std::string abandon_block();
+
+std::string describe(const Site& site);
+
+}  // namespace emulator

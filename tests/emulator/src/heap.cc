@@ -1,0 +1,147 @@
+#include "heap.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstring>
+#include <map>
+#include <vector>
+
+#include "state.h"
+
+namespace emulator::heap {
+namespace {
+
+constexpr size_t kAddressSpace = size_t{1} << 40;
+constexpr size_t kDeviceBytes = size_t{16} << 30;
+constexpr size_t kAlignment = 256;
+constexpr size_t kGap = size_t{64} << 10;
+
+size_t round_up(size_t bytes, size_t unit) { return (bytes + unit - 1) / unit * unit; }
+
+char* map_closed(void* address, size_t bytes, int flags) {
+  flags |= MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+  return static_cast<char*>(mmap(address, bytes, PROT_NONE, flags, -1, 0));
+}
+
+struct Heap {
+  char* begin = map_closed(nullptr, kAddressSpace, 0);
+  size_t used = kGap;
+  // By the end of their pages.
+  std::map<const char*, Allocation> allocations;
+  std::vector<Allocation*> opened;
+};
+
+// An allocation ends as near the end of its pages as its alignment allows.
+struct Pages {
+  explicit Pages(size_t bytes) : size(round_up(bytes, getpagesize())) {}
+  explicit Pages(const Allocation& allocation) : Pages(allocation.bytes) {
+    end = allocation.data + round_up(allocation.bytes, kAlignment);
+  }
+  char* begin() const { return end - size; }
+
+  size_t size;
+  char* end = nullptr;
+};
+
+Allocation* owner_of_page(const void* address) {
+  auto& allocations = forever<Heap>().allocations;
+  const auto next = allocations.upper_bound(static_cast<const char*>(address));
+  if (next == allocations.end() || address < Pages(next->second).begin()) return nullptr;
+  return &next->second;
+}
+
+void open_pages(Allocation& allocation) {
+  if (allocation.open) return;
+  const Pages pages(allocation);
+  mprotect(pages.begin(), pages.size, PROT_READ | PROT_WRITE);
+  allocation.open = true;
+  forever<Heap>().opened.push_back(&allocation);
+}
+
+// Also restores the poison, so that one stray write is reported once.
+bool was_poison(char* begin, char* end) {
+  if (begin == end) return true;
+  const bool intact =
+      *begin == char(kPoison) && std::memcmp(begin, begin + 1, end - begin - 1) == 0;
+  if (!intact) std::memset(begin, kPoison, end - begin);
+  return intact;
+}
+
+}  // namespace
+
+Allocation* reserve(int device, size_t bytes) {
+  Heap& heap = forever<Heap>();
+  Counters& counters = state().counters[device];
+  if (heap.begin == MAP_FAILED || bytes > kDeviceBytes - counters.live_bytes) return nullptr;
+  const size_t size = Pages(bytes).size;
+  if (heap.used + size + kGap > kAddressSpace) return nullptr;
+  char* end = heap.begin + heap.used + size;
+  heap.used += size + kGap;
+  counters.allocations += 1;
+  counters.live_bytes += bytes;
+  return &(heap.allocations[end] = {end - round_up(bytes, kAlignment), bytes, device});
+}
+
+void renew(Allocation& allocation) {
+  const Pages pages(allocation);
+  // Fewer page faults.
+  if (pages.size >= size_t{4} << 20) madvise(pages.begin(), pages.size, MADV_HUGEPAGE);
+  open_pages(allocation);
+  std::memset(pages.begin(), kPoison, pages.size);
+  allocation.live = true;
+}
+
+void remove(Allocation& allocation) {
+  Heap& heap = forever<Heap>();
+  const Pages pages(allocation);
+  Counters& counters = state().counters[allocation.device];
+  counters.releases += 1;
+  counters.live_bytes -= allocation.bytes;
+  map_closed(pages.begin(), pages.size, MAP_FIXED);
+  std::erase(heap.opened, &allocation);
+  heap.allocations.erase(pages.end);
+}
+
+bool is_device_address(const void* address) {
+  const char* begin = forever<Heap>().begin;
+  return address >= begin && address < begin + kAddressSpace;
+}
+
+Allocation* find(const void* address, size_t bytes) {
+  Allocation* owner = owner_of_page(address);
+  if (owner == nullptr || address < owner->data) return nullptr;
+  const size_t offset = static_cast<const char*>(address) - owner->data;
+  return offset <= owner->bytes && bytes <= owner->bytes - offset ? owner : nullptr;
+}
+
+void open(const void* address, int device) {
+  Allocation* owner = owner_of_page(address);
+  const char* wrong = nullptr;
+  if (owner == nullptr) {
+    wrong = "memory that is freed, or outside any allocation";
+  } else if (!owner->live) {
+    wrong = "memory outside its lifetime in stream order";
+  } else if (device != kAnyDevice && device != owner->device) {
+    wrong = "another device's memory";
+  }
+  if (wrong != nullptr) fault(Status::kIllegalAddress, std::string("touched ") + wrong);
+  open_pages(*owner);
+}
+
+bool close_all() {
+  bool intact = true;
+  auto& opened = forever<Heap>().opened;
+  for (Allocation* allocation : opened) {
+    const Pages pages(*allocation);
+    intact &= was_poison(pages.begin(), allocation->data);
+    intact &= was_poison(allocation->data + allocation->bytes, pages.end);
+    mprotect(pages.begin(), pages.size, PROT_NONE);
+    allocation->open = false;
+  }
+  opened.clear();
+  return intact;
+}
+
+}  // namespace emulator::heap
