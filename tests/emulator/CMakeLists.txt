@@ -36,6 +36,8 @@ endfunction()
 foreach(vendor IN LISTS HOTOPS_EMULATED_VENDORS)
   hotops_add_simt_library(${vendor})
   emulate(hotops_${vendor} ${vendor} ${hotops_kernels})
+  add_library(probes_${vendor} MODULE)
+  emulate(probes_${vendor} ${vendor} probes.cu)
 endforeach()
 
 if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/blas/CMakeLists.txt")

@@ -32,6 +32,13 @@ class Counters(NamedTuple):
     live_events: int
 
 
+class Traits(ctypes.Structure):
+    _fields_ = (
+        *((name, c_int) for name in ("warp_size", "multiprocessors", "max_blocks")),
+        *((name, c_size_t) for name in ("shared_bytes", "shared_bytes_on_request")),
+    )
+
+
 class Graph:
     """What `Emulator.capture` recorded."""
 
@@ -49,6 +56,8 @@ class Emulator:
         self.path = Path(path)
         self.library = ctypes.CDLL(str(path))
         self.library.emulator_describe.restype = self.library.emulator_settle.restype = c_char_p
+        self.library.emulator_traits.restype = ctypes.POINTER(Traits)
+        self.traits = self.library.emulator_traits().contents
         self._made = contextlib.ExitStack()
         self._private_stream = self.create("create_stream", False)
 

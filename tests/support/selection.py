@@ -42,5 +42,5 @@ def is_for_backend(item, backend):
     if isinstance(parameters.get("target"), Target):
         return parameters["target"].backend == backend
     if "device" in parameters:
-        return parameters["device"] != "cpu"
+        return str(parameters["device"]) != "cpu"
     return not {"accelerator", "emulator"}.isdisjoint(item.fixturenames)
