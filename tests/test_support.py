@@ -6,6 +6,7 @@ import pytest
 import torch
 from hypothesis import given
 
+import hotops
 from support import (
     FLOATS,
     Layout,
@@ -16,6 +17,7 @@ from support import (
     layouts,
     random_values,
     shapes,
+    to_device,
     to_torch,
 )
 from support.dtypes import as_bits
@@ -47,18 +49,29 @@ def test_special_values_match_only_themselves(special):
 
 
 @given(shape=shapes(), layout=layouts(writable=True))
-def test_a_placed_tensor_holds_its_values(shape, layout):
+def test_a_placed_tensor_holds_its_values(device, shape, layout):
     values = random_values(shape)
-    placed = Placed.holding(values, layout)
+    placed = Placed.holding(values, layout, device)
     assert_same_bits(to_torch(placed.tensor), values)
+    assert_same_bits(hotops.from_dlpack(placed.tensor), values)
     assert_same_bits(placed.read(), values)
 
 
+def test_views_on_a_device_are_torch_s(device):
+    values = random_values((6, 8)).T
+    tensor = to_device(values, device)
+    for view in (lambda x: x.T[1:, ::2], lambda x: x.chunk(2)[1], lambda x: x.T.view(torch.int16)):
+        assert view(tensor).stride() == view(values).stride()
+        assert_same_bits(view(tensor), view(values))
+    tensor[1::2, 2] = values[1::2, 2] = 7
+    assert_same_bits(tensor, values)
+
+
 @pytest.mark.parametrize("stray", [-1, 3, 9])
-def test_a_write_before_between_or_after_the_rows_is_seen(stray):
-    out = Placed((2, 3), torch.float32, Layout(padding=3))
-    out.tensor.zero_()
+def test_a_write_before_between_or_after_the_rows_is_seen(device, stray):
+    out = Placed((2, 3), torch.float32, Layout(padding=3), device)
+    out.tensor[...] = 0
     out.assert_guards_intact()
-    out.tensor.as_strided((), (), out.tensor.storage_offset() + stray).fill_(math.nan)
+    out.tensor.as_strided((), (), out.tensor.storage_offset() + stray)[...] = math.nan
     with pytest.raises(AssertionError, match=rf"offsets \[{stray}\]"):
         out.assert_guards_intact()
