@@ -1,5 +1,6 @@
 #include "backends/simt/backend.h"
 
+#include "backends/simt/transfer/transfer.h"
 #include "backends/simt/workspace.h"
 #include "core/plugins.h"
 
@@ -40,10 +41,7 @@ class SimtBackend final : public Backend {
   void copy(const Operand& to, void* to_data, const Operand& from, const void* from_data,
             void* stream) const override {
     const DeviceScope scope(to.device.id);
-    if (to.strides != from.strides) fail(ErrorKind::kNotImplemented, "a strided copy");
-    copy_bytes(static_cast<std::byte*>(to_data) + to.extent.begin,
-               static_cast<const std::byte*>(from_data) + to.extent.begin,
-               to.extent.end - to.extent.begin, Direction::kWithinDevice, stream);
+    Transfer(to, from).run(to_data, from_data, stream);
   }
 
   void order_after(Device device, void* waiting, void* working) const override {

@@ -1,0 +1,90 @@
+#include "backends/simt/layout/axes.h"
+
+#include <algorithm>
+#include <bit>
+#include <span>
+
+namespace hotops::simt {
+namespace {
+
+bool follows_on(const Axes::Axis& outer, const Axes::Axis& inner) {
+  return std::ranges::equal(outer.strides, inner.strides, [&](int64_t step, int64_t stride) {
+    return step == stride * inner.size;
+  });
+}
+
+}  // namespace
+
+Shape element_strides(const Operand& tensor, int rank) {
+  Shape strides = tensor.strides;
+  while (strides.rank() < rank) strides.insert(0, 0);
+  return strides.last(rank);
+}
+
+Shape byte_strides(const Operand& tensor, int rank) {
+  Shape strides = element_strides(tensor, rank);
+  for (int axis = 0; axis < rank; ++axis) strides[axis] *= size_of(tensor.dtype);
+  return strides;
+}
+
+Axes Axes::row_major(const Shape& shape, std::initializer_list<Shape> strides) {
+  return {shape, strides, false};
+}
+
+Axes Axes::in_memory_order(const Shape& shape, std::initializer_list<Shape> strides) {
+  return {shape, strides, true};
+}
+
+Axes::Axes(const Shape& shape, std::initializer_list<Shape> strides, bool sorts) {
+  Axis found[kMaxRank];
+  int count = 0;
+  for (int axis = shape.rank() - 1; axis >= 0; --axis) {
+    if (shape[axis] == 1) continue;
+    found[count] = {shape[axis], {}};
+    std::ranges::transform(strides, found[count++].strides.begin(),
+                           [axis](const Shape& tensor) { return tensor[axis]; });
+  }
+  const std::span axes(found, count);
+  if (sorts) {
+    std::ranges::stable_sort(axes, {}, [](const Axis& axis) { return magnitude(axis.strides[0]); });
+  }
+  for (const Axis& axis : axes) {
+    if (rank_ > 0 && follows_on(axis, axes_[rank_ - 1])) {
+      axes_[rank_ - 1].size *= axis.size;
+    } else {
+      axes_[rank_++] = axis;
+    }
+  }
+  rank_ = std::max(rank_, 1);
+}
+
+int64_t Axes::count() const {
+  int64_t count = 1;
+  for (const Axis& axis : std::span(axes_, rank_)) count *= axis.size;
+  return count;
+}
+
+Axes Axes::without(int dropped) const {
+  Axes rest = *this;
+  if (rank_ == 1) {
+    rest.axes_[0] = {1, {}};
+  } else {
+    std::shift_left(rest.axes_ + dropped, rest.axes_ + rest.rank_--, 1);
+  }
+  return rest;
+}
+
+Axes Axes::in_groups_of(int64_t width) const {
+  Axes groups = *this;
+  groups.axes_[0].size /= width;
+  for (int64_t& stride : groups.axes_[0].strides) stride *= width;
+  return groups.axes_[0].size == 1 ? groups.without(0) : groups;
+}
+
+int Axes::run_alignment(int tensor, int alignment) const {
+  uint64_t bits = 1 << std::min(alignment, kFullyAligned);
+  for (int axis = 1; axis < rank_; ++axis) bits |= axes_[axis].strides[tensor];
+  return 1 << std::countr_zero(bits);
+}
+
+}  // namespace hotops::simt

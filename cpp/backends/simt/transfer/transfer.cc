@@ -1,0 +1,85 @@
+#include "backends/simt/transfer/transfer.h"
+
+#include "backends/simt/launch.h"
+#include "backends/simt/layout/units.h"
+#include "backends/simt/transfer/copy_kernels.h"
+#include "backends/simt/transfer/words.h"
+
+namespace hotops::simt {
+namespace {
+
+template <class Params>
+Transfer::Submit launching(Kernel<Params> kernel, int threads, int64_t blocks, const Params& plan) {
+  return
+      [launch = Launch(kernel, threads), blocks, plan](char* to, const char* from, void* stream) {
+        Params params = plan;
+        params.to = to;
+        params.from = from;
+        launch(blocks, stream, params);
+      };
+}
+
+Transfer::Submit by_tiles(const Axes& axes, int read_axis, DType to, DType from) {
+  const int side = TiledCopy::tile_side(size_of(from));
+  const auto tiled = [side](const Axes::Axis& axis) {
+    return TiledCopy::Axis{axis.size, axis.strides[0], axis.strides[1],
+                           Divisor::of(ceil_div(axis.size, side))};
+  };
+  const TiledCopy plan{nullptr,
+                       nullptr,
+                       Conversion::between(to, from),
+                       tiled(axes[0]),
+                       tiled(axes[read_axis]),
+                       axes.without(read_axis).without(0).map<2>()};
+  return launching(tiled_copy_kernel(to, from), TiledCopy::kThreads,
+                   plan.planes.count * plan.read.tiles.value * plan.written.tiles.value, plan);
+}
+
+Transfer::Submit by_words(const Axes& axes, const Operand& to, const Operand& from) {
+  const Words words(axes, to.dtype, to.alignment, from.alignment);
+  const int element = size_of(to.dtype);
+  const bool is_dense =
+      axes.rank() == 1 && axes[0].strides[0] == element && axes[0].strides[1] == element;
+  // A launch is quicker to submit, but the runtime copies an odd size or address at full speed.
+  if (is_dense && words.bytes < 16) {
+    return [bytes = axes.count() * element](char* target, const char* source, void* stream) {
+      if (target != source) copy_bytes(target, source, bytes, Direction::kWithinDevice, stream);
+    };
+  }
+  return launching(word_copy_kernel(), kUnitThreads, blocks_for_units(words.axes.count()),
+                   {nullptr, nullptr, words.bytes, words.axes.map<2>()});
+}
+
+bool converts_in_packs(const Axes& axes, int tensor, const Operand& operand) {
+  const int element = size_of(operand.dtype);
+  return is_float(operand.dtype) && element <= 4 && axes[0].strides[tensor] == element &&
+         axes.run_alignment(tensor, operand.alignment) >= kConvertedPack * element;
+}
+
+Transfer::Submit by_conversion(const Axes& axes, const Operand& to, const Operand& from) {
+  const int64_t run = axes[0].size;
+  const bool packs = converts_in_packs(axes, 0, to) && converts_in_packs(axes, 1, from) &&
+                     (axes.rank() == 1 ? run >= kConvertedPack : run % kConvertedPack == 0);
+  const int width = packs ? kConvertedPack : 1;
+  const ConvertingCopy plan{nullptr, nullptr, Conversion::between(to.dtype, from.dtype),
+                            static_cast<int>(run % width), axes.in_groups_of(width).map<2>()};
+  return launching(
+      packs ? packed_conversion_kernel(to.dtype, from.dtype) : converting_copy_kernel(),
+      kUnitThreads, blocks_for_units(plan.units.count), plan);
+}
+
+}  // namespace
+
+Transfer::Transfer(const Operand& to, const Operand& from) {
+  const Axes axes =
+      Axes::in_memory_order(to.shape, {byte_strides(to, to.rank()), byte_strides(from, to.rank())});
+  if (axes.count() == 0) {
+    submit_ = [](char*, const char*, void*) {};
+  } else if (const int read_axis = transposed_axis(axes); read_axis != 0) {
+    submit_ = by_tiles(axes, read_axis, to.dtype, from.dtype);
+  } else {
+    submit_ = to.dtype == from.dtype ? by_words(axes, to, from) : by_conversion(axes, to, from);
+  }
+}
+
+}  // namespace hotops::simt
