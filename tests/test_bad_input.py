@@ -130,6 +130,28 @@ def test_wrong_attributes(target, operator):
         elif type(value) is int:
             assert_refused(target, operator, {**example, name: 0.5}, TypeError, name)
             assert_refused(target, operator, {**example, name: 2**70}, ValueError, name)
+        if type(value) in (int, float) and (operator, name) != ("fill", "value"):
+            for flag in (True, np.True_):
+                assert_refused(target, operator, {**example, name: flag}, TypeError, name)
+
+
+X, LENGTHS = np.ones((4, 1, 8), np.float32), np.array([0, 4], np.int32)
+
+
+@pytest.mark.parametrize(
+    ("operator", "arguments", "error", "message"),
+    [
+        ("softmax", (X, -1, X), TypeError, "'dtype' is of type numpy.ndarray, expected a dtype"),
+        ("add", (X, X, 2**70), ValueError, "'alpha' is a huge integer"),
+        ("fill", (LENGTHS.astype(np.int64), -(2**63) - 1), ValueError, "'value' is a huge integer"),
+        ("top_k_top_p_sampling_from_logits", (X[:, 0], 2**63, 1), ValueError, f"is {2**63},"),
+        ("flash_attn_varlen_func", (X, X, X, LENGTHS, LENGTHS, 4, 4, 0.0), TypeError, "short form"),
+        ("relu", (np.broadcast_to(X[0, 0, 0], (2**50,)),), MemoryError, "out of memory"),
+    ],
+)
+def test_a_message_names_the_real_cause(operator, arguments, error, message):
+    with pytest.raises(error, match=f"^{operator}: .*{message}"):
+        getattr(hotops, operator)(*arguments)
 
 
 @each_operator

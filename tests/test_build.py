@@ -156,7 +156,9 @@ class TestBuilt:
 def test_unknown_preset_lists_the_known_ones(tmp_path):
     failed = pip_install(ROOT, tmp_path, "preset=cuda")
     assert failed.returncode != 0
-    assert "unknown preset 'cuda'; choose one of cpu, sanitizer, thread-sanitizer" in failed.stdout
+    assert (
+        "unknown preset 'cuda'; choose one of cpu, nvidia, iluvatar, metax, moore" in failed.stdout
+    )
 
 
 @pytest.mark.parametrize("given", ["-DA=1;-DB=2", ["-DA=1", "-DB=2"]])

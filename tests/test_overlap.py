@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import hotops
 from hotops import _native
-from support import assert_same_bits, random_values, run_python
+from support import assert_same_bits, random_values, run_python, to_torch
 from support.examples import example_of, map_uses, names_with_role
 
 
@@ -38,6 +38,33 @@ def test_any_three_views_of_one_buffer(a, b, out, name):
         out(expected)[...] = getattr(np, name)(a(memory), b(memory))
         getattr(hotops, name)(a(memory), b(memory), out(memory))
     np.testing.assert_array_equal(memory, expected)
+
+
+@given(
+    steps=st.tuples(*[st.sampled_from([1, -1, 2, 70, -90])] * 3),
+    order=st.permutations(range(3)),
+    repeats=st.booleans(),
+)
+def test_an_overlapped_input_with_wide_gaps(steps, order, repeats):
+    memory = random_values((181, 181, 181)).numpy()
+    whole = memory[tuple(slice(None, None, step) for step in steps)][:3, :3, :3].transpose(order)
+    source, out = np.broadcast_to(whole[:1], whole.shape) if repeats else whole, whole[::-1]
+    expected = hotops.matmul(source, source)
+    assert_same_bits(to_torch(hotops.matmul(source, source, out)), to_torch(expected))
+
+
+def test_an_overlapped_input_may_span_more_than_there_is_memory(tmp_path):
+    table = np.memmap(tmp_path / "sparse", np.int32, "w+", shape=(5, 2**35))
+    table[:, :2] = np.arange(10).reshape(5, 2)
+    hotops.copy(table[:-1, :2], table[1:, :2])
+    assert table[:, :2].tolist() == [[0, 1], [0, 1], [2, 3], [4, 5], [6, 7]]
+
+
+def test_long_slices_of_different_strides_are_known_to_interleave():
+    n = 5_000_000
+    memory = np.ones(4 * n, np.float32)
+    hotops.fused_add_rms_norm(memory[: 2 * n : 2], memory[1::4])
+    assert (memory[1::4] == 2).all()
 
 
 def sharing_memory(target, example, first, second, shift):

@@ -269,3 +269,23 @@ def test_a_long_chain_of_views_is_freed_without_recursion():
         tensor = tensor[1:]
     assert tensor.shape == (1,)
     del tensor
+
+
+@pytest.mark.parametrize("dtype", [np.float32, ml_dtypes.bfloat16])
+def test_numpy_sees_the_same_memory(dtype):
+    source = np.arange(12).astype(dtype).reshape(3, 4)
+    tensor = hotops.from_dlpack(source)[::-1, 1::2]
+    seen = np.asarray(tensor)
+    np.testing.assert_array_equal(seen, source[::-1, 1::2], strict=True)
+    assert np.shares_memory(seen, source)
+    assert not np.shares_memory(np.array(tensor), source)
+    assert np.asarray(tensor, np.int8).tolist() == [[9, 11], [5, 7], [1, 3]]
+    source.flags.writeable = False
+    assert not np.asarray(hotops.from_dlpack(source)).flags.writeable
+
+
+def test_iteration_gives_rows_and_needs_an_axis():
+    tensor = hotops.from_dlpack(np.arange(4).reshape(2, 2))
+    assert [np.asarray(row).tolist() for row in tensor] == [[0, 1], [2, 3]]
+    with pytest.raises(TypeError, match="0-d"):
+        iter(tensor[0, 0])

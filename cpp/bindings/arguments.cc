@@ -3,6 +3,7 @@
 #include <climits>
 
 #include "bindings/spelling.h"
+#include "bindings/streams.h"
 
 namespace hotops::python {
 namespace {
@@ -70,12 +71,16 @@ Number read_wide_integer(const Parameter& parameter, PyObject* value) {
     return {Number::Kind::kInteger, static_cast<int64_t>(large), static_cast<double>(large)};
   }
   PyErr_Clear();
-  if (parameter.kind != Kind::kTensorOrInt) return Number::of_real(read_real(parameter, value));
   fail(ErrorKind::kValue, ArgumentName{parameter.name},
        " is a huge integer, expected one within 64 bits");
 }
 
 Number read_number(const Parameter& parameter, PyObject* value) {
+  // Where a number belongs, a flag is nearly always an argument that has slipped out of place.
+  const bool is_flag = PyBool_Check(value) || is_numpy_bool(value);
+  if (is_flag && parameter.kind != Kind::kBool && parameter.kind != Kind::kTensorOrNumber) {
+    refuse(parameter, value);
+  }
   switch (parameter.kind) {
     case Kind::kBool:
       return Number::of_integer(read_flag(parameter, value));
@@ -85,9 +90,9 @@ Number read_number(const Parameter& parameter, PyObject* value) {
     case Kind::kTensorOrFloat:
       return Number::of_real(read_real(parameter, value));
     default:
-      if (PyIndex_Check(value) && !is_numpy_bool(value)) return read_wide_integer(parameter, value);
+      if (is_flag) return Number::of_integer(read_flag(parameter, value));
+      if (PyIndex_Check(value)) return read_wide_integer(parameter, value);
       if (parameter.kind == Kind::kTensorOrInt) refuse(parameter, value);
-      if (is_numpy_bool(value)) return Number::of_integer(read_flag(parameter, value));
       return Number::of_real(read_real(parameter, value));
   }
 }
@@ -114,6 +119,20 @@ void refuse_short_form(const Schema& schema, const Parameter& parameter) {
        "' here, and would be overwritten. Write ", needed, "= if that is what it is");
 }
 
+void expect_not_meant_as_short_form(const Schema& schema, Given given) {
+  for (Py_ssize_t place = 0; place < lesser(given.positional, std::ssize(schema.short_form));
+       ++place) {
+    PyObject* value = given.values[place];
+    if (!has_number_for_tensor(schema, place) || value == Py_None || is_tensor(value)) continue;
+    std::string form;
+    for (int index : schema.short_form) {
+      form += join({form.empty() ? "" : ", ", schema.parameters[index].name});
+    }
+    fail(ErrorKind::kType, ArgumentName{schema.parameters[place].name}, " is ", describe(value),
+         ", expected a tensor. The short form is (", form, "), with any other argument by name");
+  }
+}
+
 size_t find_keyword_by_text(const Schema& schema, PyObject* keyword) {
   const std::string_view text = utf8_of(keyword);
   const size_t parameters = schema.parameters.size();
@@ -136,11 +155,11 @@ void read_attribute(const Schema& schema, const Parameter& parameter, PyObject* 
     if (!PyUnicode_Check(value)) refuse(parameter, value);
     return attributes.set_choice(parameter, utf8_of(value));
   }
+  // A 0-d tensor converts to a number, but on a device only by waiting for it.
+  if (!PyBool_Check(value) && is_tensor(value)) refuse(parameter, value);
   if (parameter.kind == Kind::kDType) {
     return attributes.set_dtype(parameter, read_dtype(value, {parameter.name}));
   }
-  // A 0-d tensor converts to a number, but on a device only by waiting for it.
-  if (!PyBool_Check(value) && is_tensor(value)) refuse(parameter, value);
   if (parameter.kind == Kind::kInts) {
     const Shape integers = read_integers(value, {parameter.name});
     return attributes.set_integers(parameter, {integers.begin(), integers.end()});
@@ -172,6 +191,20 @@ nb::object read_list(const Parameter& parameter, PyObject* value) {
 
 void refuse_output(ArgumentName name, const char* why_read_only) {
   fail(ErrorKind::kValue, name, " ", why_read_only, ", expected a tensor that may be written");
+}
+
+void read_awaiting_stream(const Schema& schema, std::span<PyObject* const> objects, Layout* layouts,
+                          void** data, std::optional<void*>& stream, Borrowed& borrowed) {
+  for (int slot = 0; slot < std::ssize(objects); ++slot) {
+    if (!awaits_stream(layouts[slot])) continue;
+    if (!stream) stream = current_stream(layouts[slot].device(), objects, layouts);
+    const ArgumentName name = schema.name_at(slot);
+    const View view = read_for_stream(objects[slot], name, *stream, layouts[slot], borrowed);
+    if (view.why_read_only != nullptr && schema.writes(slot, layouts)) {
+      refuse_output(name, view.why_read_only);
+    }
+    data[slot] = view.data;
+  }
 }
 
 }  // namespace hotops::python

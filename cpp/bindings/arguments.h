@@ -21,6 +21,7 @@ struct Given {
 [[noreturn]] void refuse_repeat(const Parameter& parameter);
 [[noreturn]] void refuse_missing(const Parameter& parameter);
 [[noreturn]] void refuse_short_form(const Schema& schema, const Parameter& parameter);
+void expect_not_meant_as_short_form(const Schema& schema, Given given);
 size_t find_keyword_by_text(const Schema& schema, PyObject* keyword);
 
 // The short form applies when the positional arguments fit it in count and kind, and no keyword
@@ -44,6 +45,19 @@ size_t find_keyword_by_text(const Schema& schema, PyObject* keyword);
   return true;
 }
 
+constexpr bool has_number_for_tensor(const Schema& schema, size_t place) {
+  return schema.parameters[schema.short_form[place]].is_attribute() &&
+         !schema.parameters[place].is_attribute();
+}
+
+[[gnu::always_inline]] constexpr bool short_form_has_number_for_tensor(const Schema& schema) {
+#pragma GCC unroll 8
+  for (size_t place = 0; place < schema.short_form.size(); ++place) {
+    if (has_number_for_tensor(schema, place)) return true;
+  }
+  return false;
+}
+
 // Sorts the arguments into `bound`, which starts as null. `names` are the interned keywords.
 [[gnu::always_inline]] inline void bind_arguments(const Schema& schema, PyObject* const* names,
                                                   const Given& given, PyObject** bound) {
@@ -60,6 +74,9 @@ size_t find_keyword_by_text(const Schema& schema, PyObject* keyword);
     bound[index] = given.values[positional + i];
   }
   const bool is_short = fits_short_form(schema, given, bound);
+  if (!is_short && short_form_has_number_for_tensor(schema)) {
+    expect_not_meant_as_short_form(schema, given);
+  }
 #pragma GCC unroll 8
   for (size_t i = 0; i < parameters; ++i) {
     if (i >= positional) break;
@@ -87,5 +104,9 @@ int read_implementation(PyObject* value);
 nb::object read_list(const Parameter& parameter, PyObject* value);
 
 [[noreturn]] void refuse_output(ArgumentName name, const char* why_read_only);
+
+// Reads those of a call's tensors that await a stream, and chooses it if the caller did not.
+void read_awaiting_stream(const Schema& schema, std::span<PyObject* const> objects, Layout* layouts,
+                          void** data, std::optional<void*>& stream, Borrowed& borrowed);
 
 }  // namespace hotops::python

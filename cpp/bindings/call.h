@@ -7,6 +7,7 @@
 
 #include "bindings/arguments.h"
 #include "bindings/results.h"
+#include "bindings/streams.h"
 #include "core/dispatch.h"
 
 namespace hotops::python {
@@ -50,6 +51,9 @@ class Call {
       (read_non_tensor<kIndex>(required_are_kept), ...);
       (read_tensors<kIndex>(), ...);
     }(std::make_index_sequence<kParameters>());
+    if (!borrowed_.empty()) [[unlikely]] {
+      read_awaiting_stream(kSchema, objects(), layouts_.data(), data_.data(), stream_, borrowed_);
+    }
   }
 
   std::optional<int> implementation() const { return implementation_; }
@@ -69,6 +73,9 @@ class Call {
   [[gnu::always_inline]] PyObject* run(const PreparedCall& prepared) {
     constexpr auto kOutputs = std::ranges::count(Op::kParameters, Role::kOutput, &Parameter::role);
     static_assert(kOutputs <= kMaxOutputs);
+    if (prepared.device() != kHost && !stream_) {
+      stream_ = current_stream(prepared.device(), objects(), layouts_.data());
+    }
     check(prepared);
     if (kOutputs > 1 || (kOutputs == 1 && objects_[kSlots - 1] == nullptr)) {
       return run_with_new_outputs(kSchema, prepared, objects_.data(), data_.data(), frame())
@@ -105,7 +112,10 @@ class Call {
   PyObject* argument(size_t index) const {
     return bound_[index] == Py_None ? nullptr : bound_[index];
   }
-  Frame frame() const { return {data_.data(), numbers_.data(), stream_, settings_.data()}; }
+  Frame frame() const {
+    return {data_.data(), numbers_.data(), stream_.value_or(nullptr), settings_.data()};
+  }
+  std::span<PyObject* const> objects() const { return {objects_.data(), objects_.size()}; }
 
   template <size_t kIndex>
   [[gnu::always_inline]] void read_non_tensor(bool required_are_kept) {
@@ -168,7 +178,7 @@ class Call {
   std::array<int64_t, Op::kSettings.size()> settings_;
   std::array<Number, Op::kNumbers.size()> numbers_;
   Borrowed borrowed_;
-  void* stream_ = nullptr;
+  std::optional<void*> stream_;
   std::optional<int> implementation_;
 };
 

@@ -61,31 +61,58 @@ View read_exchange(PyObject* object, const Producer& producer, ArgumentName name
 }
 
 // Asks for a versioned capsule first, since only that can say that a tensor is read-only.
-View read_protocol(PyObject* object, ArgumentName name, Layout& layout, Borrowed& borrowed) {
+PyObject* export_without_stream(PyObject* object) {
   static PyObject* const keywords =
       nb::make_tuple(nb::handle(intern("max_version"))).release().ptr();
   static PyObject* const version =
       nb::make_tuple(DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION).release().ptr();
   PyObject* arguments[] = {object, version};
   PyObject* capsule = in_python(PyObject_VectorcallMethod, names().dlpack, arguments, 1, keywords);
-  if (capsule == nullptr && PyErr_ExceptionMatches(PyExc_TypeError)) {
-    PyErr_Clear();
-    capsule = in_python(PyObject_CallMethodNoArgs, object, names().dlpack);
-  }
-  if (capsule == nullptr) refuse_export(name);
-  return read_capsule(borrowed.emplace_back(nb::steal(capsule)).ptr(), name, layout);
+  if (capsule != nullptr || !PyErr_ExceptionMatches(PyExc_TypeError)) return capsule;
+  PyErr_Clear();
+  return in_python(PyObject_CallMethodNoArgs, object, names().dlpack);
 }
 
-// Torch's `__dlpack__` refuses a tensor that requires grad.
-View read_torch_protocol(PyObject* object, const Producer& producer, ArgumentName name,
-                         Layout& layout, Borrowed& borrowed) {
-  const bool has_grad = requires_grad(object, producer.requires_grad, name);
+// `make_export` gives an object's capsule, or null with an error.
+template <class Export>
+View read_export(PyObject* object, const Producer& producer, ArgumentName name, Layout& layout,
+                 Borrowed& borrowed, Export make_export) {
+  // Torch's `__dlpack__` refuses a tensor that requires grad.
+  const bool has_grad = producer.is_torch && requires_grad(object, producer.requires_grad, name);
   const nb::object plain =
       has_grad ? checked(in_python(PyObject_CallMethodNoArgs, object, names().detach))
                : nb::borrow(object);
-  const View view = read_protocol(plain.ptr(), name, layout, borrowed);
-  expect_not_negated(object, layout, name);
-  return {view.data, has_grad ? kRequiresGrad : view.why_read_only};
+  PyObject* capsule = make_export(plain.ptr());
+  if (capsule == nullptr) refuse_export(name);
+  const View view = read_capsule(borrowed.emplace_back(nb::steal(capsule)).ptr(), name, layout);
+  if (producer.is_torch) expect_not_negated(object, layout, name);
+  return {view.data, has_grad                ? kRequiresGrad
+                     : producer.is_immutable ? "is immutable, so read-only"
+                                             : view.why_read_only};
+}
+
+// The host if the object does not say: torch's raises for a plugin's device.
+Device announced_device(PyObject* object) {
+  const nb::object answer =
+      nb::steal(in_python(PyObject_CallMethodNoArgs, object, names().dlpack_device));
+  int type = 0, id = 0;
+  if (answer.is_valid() && in_python(PyArg_Parse, answer.ptr(), "(ii)", &type, &id) != 0) {
+    return from_dlpack(DLDevice{static_cast<DLDeviceType>(type), id});
+  }
+  if (!PyErr_ExceptionMatches(PyExc_Exception)) throw nb::python_error();
+  PyErr_Clear();
+  return kHost;
+}
+
+View read_protocol(PyObject* object, const Producer& producer, ArgumentName name, Layout& layout,
+                   Borrowed& borrowed) {
+  const Device device = announced_device(object);
+  if (device.type != kDLCUDA && device.type != kDLExtDev) {
+    return read_export(object, producer, name, layout, borrowed, export_without_stream);
+  }
+  layout.set_head(DType::kNone, 0, kNoMemory, device);
+  borrowed.push_back(nb::borrow(object));
+  return {nullptr, nullptr};
 }
 
 [[gnu::noinline]] View read_slowly(PyObject* object, Producer producer, ArgumentName name,
@@ -95,16 +122,13 @@ View read_torch_protocol(PyObject* object, const Producer& producer, ArgumentNam
       return read_numpy(object, name, layout);
     case Route::kExchange:
       return read_exchange(object, producer, name, access, layout, borrowed);
-    case Route::kProtocol: {
-      if (producer.is_torch) return read_torch_protocol(object, producer, name, layout, borrowed);
-      const View view = read_protocol(object, name, layout, borrowed);
-      return {view.data, producer.is_immutable ? "is immutable, so read-only" : view.why_read_only};
-    }
+    case Route::kProtocol:
+      return read_protocol(object, producer, name, layout, borrowed);
     case Route::kCapsule:
       return read_capsule(object, name, layout);
     case Route::kByInstance:
       if (in_python(PyObject_HasAttr, object, names().dlpack))
-        return read_protocol(object, name, layout, borrowed);
+        return read_protocol(object, producer, name, layout, borrowed);
       if (in_python(PyObject_HasAttr, object, names().data_ptr))
         return read_duck(object, name, access, layout);
       break;
@@ -126,6 +150,19 @@ bool is_tensor_by_route(PyObject* object) {
   if (route != Route::kByInstance) return route != Route::kNotATensor;
   return in_python(PyObject_HasAttr, object, names().data_ptr) ||
          in_python(PyObject_HasAttr, object, names().dlpack);
+}
+
+View read_for_stream(PyObject* object, ArgumentName name, void* stream, Layout& layout,
+                     Borrowed& borrowed) {
+  // DLPack spells CUDA's default stream 1, and that of other devices None.
+  const nb::object spelt = stream != nullptr ? nb::int_(reinterpret_cast<intptr_t>(stream))
+                           : layout.device().type == kDLCUDA ? nb::object(nb::int_(1))
+                                                             : nb::none();
+  const nb::object function = producers_function("export_for_stream");
+  return read_export(
+      object, Producer(producer_of(object)), name, layout, borrowed, [&](PyObject* plain) {
+        return in_python(PyObject_CallFunctionObjArgs, function.ptr(), plain, spelt.ptr(), nullptr);
+      });
 }
 
 View read_timed(PyObject* object, ArgumentName name, Access access, Layout& layout,

@@ -21,6 +21,14 @@ View read_by_route(PyObject* object, ArgumentName name, Access access, Layout& l
 View read_timed(PyObject* object, ArgumentName name, Access access, Layout& layout,
                 Borrowed& borrowed);
 
+// A tensor on a device that only has `__dlpack__` is exported for one stream. So `read_tensor` only
+// notes its device and adds it to `borrowed`, and `read_for_stream` does the rest.
+inline bool awaits_stream(const Layout& layout) {
+  return layout.present() && layout.dtype() == DType::kNone;
+}
+View read_for_stream(PyObject* object, ArgumentName name, void* stream, Layout& layout,
+                     Borrowed& borrowed);
+
 // Copies a tensor's metadata into `layout`. Its memory is valid while `object` and `borrowed` live.
 [[gnu::always_inline]] inline View read_tensor(PyObject* object, ArgumentName name, Access access,
                                                Layout& layout, Borrowed& borrowed) {

@@ -12,6 +12,7 @@ inline PyObject* intern(const char* name) {
 // The attributes that intake reads, interned once.
 struct Names {
   PyObject* dlpack = intern("__dlpack__");
+  PyObject* dlpack_device = intern("__dlpack_device__");
   PyObject* data_ptr = intern("data_ptr");
   PyObject* shape = intern("shape");
   PyObject* stride = intern("stride");

@@ -115,10 +115,27 @@ View read_numpy(PyObject* object, ArgumentName name, Layout& layout) {
 }
 
 nb::object new_numpy_array(const Operand& result, void*& data) {
-  nb::object array =
-      checked(PyArray_NewFromDescr(ndarray_type, new_descriptor(result), result.rank(),
-                                   result.shape.begin(), nullptr, nullptr, 0, nullptr));
+  PyObject* made = PyArray_NewFromDescr(ndarray_type, new_descriptor(result), result.rank(),
+                                        result.shape.begin(), nullptr, nullptr, 0, nullptr);
+  if (made == nullptr && PyErr_ExceptionMatches(PyExc_MemoryError)) {
+    PyErr_Clear();
+    throw std::bad_alloc();  // which gets the operator's name
+  }
+  nb::object array = checked(made);
   data = PyArray_DATA(reinterpret_cast<PyArrayObject*>(array.ptr()));
+  return array;
+}
+
+nb::object view_as_numpy(const Operand& tensor, void* data, bool read_only, nb::handle owner) {
+  Shape strides = tensor.strides;
+  for (int axis = 0; axis < tensor.rank(); ++axis) strides[axis] *= size_of(tensor.dtype);
+  nb::object array = checked(PyArray_NewFromDescr(
+      ndarray_type, new_descriptor(tensor), tensor.rank(), tensor.shape.begin(), strides.begin(),
+      data, read_only ? 0 : NPY_ARRAY_WRITEABLE, nullptr));
+  if (PyArray_SetBaseObject(reinterpret_cast<PyArrayObject*>(array.ptr()),
+                            Py_NewRef(owner.ptr())) != 0) {
+    throw nb::python_error();
+  }
   return array;
 }
 

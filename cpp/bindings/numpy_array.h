@@ -13,6 +13,9 @@ View read_numpy(PyObject* array, ArgumentName name, Layout& layout);
 // A row-major array for a result, and its memory.
 nb::object new_numpy_array(const Operand& result, void*& data);
 
+// An array on the memory of `owner`.
+nb::object view_as_numpy(const Operand& tensor, void* data, bool read_only, nb::handle owner);
+
 bool is_numpy_bool(PyObject* object);
 bool is_numpy_complex(PyObject* object);
 bool is_numpy_dtype(PyObject* object);

@@ -47,11 +47,12 @@ inline const Producer& producer_of(PyObject* object) {
   return first.type == type && first.version == type->tp_version_tag ? first : find_producer(type);
 }
 
-// Calls a function of hotops._producers.
+// A function of hotops._producers.
+nb::object producers_function(const char* name);
+
 template <class... Arguments>
 nb::object ask_producers(const char* function, Arguments... arguments) {
-  const nb::object module = checked(in_python(PyImport_ImportModule, "hotops._producers"));
-  return checked(in_python(PyObject_CallFunctionObjArgs, nb::getattr(module, function).ptr(),
+  return checked(in_python(PyObject_CallFunctionObjArgs, producers_function(function).ptr(),
                            arguments.ptr()..., nullptr));
 }
 

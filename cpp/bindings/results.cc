@@ -5,35 +5,68 @@
 #include "bindings/numpy_array.h"
 #include "bindings/producer.h"
 #include "bindings/tensor.h"
+#include "core/dlpack_view.h"
 
 namespace hotops::python {
 namespace {
 
-// The first floating-point input, else the first tensor.
-PyObject* framework_model(const Schema& schema, std::span<const Operand> operands,
+// The first floating-point input on the call's device, else the first tensor.
+PyObject* framework_model(const Schema& schema, const PreparedCall& prepared,
                           PyObject* const* objects) {
+  const std::span<const Operand> operands = prepared.operands();
   for (const Parameter& parameter : schema.parameters) {
     const bool is_list = parameter.kind == Kind::kTensorList;
     if (parameter.role == Role::kOutput || (parameter.tensor < 0 && !is_list)) continue;
     const int first = is_list ? schema.tensor_slots() : parameter.tensor;
     const int end = is_list ? static_cast<int>(operands.size()) : first + 1;
     for (int slot = first; slot < end; ++slot) {
-      if (is_float(operands[slot].dtype)) return objects[slot];
+      if (is_float(operands[slot].dtype) && operands[slot].device == prepared.device()) {
+        return objects[slot];
+      }
     }
   }
   return objects[schema.leading_slot];
 }
 
+nb::object to_python(const DLPackExchangeAPI& exchange, DLManagedTensorVersioned* managed) {
+  void* made = nullptr;
+  if (exchange.managed_tensor_to_py_object_no_sync(managed, &made) != 0) throw nb::python_error();
+  return nb::steal(static_cast<PyObject*>(made));
+}
+
+// A framework's own device allocator neither waits nor breaks a capture, unlike the vendor's. Its
+// memory is only safe on its current stream, though. Empty if it cannot serve.
+nb::object allocate_in_framework(const Operand& result, PyObject* model, void* stream,
+                                 void*& data) {
+  const Producer producer = producer_of(model);
+  if (producer.route == Route::kOwn || producer.exchange == nullptr ||
+      producer.exchange->managed_tensor_allocator == nullptr ||
+      stream_source_of(model, result.device).current(result.device) != stream) {
+    return {};
+  }
+  DLTensor prototype{nullptr,
+                     {static_cast<DLDeviceType>(result.device.type), result.device.id},
+                     result.rank(),
+                     to_dlpack(result.dtype),
+                     const_cast<int64_t*>(result.shape.begin()),
+                     nullptr,
+                     0};
+  DLManagedTensorVersioned* managed = nullptr;
+  const auto ignore_error = [](void*, const char*, const char*) {};
+  if (producer.exchange->managed_tensor_allocator(&prototype, &managed, nullptr, ignore_error) !=
+      0) {
+    return {};
+  }
+  data = static_cast<std::byte*>(managed->dl_tensor.data) + managed->dl_tensor.byte_offset;
+  return to_python(*producer.exchange, managed);
+}
+
 nb::object hand_to_framework(Tensor tensor, PyObject* model) {
   const Producer producer = producer_of(model);
   if (producer.route != Route::kOwn && producer.exchange != nullptr) {
-    void* made = nullptr;
-    if (producer.exchange->managed_tensor_to_py_object_no_sync(export_versioned(std::move(tensor)),
-                                                               &made) != 0) {
-      throw nb::python_error();
-    }
-    return nb::steal(static_cast<PyObject*>(made));
+    return to_python(*producer.exchange, export_versioned(std::move(tensor)));
   }
+  tensor.streams = stream_source_of(model, tensor.device);
   nb::object own = nb::cast(std::move(tensor));
   return producer.route == Route::kProtocol ? ask_producers("adopt", own, nb::handle(model)) : own;
 }
@@ -55,7 +88,7 @@ void run_without_gil(const Schema& schema, const PreparedCall& prepared, const F
 nb::object run_with_new_outputs(const Schema& schema, const PreparedCall& prepared,
                                 PyObject* const* objects, void** data, const Frame& frame) {
   const std::span<const Operand> operands = prepared.operands();
-  PyObject* model = framework_model(schema, operands, objects);
+  PyObject* model = framework_model(schema, prepared, objects);
   const bool wants_numpy = PyObject_TypeCheck(model, ndarray_type);
   struct Output {
     nb::object object;
@@ -69,7 +102,10 @@ nb::object run_with_new_outputs(const Schema& schema, const PreparedCall& prepar
       output.object = nb::borrow(objects[slot]);
     } else if (wants_numpy) {
       output.object = new_numpy_array(operands[slot], data[slot]);
-    } else {
+    } else if (prepared.device() != kHost) {
+      output.object = allocate_in_framework(operands[slot], model, frame.stream, data[slot]);
+    }
+    if (!output.object.is_valid()) {
       data[slot] = output.unwrapped.emplace(Tensor::allocate(operands[slot])).data;
     }
   }

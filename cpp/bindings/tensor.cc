@@ -42,6 +42,12 @@ int64_t length(const Tensor& tensor) {
   return tensor.shape[0];
 }
 
+// Python's fallback would find a 0-d tensor empty.
+nb::object iterate(nb::handle self) {
+  const nb::object rows = nb::module_::import_("builtins").attr("range")(nb::len(self));
+  return nb::module_::import_("builtins").attr("map")(self.attr("__getitem__"), rows);
+}
+
 std::string represent(const Tensor& tensor) {
   return join({"hotops.Tensor(shape=", tensor.shape, ", dtype='", tensor.dtype, "', device='",
                tensor.device, "')"});
@@ -73,14 +79,18 @@ Tensor Tensor::view(int64_t offset, const Shape& new_shape, Shape new_strides) c
     new_strides[axis] = is_last ? 1 : magnitude(new_strides[axis + 1]) * new_shape[axis + 1];
   }
   void* first = is_empty ? data : static_cast<std::byte*>(data) + offset * size_of(dtype);
-  return {owner, first, dtype, device, new_shape, new_strides, read_only};
+  return {owner, first, dtype, device, new_shape, new_strides, read_only, streams};
 }
 
 Tensor wrap_tensor(nb::handle source) {
   if (Py_TYPE(source.ptr()) == tensor_type) return tensor_of(source.ptr());
   Layout layout;
   Borrowed kept;
-  const View view = read_tensor(source.ptr(), {"x"}, Access::kWrite, layout, kept);
+  View view = read_tensor(source.ptr(), {"x"}, Access::kWrite, layout, kept);
+  const StreamSource streams = stream_source_of(source.ptr(), layout.device());
+  if (awaits_stream(layout)) {
+    view = read_for_stream(source.ptr(), {"x"}, streams.current(layout.device()), layout, kept);
+  }
   const Operand operand({"x"}, layout);
   const Producer producer = producer_of(source.ptr());
   if (producer.route == Route::kCapsule) {
@@ -91,8 +101,9 @@ Tensor wrap_tensor(nb::handle source) {
   } else {
     kept.push_back(nb::borrow(source));
   }
-  const Tensor whole{share(std::move(kept)),       view.data, operand.dtype, operand.device, {}, {},
-                     view.why_read_only != nullptr};
+  const Tensor whole{
+      share(std::move(kept)),        view.data, operand.dtype, operand.device, {}, {},
+      view.why_read_only != nullptr, streams};
   return whole.view(0, operand.shape, operand.strides);
 }
 
@@ -109,6 +120,7 @@ void bind_tensor(nb::module_& module) {
       .def_prop_ro("dtype", [](const Tensor& self) { return name_of(self.dtype); })
       .def_prop_ro("device", [](const Tensor& self) { return join({self.device}); })
       .def("__len__", length)
+      .def("__iter__", iterate)
       .def("__repr__", represent);
   bind_tensor_views(type);
   bind_tensor_export(type);

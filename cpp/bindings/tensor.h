@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "bindings/streams.h"
 #include "bindings/view.h"
 #include "core/operand.h"
 
@@ -18,6 +19,7 @@ struct Tensor {
   Shape shape;
   Shape strides;
   bool read_only;
+  StreamSource streams{};  // of the framework that it came from
 
   // Row-major and uninitialised.
   static Tensor allocate(const Operand& description);

@@ -1,4 +1,5 @@
 #include "bindings/capsule.h"
+#include "bindings/numpy_array.h"
 #include "bindings/spelling.h"
 #include "bindings/tensor.h"
 #include "core/backend.h"
@@ -34,7 +35,7 @@ Managed* export_as(Tensor tensor) {
 }
 
 // Row-major.
-Tensor duplicate(const Tensor& tensor) {
+Tensor duplicate(const Tensor& tensor, void* stream) {
   Layout layout;
   tensor.read(layout);
   const Operand from({"self"}, layout);
@@ -42,12 +43,20 @@ Tensor duplicate(const Tensor& tensor) {
   to.describe_new(from.dtype, from.shape);
   const Backend& backend = backend_for(tensor.device, from.name);
   Tensor made = Tensor::allocate(to);
-  if (!from.empty()) backend.copy(to, made.data, from, tensor.data, nullptr);
+  if (!from.empty()) backend.copy(to, made.data, from, tensor.data, stream);
   return made;
 }
 
 nb::tuple dlpack_device(const Tensor& tensor) {
   return nb::make_tuple(int{tensor.device.type}, tensor.device.id);
+}
+
+// In DLPack's spelling, -1 asks for no ordering, and None and 1 are the default stream.
+void make_ready(Device device, nb::handle stream, void* working) {
+  const int64_t spelt = stream.is_none() ? 0 : read_integer(stream.ptr(), {"stream"});
+  if (spelt == -1) return;
+  void* waiting = spelt == 1 ? nullptr : reinterpret_cast<void*>(spelt);
+  if (waiting != working) backend_for(device, {"self"}).order_after(device, waiting, working);
 }
 
 nb::object to_capsule(const Tensor& tensor, nb::handle stream, nb::handle max_version,
@@ -60,7 +69,9 @@ nb::object to_capsule(const Tensor& tensor, nb::handle stream, nb::handle max_ve
     throw nb::buffer_error("a Tensor is only exported on its own device; see hotops.copy");
   }
   const bool copies = static_cast<bool>(nb::bool_(copy));
-  Tensor exported = copies ? duplicate(tensor) : tensor;
+  void* working = tensor.streams.current(tensor.device);
+  Tensor exported = copies ? duplicate(tensor, working) : tensor;
+  if (tensor.device != kHost) make_ready(tensor.device, stream, working);
   const Shape version =
       max_version.is_none() ? Shape{0} : read_integers(max_version.ptr(), {"max_version"});
   if (version[0] >= DLPACK_MAJOR_VERSION) {
@@ -70,6 +81,22 @@ nb::object to_capsule(const Tensor& tensor, nb::handle stream, nb::handle max_ve
   }
   if (exported.read_only) throw nb::buffer_error("a read-only Tensor needs DLPack 1.0 or later");
   return make_capsule(export_as<DLManagedTensor>(std::move(exported)));
+}
+
+// Without this, NumPy would make an array of objects.
+nb::object to_numpy(nb::handle self, nb::handle dtype, nb::handle copy) {
+  const Tensor& tensor = nb::cast<const Tensor&>(self);
+  if (tensor.device != kHost) {
+    fail(ErrorKind::kType, "a Tensor on ", tensor.device,
+         " cannot be a NumPy array; hotops.copy brings it to the host");
+  }
+  Layout layout;
+  tensor.read(layout);
+  const nb::object array =
+      view_as_numpy(Operand({"self"}, layout), tensor.data, tensor.read_only, self);
+  const nb::module_ numpy = nb::module_::import_("numpy");
+  if (copy.is_none()) return numpy.attr("asarray")(array, dtype);  // NumPy 1 has no copy=None
+  return numpy.attr("array")(array, dtype, "copy"_a = copy);
 }
 
 // The exchange table is C, so errors leave as Python's.
@@ -143,7 +170,8 @@ DLManagedTensorVersioned* export_versioned(Tensor tensor) {
 void bind_tensor_export(nb::class_<Tensor>& type) {
   type.def("__dlpack__", to_capsule, nb::kw_only(), "stream"_a = nb::none(),
            "max_version"_a = nb::none(), "dl_device"_a = nb::none(), "copy"_a = nb::none())
-      .def("__dlpack_device__", dlpack_device);
+      .def("__dlpack_device__", dlpack_device)
+      .def("__array__", to_numpy, "dtype"_a = nb::none(), "copy"_a = nb::none());
   type.attr("__dlpack_c_exchange_api__") =
       checked(PyCapsule_New(&exchange_table, kExchangeCapsule, nullptr));
 }

@@ -93,8 +93,10 @@ Shape read_spread(const nb::args& arguments, ArgumentName name) {
 Shape infer_shape(const Shape& old_shape, const Shape& asked) {
   Shape shape = asked;
   int unknown = -1;
-  for (int axis = 0; axis < shape.rank() && unknown < 0; ++axis) {
-    if (shape[axis] == -1) shape[unknown = axis] = 1;
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    if (shape[axis] != -1) continue;
+    if (unknown >= 0) fail(ErrorKind::kValue, "'shape' is ", asked, ", expected at most one -1");
+    shape[unknown = axis] = 1;
   }
   Operand({"shape"}, Layout{}).describe_new(DType::kUInt8, shape);  // refuses impossible sizes
   const int64_t known = shape.count();

@@ -36,6 +36,10 @@ void TopKTopPSamplingFromLogits::check(const Spec& spec) {
 }
 
 void TopKTopPSamplingFromLogits::check(const Spec&, const Numbers& numbers) {
+  if (numbers.top_k && numbers.top_k.integer < 0 && numbers.top_k.real > 0) {
+    fail(ErrorKind::kValue, "'top_k' is ", static_cast<uint64_t>(numbers.top_k.integer),
+         ", expected less than 2**63");
+  }
   if (numbers.top_k) expect_top_k(numbers.top_k.integer);
   if (numbers.top_p) expect_top_p(numbers.top_p.real);
 }

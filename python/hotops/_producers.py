@@ -1,10 +1,12 @@
-"""Decides, once per Python type, how its objects are read as tensors."""
+"""Decides, once per Python type, how its objects are read as tensors, and on which stream."""
 
 from __future__ import annotations
 
+import contextlib
 import datetime
 import enum
 import sys
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -109,3 +111,38 @@ def adopt(result: object, model: Any) -> object:
         namespace = package if hasattr(package, "__path__") else None
     importer = getattr(namespace, "from_dlpack", None)
     return result if importer is None else importer(result)
+
+
+def stream_getter(tensor: Any) -> Callable[[int], int] | None:
+    """Gives a function from a device's number to the current stream of the tensor's framework."""
+    if _derives_from(type(tensor), "cupy", "ndarray"):
+        return _current_cupy_stream
+    # A duck-typed wrapper of a torch tensor shows itself by its device.
+    device: Any = getattr(tensor, "device", None)
+    if _derives_from(type(device), "torch", "device"):
+        return _TORCH_STREAM_GETTERS.get(device.type)
+    return None
+
+
+def _current_cupy_stream(index: int) -> int:
+    cuda = sys.modules["cupy"].cuda
+    with cuda.Device(index):
+        return int(cuda.get_current_stream().ptr)
+
+
+_TORCH_STREAM_GETTERS: dict[str, Callable[[int], int]] = {
+    "cuda": lambda index: sys.modules["torch"]._C._cuda_getCurrentRawStream(index),
+    "musa": lambda index: sys.modules["torch_musa"]._MUSAC._musa_getCurrentRawStream(index),
+}
+
+
+def export_for_stream(tensor: Any, stream: int | None) -> object:
+    """Gives a capsule whose memory is ready for work on `stream`, in DLPack's spelling."""
+    scope: contextlib.AbstractContextManager[object] = contextlib.nullcontext()
+    if _derives_from(type(tensor), "torch", "Tensor"):
+        scope = sys.modules["torch"].cuda.device_of(tensor)  # it exports only from there
+    with scope:
+        try:
+            return tensor.__dlpack__(stream=stream, max_version=(1, 0))
+        except TypeError:
+            return tensor.__dlpack__(stream=stream)
