@@ -182,6 +182,7 @@ def test_a_device_without_a_back_end(operator):
             function(**arguments)
 
 
+@pytest.mark.cpu_only("a device cannot read indices without waiting")
 @pytest.mark.parametrize(
     "operator, name",
     [
@@ -192,8 +193,6 @@ def test_a_device_without_a_back_end(operator):
     ],
 )
 def test_a_bad_last_index_stops_the_first_row_too(target, operator, name):
-    if target.device != "cpu":
-        pytest.skip("a device cannot read indices without waiting")
     example = example_of(operator)
     call(target, operator, example)
     for bad in (1000, 2**32, 2**63 - 1):

@@ -14,6 +14,7 @@ from hypothesis.stateful import (
     RuleBasedStateMachine,
     initialize,
     invariant,
+    precondition,
     rule,
     run_state_machine_as_test,
 )
@@ -21,6 +22,7 @@ from hypothesis.stateful import (
 import hotops
 from support import (
     WRITABLE_LAYOUTS,
+    DeviceTensor,
     Duck,
     ExportOnly,
     Layout,
@@ -29,10 +31,13 @@ from support import (
     assert_same_bits,
     class_of,
     random_values,
+    to_device,
     to_numpy,
     to_torch,
 )
 from support.cache_model import COUNTERS, CacheModel
+from support.devices import devices_of
+from support.emulator import loaded_emulator
 from support.threads import on_new_thread
 
 OPERATORS = ("gemm", "add", "mul", "cat", "rms_norm")
@@ -47,20 +52,27 @@ picks = st.integers(0, 7)
 
 
 def key_of(tensor):
-    if isinstance(tensor, torch.Tensor):
+    if isinstance(tensor, torch.Tensor | DeviceTensor):
         address, strides = tensor.data_ptr(), tensor.stride()
     elif isinstance(tensor, np.ndarray):
         address, strides = tensor.ctypes.data, [s // tensor.itemsize for s in tensor.strides]
     else:
         return None
     axes = tuple((n, 0 if n == 1 else s) for n, s in zip(tensor.shape, strides, strict=True))
-    return str(tensor.dtype).removeprefix("torch."), axes, min(address & -address, 16)
+    dtype = str(tensor.dtype).removeprefix("torch.")
+    return device_of(tensor), dtype, axes, min(address & -address, 16)
+
+
+def device_of(tensor):
+    return "cpu" if isinstance(tensor, np.ndarray) else str(tensor.device)
 
 
 class Operand:
-    """A torch tensor or NumPy array that lives across calls, and the route it takes into them."""
+    """A tensor or NumPy array that lives across calls, and the route it takes into them."""
 
     def __init__(self, tensor, route):
+        if "numpy" in route and device_of(tensor) != "cpu":
+            route = "torch"
         self.route = route
         self.tensor = to_numpy(tensor) if "numpy" in route else tensor
         if route == "reversed numpy":
@@ -71,6 +83,8 @@ class Operand:
         if self.route == "duck":
             self._duck.__init__(self.tensor)  # the same object, with today's metadata
             return self._duck
+        if self.route == "export" and isinstance(self.tensor, DeviceTensor):
+            return ExportOnly(hotops.from_dlpack(self.tensor))
         wrap = {"export": ExportOnly, "hotops": hotops.from_dlpack}.get(self.route)
         return wrap(self.tensor) if wrap else self.tensor
 
@@ -99,6 +113,8 @@ class Call:
 
     def reference(self, number, magnitude=False):
         """The result in float64, or None if the operands do not fit together."""
+        if len({device_of(operand.tensor) for operand in self.operands}) > 1:
+            return None
         values = [to_torch(operand.tensor) for operand in self.operands]
         if self.operator != "rms_norm" and len({value.dtype for value in values}) > 1:
             return None
@@ -123,9 +139,12 @@ class Call:
 
 
 class CacheMachine(RuleBasedStateMachine):
-    def __init__(self):
+    def __init__(self, kind):
         super().__init__()
         hotops.clear_cache()
+        self.devices = devices_of(kind)
+        self.products = hotops.Gemm.active_implementation_indices(kind)
+        self.emulator = None if kind == "cpu" else loaded_emulator()
         self.calls, self.seed = [], 0
         self.model = None
 
@@ -135,25 +154,29 @@ class CacheMachine(RuleBasedStateMachine):
         self.model = CacheModel(hotops.cache_info())
         self.new_call(data)
 
-    def values(self, shape, dtype):
+    def values(self, shape, dtype, device="cpu"):
         self.seed += 1
-        return random_values(shape, dtype, self.seed)
+        return to_device(random_values(shape, dtype, self.seed), device)
 
     def earlier(self, pick):
         return self.calls[-1 - pick % len(self.calls)]
 
-    def check(self, call, number=1.0, stream=None):
+    def check(self, call, number=1.0, failure=None):
         expected = call.reference(number)
         dtype = to_torch(call.operands[0].tensor).dtype
-        outs = [None, None]
+        device, outs = device_of(call.operands[0].tensor), [None, None]
         if call.out_layout is not None:
             shape = (4, 4) if expected is None else expected.shape
-            outs = [Placed(shape, dtype, call.out_layout) for _ in outs]
+            outs = [Placed(shape, dtype, call.out_layout, device) for _ in outs]
         out, twin = (placed and placed.tensor for placed in outs)
         self.model.look_up(call.key(out), plannable=expected is not None)
-        if expected is None or stream:
-            with pytest.raises((TypeError, ValueError), match=f"^{call.operator}: "):
-                call.run(number, out, stream=stream)
+        if expected is None or failure:
+            errors = (TypeError, ValueError)
+            if expected is not None and failure == "launch":
+                errors = RuntimeError
+                self.emulator.fail("launch")
+            with pytest.raises(errors, match=f"^{call.operator}: "):
+                call.run(number, out, stream=64 if failure == "stream" else None)
             if out is not None:
                 outs[0].assert_unchanged()
             return
@@ -170,7 +193,7 @@ class CacheMachine(RuleBasedStateMachine):
         m, n = draw(sides), draw(sides)
         shapes, attributes, implementations = [(m, n), (m, n)], {}, [None, 0]
         if operator == "gemm":
-            attributes, implementations = {"trans_b": draw(st.booleans())}, [None, 0, 1]
+            attributes, implementations = {"trans_b": draw(st.booleans())}, [None, *self.products]
             shapes = [(m, n), (n, n), (m, n)][: draw(st.integers(2, 3))]
         elif operator == "cat":
             attributes, shapes = (
@@ -179,7 +202,10 @@ class CacheMachine(RuleBasedStateMachine):
             )
         elif operator == "rms_norm" or draw(st.booleans()):
             shapes = [(m, n), (n,)]
-        placed = [Placed.holding(self.values(s, dtype), draw(operand_layouts)) for s in shapes]
+        device = draw(st.sampled_from(self.devices))
+        placed = [
+            Placed.holding(self.values(s, dtype), draw(operand_layouts), device) for s in shapes
+        ]
         out_layouts = [None, *(WRITABLE_LAYOUTS[name] for name in ("contiguous", "transposed"))]
         self.calls.append(
             Call(
@@ -204,11 +230,26 @@ class CacheMachine(RuleBasedStateMachine):
         if change == "operator" and call.operator in ("add", "mul", "rms_norm"):
             call.operator = {"add": "mul", "mul": "add", "rms_norm": "mul"}[call.operator]
         elif change == "implementation" and call.operator == "gemm":
-            call.implementation = 1 - (call.implementation or 0)
+            call.implementation = 0 if call.implementation else self.products[-1]
         elif change == "setting":
             call.settings = {name: type(old)(not old) for name, old in call.settings.items()}
         else:
             call.out_layout = Layout() if call.out_layout is None else None
+        self.calls.append(call)
+        self.check(call)
+
+    @precondition(lambda self: len(self.devices) > 1)
+    @rule(pick=picks, moved=st.sampled_from([3, 3, 1]))
+    def call_on_the_other_device(self, pick, moved):
+        """Keeps all else of the first few operands, so that only their device is new."""
+        call = Call(**vars(self.earlier(pick)))
+        call.operands = list(call.operands)
+        for index, operand in enumerate(call.operands[:moved]):
+            old = operand.tensor
+            (other,) = set(self.devices) - {device_of(old)}
+            memory = self.values((800,), old.dtype, other)
+            twin = memory.as_strided(old.shape, old.stride(), old.storage_offset())
+            call.operands[index] = Operand(twin, operand.route)
         self.calls.append(call)
         self.check(call)
 
@@ -230,25 +271,29 @@ class CacheMachine(RuleBasedStateMachine):
                 with warnings.catch_warnings():
                     warnings.simplefilter("ignore", DeprecationWarning)
                     tensor.shape = (1, tensor.size) if how == "data" else tensor.shape[::-1]
+        elif isinstance(tensor, DeviceTensor):
+            fresh = self.values((n, tensor.shape[-1]), tensor.dtype, tensor.device)
+            vars(tensor).update(vars(tensor.t() if how == "t_" else fresh))
         elif how == "t_":
             tensor.t_()
         elif how == "resize_":
             values = self.values((n, tensor.shape[-1]), tensor.dtype)
             tensor.set_(tensor.new_empty(1)).resize_(values.shape).copy_(values)
         elif how == "set_":
-            storage = self.values((400,), tensor.dtype).untyped_storage()
+            storage = self.values((400,), tensor.dtype, device_of(tensor)).untyped_storage()
             tensor.set_(storage, n, tensor.shape, (30, 2)[-tensor.ndim :])
         else:
-            tensor.data = self.values(tensor.shape, torch.float16 if n == 4 else torch.float32)
+            dtype = torch.float16 if n == 4 else torch.float32
+            tensor.data = self.values(tensor.shape, dtype, device_of(tensor))
         self.check(call)
 
     @rule(pick=picks, dtype=dtypes, transposed=st.booleans(), route=routes)
     def free_and_allocate_again(self, pick, dtype, transposed, route):
         call = self.earlier(pick)
         for operand in call.operands:
-            shape = operand.tensor.shape
+            shape, device = operand.tensor.shape, device_of(operand.tensor)
             vars(operand).clear()
-            fresh = self.values(shape[::-1] if transposed else shape, dtype)
+            fresh = self.values(shape[::-1] if transposed else shape, dtype, device)
             operand.__init__(fresh.t() if transposed else fresh, route)
         self.check(call)
 
@@ -257,16 +302,17 @@ class CacheMachine(RuleBasedStateMachine):
         call = self.earlier(pick)
         other = {torch.float16: torch.bfloat16, torch.bfloat16: torch.float16}
         for operand in call.operands:
-            if isinstance(operand.tensor, torch.Tensor) and operand.tensor.dtype in other:
+            if not isinstance(operand.tensor, np.ndarray) and operand.tensor.dtype in other:
                 operand.tensor = operand.tensor.view(other[operand.tensor.dtype])
                 # The old bits would be out of range in the new type.
                 for index in np.ndindex(*operand.tensor.shape):
                     operand.tensor[index] = (sum(index) + self.seed) % 7 - 2.5
         self.check(call)
 
+    @precondition(lambda self: self.emulator or self.devices == ("cpu",))
     @rule(pick=picks)
     def fail_after_the_lookup(self, pick):
-        self.check(self.earlier(pick), stream=64)
+        self.check(self.earlier(pick), failure="launch" if self.emulator else "stream")
 
     @rule(pick=picks)
     def fail_before_the_lookup(self, pick):
@@ -289,10 +335,10 @@ class CacheMachine(RuleBasedStateMachine):
         assert hotops.cache_info()._asdict() == self.model.info()
 
 
-def test_results_and_counters_survive_any_history():
+def test_results_and_counters_survive_any_history(device):
     before = hotops.cache_info()
     run_state_machine_as_test(
-        CacheMachine, settings=settings(max_examples=80, stateful_step_count=40)
+        lambda: CacheMachine(device), settings=settings(max_examples=80, stateful_step_count=40)
     )
     after = hotops.cache_info()
     reached = {name: getattr(after, name) - getattr(before, name) for name in COUNTERS}

@@ -129,6 +129,7 @@ def test_the_address_changes_no_bit(target, operator, dtype):
             assert_all_same(written_by(target, function, example, Layout(offset=offset)), expected)
 
 
+@pytest.mark.cpu_only("a device does not use the CPU's threads")
 @pytest.mark.parametrize(
     "sizes",
     [{"tokens": 2, "heads": 21, "head_size": 64}, {"tokens": 301, "heads": 13, "head_size": 62}],
@@ -141,12 +142,13 @@ def test_the_thread_count_changes_no_bit(target, operator, sizes):
     for threads in (1, 2, 7):
         hotops.set_num_threads(threads)
         hotops.clear_cache()
-        arguments = map_uses(example, lambda use: use.values.to(target.device, copy=True))
+        arguments = map_uses(example, lambda use: use.values.clone())
         target.call(getattr(hotops, operator), **arguments)
         results.append([arguments[name] for name in names_with_role(example, "updated", "output")])
         assert_all_same(results[-1], results[0])
 
 
+@pytest.mark.cpu_only("promised on the CPU only")
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=dtype_name)
 @pytest.mark.parametrize(
     "operator",
@@ -156,8 +158,6 @@ def test_the_thread_count_changes_no_bit(target, operator, sizes):
     ],
 )
 def test_a_row_has_the_same_bits_in_any_batch(target, operator, dtype):
-    if target.device != "cpu":
-        pytest.skip("promised on the CPU only")
     tokens = 150
     example = example_of(operator, tokens=tokens, heads=11, head_size=46, dtype=dtype)
 

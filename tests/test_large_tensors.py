@@ -9,6 +9,7 @@ import torch
 
 import hotops
 from hotops import _native
+from support import empty_on, to_torch
 from support.examples import example_of, map_uses, names_with_role
 
 LIMIT = 2**31
@@ -21,26 +22,34 @@ def untouched(count, dtype):
     return torch.frombuffer(mmap.mmap(-1, count * dtype.itemsize, flags=flags), dtype=dtype)
 
 
-def spread(values, step):
+def spread(target, values, step):
     """A copy of `values` whose first axis has the stride `step`."""
     if values.ndim == 0:
-        return values.clone()
+        return target.tensor(values)
     strides = (step, *values.contiguous().stride()[1:])
-    memory = untouched(len(values) * step, values.dtype)
-    return memory.as_strided(values.shape, strides).copy_(values)
+    count, dtype = len(values) * step, values.dtype
+    memory = untouched(count, dtype) if target.is_cpu else empty_on(target.device, (count,), dtype)
+    tensor = memory.as_strided(values.shape, strides)
+    for index, row in enumerate(values):
+        tensor[index] = row
+    return tensor
+
+
+def gathered(tensor):
+    return torch.stack([to_torch(row) for row in tensor.unbind()])
 
 
 @pytest.mark.parametrize("operator", _native.operator_names())
 def test_rows_more_than_32_bits_apart(target, operator):
-    if target.device != "cpu":
+    if not target.is_cpu and not target.is_emulated:
         pytest.skip("needs memory that is mapped but never touched")
     example = example_of(operator)
-    near = map_uses(example, lambda use: spread(use.values, 4096 + 64))
-    far = map_uses(example, lambda use: spread(use.values, LIMIT + 64))
+    near = map_uses(example, lambda use: spread(target, use.values, 4096 + 64))
+    far = map_uses(example, lambda use: spread(target, use.values, LIMIT + 64))
     target.call(getattr(hotops, operator), **near)
     target.call(getattr(hotops, operator), **far)
     for name in names_with_role(example, "updated", "output"):
-        torch.testing.assert_close(far[name].contiguous(), near[name].contiguous())
+        torch.testing.assert_close(gathered(far[name]), gathered(near[name]))
 
 
 def test_more_than_two_billion_elements():

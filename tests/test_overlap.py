@@ -69,11 +69,11 @@ def test_long_slices_of_different_strides_are_known_to_interleave():
 
 def sharing_memory(target, example, first, second, shift):
     """The arguments, with `second` starting `shift` bytes after `first` and written over it."""
-    arguments = map_uses(example, lambda use: use.values.to(target.device, copy=True))
-    room = 64 + max(arguments[first].nbytes, arguments[second].nbytes) + 64
-    memory = torch.zeros(room, dtype=torch.uint8, device=target.device)
+    arguments = map_uses(example, lambda use: target.tensor(use.values))
+    room = 64 + max(example[first].values.nbytes, example[second].values.nbytes) + 64
+    memory = target.tensor(torch.zeros(room, dtype=torch.uint8))
     for name, start in ((first, 64), (second, 64 + shift)):
-        values = arguments[name]
+        values = example[name].values
         view = memory[start : start + values.nbytes].view(values.dtype).view(values.shape)
         arguments[name] = view.copy_(values)
     return arguments
@@ -88,7 +88,9 @@ def test_every_operator_reads_its_inputs_first(target, operator, shift):
     assert pairs, "an operator that takes a list tests this by itself, as cat does"
     for out, source in pairs:
         arguments = sharing_memory(target, example, out, source, shift)
-        apart = {n: v.clone() if torch.is_tensor(v) else v for n, v in arguments.items()}
+        apart = arguments | {
+            name: target.tensor(to_torch(arguments[name])) for name in (*written, source)
+        }
         target.call(function, **apart)
         target.call(function, **arguments)
         for name in written:
@@ -109,18 +111,18 @@ def test_two_written_tensors_may_not_share_an_element(target, operator, shift):
     first, *others = names_with_role(example, "updated", "output")
     for second in others:
         arguments = sharing_memory(target, example, first, second, shift)
-        before = arguments[first].clone()
+        before = to_torch(arguments[first]).clone()
         with pytest.raises(ValueError, match=f"^{operator}: .*'{second}'.* share"):
             target.call(getattr(hotops, operator), **arguments)
         assert_same_bits(arguments[first], before)
 
 
 def test_two_written_tensors_may_interleave(target):
-    fused = random_values((5, 48)).to(target.device)
-    x, residual = fused[:, :24].clone(), fused[:, 24:].clone()
+    values = random_values((5, 48))
+    fused, x, residual = map(target.tensor, (values, values[:, :24], values[:, 24:]))
     hotops.fused_add_rms_norm(x, residual)
     hotops.fused_add_rms_norm(fused[:, :24], fused[:, 24:])
-    assert_same_bits(fused, torch.cat([x, residual], 1))
+    assert_same_bits(fused, torch.cat([to_torch(x), to_torch(residual)], 1))
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")

@@ -7,6 +7,7 @@ import torch
 
 import hotops
 from support import dtype_name, to_numpy, to_torch
+from support.devices import torch_has
 
 TEXT = "The plan cache remembers what it has seen, so the second call costs almost nothing."
 
@@ -54,13 +55,14 @@ def worst_row_error(actual, exact):
     return ((to_torch(actual).double() - exact).norm(dim=-1) / exact.norm(dim=-1)).max().item()
 
 
+@pytest.mark.not_emulated("too slow")
 @pytest.mark.parametrize("framework", ["torch", "numpy"])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=dtype_name)
 def test_norm_mlp_and_residual_match_transformers(target, layers_and_inputs, dtype, framework):
     def convert(tensor):
         if framework == "numpy":
             return to_numpy(tensor.detach().to(dtype))
-        return tensor.to(target.device, dtype)
+        return target.tensor(tensor.detach().to(dtype))
 
     for layer, prompt in layers_and_inputs:
         for hidden in (prompt.to(dtype), prompt[:, -1:].to(dtype)):
@@ -69,6 +71,6 @@ def test_norm_mlp_and_residual_match_transformers(target, layers_and_inputs, dty
             for result, exact in zip(
                 results, by_transformers(layer, hidden, torch.float64), strict=True
             ):
-                assert type(result) is type(convert(hidden))
+                assert type(result) is type(convert(hidden)) or not torch_has(target.device)
                 assert to_torch(result).dtype == dtype
                 assert worst_row_error(result, exact) < (2e-6 if dtype == torch.float32 else 1e-2)

@@ -28,6 +28,18 @@ def torch_has(device):
     )
 
 
+@functools.cache
+def devices_of(kind):
+    """The first two devices of a kind such as "cuda", or the only one."""
+    if kind == "cpu":
+        return ("cpu",)
+    try:
+        hotops.empty(1, "uint8", f"{kind}:1")
+    except (ValueError, RuntimeError):
+        return (f"{kind}:0",)
+    return (f"{kind}:0", f"{kind}:1")
+
+
 def empty_on(device, shape, dtype):
     """A torch tensor, or a `DeviceTensor` where torch lacks the device."""
     if torch_has(device):

@@ -13,8 +13,12 @@
 namespace emulator::heap {
 namespace {
 
-constexpr size_t kAddressSpace = size_t{1} << 40;
-constexpr size_t kDeviceBytes = size_t{16} << 30;
+constexpr size_t kDeviceBytes = size_t{1} << 39;
+// Tests of 64-bit offsets need allocations larger than the host's memory, and touch little of them.
+// So one this large is poisoned only at its ends, and lies in a half of the address space that is
+// used again whenever it is empty.
+constexpr size_t kSparseBytes = size_t{1} << 30;
+constexpr size_t kHalf = size_t{1} << 40, kAddressSpace = 2 * kHalf;
 constexpr size_t kAlignment = 256;
 constexpr size_t kGap = size_t{64} << 10;
 
@@ -27,7 +31,7 @@ char* map_closed(void* address, size_t bytes, int flags) {
 
 struct Heap {
   char* begin = map_closed(nullptr, kAddressSpace, 0);
-  size_t used = kGap;
+  size_t dense_end = kGap, sparse_end = kHalf;
   // By the end of their pages.
   std::map<const char*, Allocation> allocations;
   std::vector<Allocation*> opened;
@@ -76,9 +80,14 @@ Allocation* reserve(int device, size_t bytes) {
   Counters& counters = state().counters[device];
   if (heap.begin == MAP_FAILED || bytes > kDeviceBytes - counters.live_bytes) return nullptr;
   const size_t size = Pages(bytes).size;
-  if (heap.used + size + kGap > kAddressSpace) return nullptr;
-  char* end = heap.begin + heap.used + size;
-  heap.used += size + kGap;
+  const bool is_sparse = size >= kSparseBytes;
+  if (heap.allocations.upper_bound(heap.begin + kHalf) == heap.allocations.end()) {
+    heap.sparse_end = kHalf;
+  }
+  size_t& used = is_sparse ? heap.sparse_end : heap.dense_end;
+  if (used + size + kGap > (is_sparse ? kAddressSpace : kHalf)) return nullptr;
+  char* end = heap.begin + used + size;
+  used += size + kGap;
   counters.allocations += 1;
   counters.live_bytes += bytes;
   return &(heap.allocations[end] = {end - round_up(bytes, kAlignment), bytes, device});
@@ -86,10 +95,14 @@ Allocation* reserve(int device, size_t bytes) {
 
 void renew(Allocation& allocation) {
   const Pages pages(allocation);
-  // Fewer page faults.
-  if (pages.size >= size_t{4} << 20) madvise(pages.begin(), pages.size, MADV_HUGEPAGE);
   open_pages(allocation);
-  std::memset(pages.begin(), kPoison, pages.size);
+  if (pages.size >= kSparseBytes) {
+    for (char* part : {pages.begin(), pages.end - kGap}) std::memset(part, kPoison, kGap);
+  } else {
+    // Fewer page faults.
+    if (pages.size >= size_t{4} << 20) madvise(pages.begin(), pages.size, MADV_HUGEPAGE);
+    std::memset(pages.begin(), kPoison, pages.size);
+  }
   allocation.live = true;
 }
 

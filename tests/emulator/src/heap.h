@@ -2,8 +2,8 @@
 
 #include <cstddef>
 
-// Device memory. An allocation has its own pages between inaccessible ones, and no address is used
-// twice. Its pages are accessible only from when running work first touches them until it ends.
+// Device memory. An allocation has its own pages between inaccessible ones, and addresses are not
+// reused. Its pages are accessible only from when running work first touches them until it ends.
 namespace emulator::heap {
 
 struct Allocation {
