@@ -2,7 +2,7 @@
 
 import copy
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -222,6 +222,11 @@ class CacheMachine(RuleBasedStateMachine):
     def repeat_calls(self, sequence, number):
         for pick in sequence:
             self.check(self.earlier(pick), number)
+
+    @rule(pick=picks)
+    def cycle_through_more_keys_than_are_hot(self, pick):
+        for layout in [None, Layout(), Layout(padding=1, offset=1)] * 2:
+            self.check(replace(self.earlier(pick), out_layout=layout))
 
     @rule(pick=picks, change=st.sampled_from(["operator", "implementation", "setting", "presence"]))
     def vary_a_call(self, pick, change):

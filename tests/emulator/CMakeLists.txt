@@ -29,7 +29,7 @@ function(emulate library vendor)
                         LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/emulated")
   # Kernels read memory as any type. The emulator has the sanitizer's handler, so none is linked.
   set(options -std=c++17 ${host_options} -fdata-sections -fno-strict-aliasing -Wno-unknown-pragmas
-              -fsanitize=alignment -fno-sanitize-recover=alignment)
+              -fsanitize=alignment -fno-sanitize-recover=alignment -include emulator/device.h)
   set_source_files_properties(${ARGN} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS "${options}")
 endfunction()
 
