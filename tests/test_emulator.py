@@ -96,6 +96,12 @@ def test_nor_to_freed_memory_or_another_device_s(gpu):
     gpu.assert_faults("illegal memory access", "another device")
 
 
+def test_nor_to_the_host_s(gpu):
+    host = np.zeros(1, np.int32)
+    gpu.launch("write_at", host.ctypes.data)
+    gpu.assert_faults("illegal memory access", "the host's memory")
+
+
 def test_memory_from_a_stream_exists_only_in_its_order(gpu):
     owner = gpu.stream()
     data = gpu.create("allocate_in_stream", 4, owner)

@@ -27,9 +27,12 @@ function(emulate library vendor)
   target_link_options(${library} PRIVATE "LINKER:-T,${script}")
   set_target_properties(${library} PROPERTIES LINK_DEPENDS "${script}" CXX_VISIBILITY_PRESET hidden
                         LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/emulated")
-  # Kernels read memory as any type. The emulator has the sanitizer's handler, so none is linked.
+  # Kernels read memory as any type. The emulator has its own handlers for the sanitizers.
   set(options -std=c++17 ${host_options} -fdata-sections -fno-strict-aliasing -Wno-unknown-pragmas
               -fsanitize=alignment -fno-sanitize-recover=alignment -include emulator/device.h)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+    list(APPEND options -fsanitize=thread --param=tsan-instrument-func-entry-exit=0)
+  endif()
   set_source_files_properties(${ARGN} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS "${options}")
 endfunction()
 

@@ -1,7 +1,5 @@
 #include "block.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <cstring>
 
@@ -10,12 +8,11 @@
 
 namespace emulator {
 
-Position position;
-
 namespace {
 
 constexpr int kMaxWarpSize = 128;
 constexpr size_t kStackBytes = size_t{256} << 10, kGuardBytes = size_t{64} << 10;
+constexpr size_t kSlotBytes = kGuardBytes + kStackBytes;
 
 enum class Stage { kReady, kAtWarpBarrier, kAtBlockBarrier, kReturned };
 
@@ -36,7 +33,7 @@ Fiber fibers[kMaxThreads];
 Fiber scheduler;
 Fiber* running = &scheduler;
 unsigned started_fibers = 0;
-const std::function<void()>* thread_body = nullptr;
+void (*thread_body)() = nullptr;
 
 [[gnu::always_inline]] inline void stop_at(Stage stage) {
   Fiber& self = *running;
@@ -49,23 +46,17 @@ const std::function<void()>* thread_body = nullptr;
 // A fiber outlives its thread, and serves the same index of the next block.
 void serve_threads() {
   while (true) {
-    (*thread_body)();
+    thread_body();
     stop_at(Stage::kReturned);
   }
 }
 
 void start_fiber(unsigned thread) {
-  static char* stacks[kMaxThreads];
-  char*& stack = stacks[thread];
-  if (stack == nullptr) {
-    void* mapped = mmap(nullptr, kGuardBytes + kStackBytes, PROT_READ | PROT_WRITE,
-                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    mprotect(mapped, kGuardBytes, PROT_NONE);
-    stack = static_cast<char*>(mapped) + kGuardBytes;
-  }
+  const Range stack = {fiber_stacks.begin + thread * kSlotBytes + kGuardBytes, kStackBytes};
+  stack.allow_access();
   fibers[thread].thread = thread;
   // Staggered, or the tops of all stacks would compete for the same cache sets.
-  fibers[thread].context.start(serve_threads, stack, kStackBytes - thread % 128 * 448);
+  fibers[thread].context.start(serve_threads, stack.begin, stack.size - thread % 128 * 448);
 }
 
 bool is_same(const Site& a, const Site& b) {
@@ -171,13 +162,16 @@ void exchange(void* const* operands) {
 
 }  // namespace
 
+Position position;
+const Range fiber_stacks = Range::reserve(kMaxThreads * kSlotBytes);
+
 std::string describe(const Site& site) { return site.file + (":" + std::to_string(site.line)); }
 
-void run_block(const std::function<void()>& run_thread, bool descending) {
+void run_block(void (*run_thread)(), bool descending) {
   const unsigned threads = position.threads.x, width = kTraits.warp_size;
   const unsigned warps = (threads + width - 1) / width;
   while (started_fibers < threads) start_fiber(started_fibers++);
-  thread_body = &run_thread;
+  thread_body = run_thread;
   const Fiber& first = fibers[0];
   do {
     for (unsigned step = 0; step < warps; ++step) {

@@ -24,13 +24,7 @@ constexpr size_t kGap = size_t{64} << 10;
 
 size_t round_up(size_t bytes, size_t unit) { return (bytes + unit - 1) / unit * unit; }
 
-char* map_closed(void* address, size_t bytes, int flags) {
-  flags |= MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
-  return static_cast<char*>(mmap(address, bytes, PROT_NONE, flags, -1, 0));
-}
-
 struct Heap {
-  char* begin = map_closed(nullptr, kAddressSpace, 0);
   size_t dense_end = kGap, sparse_end = kHalf;
   // By the end of their pages.
   std::map<const char*, Allocation> allocations;
@@ -38,28 +32,21 @@ struct Heap {
 };
 
 // An allocation ends as near the end of its pages as its alignment allows.
-struct Pages {
-  explicit Pages(size_t bytes) : size(round_up(bytes, getpagesize())) {}
-  explicit Pages(const Allocation& allocation) : Pages(allocation.bytes) {
-    end = allocation.data + round_up(allocation.bytes, kAlignment);
-  }
-  char* begin() const { return end - size; }
-
-  size_t size;
-  char* end = nullptr;
-};
+Range pages_of(const Allocation& allocation) {
+  const size_t size = round_up(allocation.bytes, getpagesize());
+  return {allocation.data + round_up(allocation.bytes, kAlignment) - size, size};
+}
 
 Allocation* owner_of_page(const void* address) {
   auto& allocations = forever<Heap>().allocations;
   const auto next = allocations.upper_bound(static_cast<const char*>(address));
-  if (next == allocations.end() || address < Pages(next->second).begin()) return nullptr;
+  if (next == allocations.end() || address < pages_of(next->second).begin) return nullptr;
   return &next->second;
 }
 
 void open_pages(Allocation& allocation) {
   if (allocation.open) return;
-  const Pages pages(allocation);
-  mprotect(pages.begin(), pages.size, PROT_READ | PROT_WRITE);
+  pages_of(allocation).allow_access();
   allocation.open = true;
   forever<Heap>().opened.push_back(&allocation);
 }
@@ -75,18 +62,20 @@ bool was_poison(char* begin, char* end) {
 
 }  // namespace
 
+const Range address_space = Range::reserve(kAddressSpace);
+
 Allocation* reserve(int device, size_t bytes) {
   Heap& heap = forever<Heap>();
   Counters& counters = state().counters[device];
-  if (heap.begin == MAP_FAILED || bytes > kDeviceBytes - counters.live_bytes) return nullptr;
-  const size_t size = Pages(bytes).size;
+  if (address_space.size == 0 || bytes > kDeviceBytes - counters.live_bytes) return nullptr;
+  const size_t size = round_up(bytes, getpagesize());
   const bool is_sparse = size >= kSparseBytes;
-  if (heap.allocations.upper_bound(heap.begin + kHalf) == heap.allocations.end()) {
+  if (heap.allocations.upper_bound(address_space.begin + kHalf) == heap.allocations.end()) {
     heap.sparse_end = kHalf;
   }
   size_t& used = is_sparse ? heap.sparse_end : heap.dense_end;
   if (used + size + kGap > (is_sparse ? kAddressSpace : kHalf)) return nullptr;
-  char* end = heap.begin + used + size;
+  char* end = address_space.begin + used + size;
   used += size + kGap;
   counters.allocations += 1;
   counters.live_bytes += bytes;
@@ -94,32 +83,27 @@ Allocation* reserve(int device, size_t bytes) {
 }
 
 void renew(Allocation& allocation) {
-  const Pages pages(allocation);
+  const Range pages = pages_of(allocation);
   open_pages(allocation);
   if (pages.size >= kSparseBytes) {
-    for (char* part : {pages.begin(), pages.end - kGap}) std::memset(part, kPoison, kGap);
+    for (char* part : {pages.begin, pages.end() - kGap}) std::memset(part, kPoison, kGap);
   } else {
     // Fewer page faults.
-    if (pages.size >= size_t{4} << 20) madvise(pages.begin(), pages.size, MADV_HUGEPAGE);
-    std::memset(pages.begin(), kPoison, pages.size);
+    if (pages.size >= size_t{4} << 20) madvise(pages.begin, pages.size, MADV_HUGEPAGE);
+    std::memset(pages.begin, kPoison, pages.size);
   }
   allocation.live = true;
 }
 
 void remove(Allocation& allocation) {
   Heap& heap = forever<Heap>();
-  const Pages pages(allocation);
+  const Range pages = pages_of(allocation);
   Counters& counters = state().counters[allocation.device];
   counters.releases += 1;
   counters.live_bytes -= allocation.bytes;
-  map_closed(pages.begin(), pages.size, MAP_FIXED);
+  pages.discard();
   std::erase(heap.opened, &allocation);
-  heap.allocations.erase(pages.end);
-}
-
-bool is_device_address(const void* address) {
-  const char* begin = forever<Heap>().begin;
-  return address >= begin && address < begin + kAddressSpace;
+  heap.allocations.erase(pages.end());
 }
 
 Allocation* find(const void* address, size_t bytes) {
@@ -147,10 +131,10 @@ bool close_all() {
   bool intact = true;
   auto& opened = forever<Heap>().opened;
   for (Allocation* allocation : opened) {
-    const Pages pages(*allocation);
-    intact &= was_poison(pages.begin(), allocation->data);
-    intact &= was_poison(allocation->data + allocation->bytes, pages.end);
-    mprotect(pages.begin(), pages.size, PROT_NONE);
+    const Range pages = pages_of(*allocation);
+    intact &= was_poison(pages.begin, allocation->data);
+    intact &= was_poison(allocation->data + allocation->bytes, pages.end());
+    pages.forbid_access();
     allocation->open = false;
   }
   opened.clear();

@@ -2,6 +2,8 @@
 
 #include <cstddef>
 
+#include "range.h"
+
 // Device memory. An allocation has its own pages between inaccessible ones, and addresses are not
 // reused. Its pages are accessible only from when running work first touches them until it ends.
 namespace emulator::heap {
@@ -24,7 +26,9 @@ Allocation* reserve(int device, size_t bytes);
 void renew(Allocation& allocation);
 void remove(Allocation& allocation);
 
-bool is_device_address(const void* address);
+[[gnu::visibility("hidden")]] extern const Range address_space;
+inline bool is_device_address(const void* address) { return address_space.contains(address); }
+
 // The allocation that holds all the bytes, or null.
 Allocation* find(const void* address, size_t bytes);
 

@@ -1,10 +1,9 @@
 #include "launch.h"
 
-#include <sys/mman.h>
-
 #include <cstring>
 #include <map>
 #include <random>
+#include <vector>
 
 #include "block.h"
 #include "state.h"
@@ -15,7 +14,7 @@ extern "C" [[gnu::visibility("hidden")]] char emulator_shared_begin[], emulator_
 namespace emulator {
 namespace {
 
-constexpr size_t kSharedArena = size_t{256} << 10;
+constexpr size_t kMostShared = size_t{256} << 10;
 
 using SharedLimits = std::map<std::pair<const void*, int>, size_t>;
 
@@ -23,15 +22,7 @@ std::minstd_rand thread_orders;
 char* dynamic_begin = nullptr;
 
 // Dynamic shared memory ends where inaccessible pages start.
-char* dynamic_end() {
-  static char* const end = [] {
-    auto* arena = static_cast<char*>(
-        mmap(nullptr, 3 * kSharedArena, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
-    mprotect(arena + kSharedArena, kSharedArena, PROT_READ | PROT_WRITE);
-    return arena + 2 * kSharedArena;
-  }();
-  return end;
-}
+char* dynamic_end() { return shared_arena.end() - kMostShared; }
 
 // See __launch_bounds__. Padding between functions may add one no-op.
 unsigned thread_limit([[maybe_unused]] const void* kernel) {
@@ -48,7 +39,9 @@ size_t shared_limit(const void* kernel) {
   return found == limits.end() ? kTraits.shared_bytes : found->second;
 }
 
-void run_grid(const Launch& launch) {
+void run_grid(const Launch& launch, const std::vector<char>& params) {
+  running_kernel = launch.kernel;
+  std::memcpy(running_params, params.data(), params.size());
   dynamic_begin = dynamic_end() - (launch.shared_bytes + 15) / 16 * 16;
   position.threads.x = launch.threads;
   position.blocks.x = launch.blocks;
@@ -65,6 +58,15 @@ void run_grid(const Launch& launch) {
 
 }  // namespace
 
+const void* running_kernel;
+alignas(64) char running_params[kMaxParameterBytes];
+
+const Range shared_arena = [] {
+  const Range arena = Range::reserve(3 * kMostShared);
+  Range{arena.begin + kMostShared, kMostShared}.allow_access();
+  return arena;
+}();
+
 void* dynamic_shared() { return dynamic_begin; }
 
 bool is_shared_range(const void* address, size_t bytes) {
@@ -75,7 +77,7 @@ bool is_shared_range(const void* address, size_t bytes) {
 
 void restart_thread_orders() { thread_orders.seed(); }
 
-void submit(Launch launch, void* stream) {
+void submit(const Launch& launch, const char* params, size_t bytes, void* stream) {
   api_call([&] {
     if (launch.blocks == 0 || launch.blocks > static_cast<unsigned>(kTraits.max_blocks) ||
         launch.threads == 0 || launch.threads > kMaxThreads) {
@@ -85,7 +87,8 @@ void submit(Launch launch, void* stream) {
         launch.shared_bytes > shared_limit(launch.kernel)) {
       return Status::kInvalidValue;
     }
-    return push_launch(stream, [launch = std::move(launch)] { run_grid(launch); });
+    return push_launch(
+        stream, [launch, copy = std::vector(params, params + bytes)] { run_grid(launch, copy); });
   });
 }
 

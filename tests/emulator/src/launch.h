@@ -2,7 +2,12 @@
 
 #include <cstddef>
 
+#include "range.h"
+
 namespace emulator {
+
+// Dynamic shared memory, and inaccessible pages on both sides.
+[[gnu::visibility("hidden")]] extern const Range shared_arena;
 
 // Of the running block.
 bool is_shared_range(const void* address, size_t bytes);

@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 
 #include "emulator/traits.h"
 
@@ -19,7 +18,7 @@ struct Position {
   Extent thread, block, threads, blocks;
 };
 
-extern Position position;
+[[gnu::visibility("hidden")]] extern Position position;
 
 // A place in the source. As a default argument it names the caller.
 struct Site {
@@ -49,10 +48,18 @@ struct Launch {
   const void* kernel;
   unsigned blocks, threads;
   size_t shared_bytes;
-  std::function<void()> run_thread;
+  void (*run_thread)();
 };
 
-void submit(Launch launch, void* stream);
+void submit(const Launch& launch, const char* params, size_t bytes, void* stream);
+
+extern const void* running_kernel;
+extern char running_params[kMaxParameterBytes];
+
+template <class P>
+void run_thread() {
+  reinterpret_cast<void (*)(P)>(running_kernel)(*reinterpret_cast<const P*>(running_params));
+}
 
 // Stands for <<<blocks, threads, shared_bytes, stream>>>, so a failure is the thread's last error.
 template <class P>
@@ -60,9 +67,8 @@ void launch(void (*kernel)(P), unsigned blocks, unsigned threads, size_t shared_
             const P& params) {
   static_assert(sizeof(P) <= kMaxParameterBytes, "a kernel's parameters must fit in 4 KB");
   static_assert(__is_trivially_copyable(P), "a kernel's parameters are copied as bytes");
-  submit({reinterpret_cast<const void*>(kernel), blocks, threads, shared_bytes,
-          [kernel, params] { kernel(params); }},
-         stream);
+  submit({reinterpret_cast<const void*>(kernel), blocks, threads, shared_bytes, run_thread<P>},
+         reinterpret_cast<const char*>(&params), sizeof(P), stream);
 }
 
 }  // namespace emulator
