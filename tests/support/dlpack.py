@@ -6,13 +6,13 @@ READ_ONLY, IS_COPIED = 1, 2
 CPU, PINNED, MANAGED = 1, 3, 13
 FLOAT32 = (2, 32, 1)
 
-_new_capsule = ctypes.PYFUNCTYPE(
+new_capsule = ctypes.PYFUNCTYPE(
     ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p
 )(("PyCapsule_New", ctypes.pythonapi))
 _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
     ("PyCapsule_GetName", ctypes.pythonapi)
 )
-_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
 
@@ -43,7 +43,7 @@ def address_of(tensor):
     """Of the first element of a `hotops.Tensor`. Nothing waits for its device."""
     on_device = {} if tensor.device == "cpu" else {"stream": -1}
     capsule = tensor.__dlpack__(max_version=(1, 0), **on_device)
-    export = _Versioned.from_address(_capsule_pointer(capsule, b"dltensor_versioned"))
+    export = _Versioned.from_address(capsule_pointer(capsule, b"dltensor_versioned"))
     return (export.data or 0) + export.byte_offset
 
 
@@ -66,7 +66,7 @@ class Crafted:
             setattr(export, name, value)
 
     def __dlpack__(self, **_):
-        return _new_capsule(ctypes.addressof(self._export), b"dltensor_versioned", None)
+        return new_capsule(ctypes.addressof(self._export), b"dltensor_versioned", None)
 
     def __dlpack_device__(self):
         return tuple(self._export.device)
