@@ -37,6 +37,7 @@ hypothesis.settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--backend", help="run only the tests of this accelerator back end")
+    parser.addoption("--built", help="a back end that this install must hold, with a driver or not")
 
 
 def pytest_configure(config):

@@ -45,6 +45,8 @@ auto named(const char* name, Body body) try {
   return body();
 } catch (const Error& error) {
   throw Error(error.kind(), join({name, ": ", error.what()}));
+} catch (const OutOfMemory& error) {
+  throw OutOfMemory(join({name, ": ", error.what()}));
 }
 
 // DLPack's name for a kind of device, such as "cuda", or null.

@@ -31,7 +31,8 @@ _HIDDEN, _INTERMEDIATE, _EPS = 576, 1536, 1e-5  # a layer of SmolLM2-135M
 def run() -> int:
     print(describe_machine(hotops.get_num_threads(), _FRAMEWORKS))
     for name, status in hotops.backends().items():
-        print(f"back end {name}: {'loaded' if status.loaded else status.reason}", flush=True)
+        state = status.reason or ("loaded, emulated" if status.emulated else "loaded")
+        print(f"back end {name}: {state}", flush=True)
 
     table = [["framework", "work, in float32", "hotops", "its own", "speedup"]]
     notes = ["Every result was checked against float64. Both sides allocate their results."]

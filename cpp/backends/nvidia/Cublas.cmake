@@ -1,11 +1,12 @@
 # Finds cuBLAS in the toolkit, or else in NVIDIA's wheel, and sets the `cublas_*` variables.
 
 string(REGEX MATCH "^[0-9]+" major "${CMAKE_CUDA_COMPILER_VERSION}")
+string(REGEX MATCH "^[0-9]+\\.[0-9]+" release "${CMAKE_CUDA_COMPILER_VERSION}")
 if(major GREATER_EQUAL 13)
-  set(cublas_wheel nvidia-cublas==${major}.*)
+  set(cublas_wheel nvidia-cublas==${release}.*)
   set(cublas_wheel_folder nvidia/cu${major})
 else()
-  set(cublas_wheel nvidia-cublas-cu${major})
+  set(cublas_wheel nvidia-cublas-cu${major}==${release}.*)
   set(cublas_wheel_folder nvidia/cublas)
 endif()
 

@@ -1,0 +1,56 @@
+"""The vendors' presets find their SDKs, or say what to set. The SDKs here are empty shells."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+SDK_VARIABLES = ("CUDA", "COREX", "MACA", "MUSA")
+# The variable, the compiler, its dialect, and the libraries.
+SDKS = {
+    "iluvatar": ("COREX_HOME", "bin/clang++", "-x ivcore", ["cudart", "cublas"]),
+    "metax": ("MACA_PATH", "mxgpu_llvm/bin/mxcc", "-x maca", ["mcruntime", "mcblas"]),
+    "moore": ("MUSA_HOME", "bin/mcc", "-x musa", ["musa", "musart", "mublas"]),
+}
+
+
+def run(*command, **variables):
+    environment = {k: v for k, v in os.environ.items() if not k.startswith(SDK_VARIABLES)}
+    return subprocess.run(
+        command, cwd=ROOT, env=environment | variables, capture_output=True, text=True
+    )
+
+
+def configure(preset, folder, **variables):
+    settings = ["-DHOTOPS_PYTHON=OFF", f"-DPython_EXECUTABLE={sys.executable}"]
+    return run("cmake", "--preset", preset, "-B", folder, "-G", "Ninja", *settings, **variables)
+
+
+@pytest.mark.parametrize(
+    ("preset", "variable"), [("nvidia", "CUDA_HOME"), *((k, v[0]) for k, v in SDKS.items())]
+)
+def test_without_its_sdk_a_preset_says_what_to_set(tmp_path, preset, variable):
+    failed = configure(preset, tmp_path / "build", **{variable: str(tmp_path)})
+    assert failed.returncode != 0
+    assert f"Set {variable} to the folder" in " ".join(failed.stderr.split())
+
+
+@pytest.mark.parametrize("preset", SDKS)
+def test_kernels_go_to_the_vendors_compiler_and_its_libraries_are_linked(tmp_path, preset):
+    variable, compiler, dialect, libraries = SDKS[preset]
+    sdk, build = tmp_path / "sdk", tmp_path / "build"
+    files = [sdk / compiler, *(sdk / "lib" / f"lib{name}.so" for name in libraries)]
+    for path in files:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch()
+    configured = configure(preset, build, **{variable: str(sdk)})
+    assert configured.returncode == 0, configured.stderr
+
+    commands = run("ninja", "-C", build, "-t", "commands", f"hotops_{preset}").stdout.splitlines()
+    kernels = [command for command in commands if f"{files[0]} {dialect} " in command]
+    assert len(kernels) == len(list((ROOT / "cpp/backends/simt").rglob("*.cu"))) > 0
+    assert all(f"-I{ROOT}/cpp/backends/{preset} " in command for command in kernels)
+    assert all(f"-l{name}" in commands[-1] or f"lib{name}.so" in commands[-1] for name in libraries)
