@@ -1,5 +1,7 @@
 #include "ops/top_k_top_p_sampling_from_logits.h"
 
+#include <unistd.h>
+
 #include "ops/checks.h"
 
 namespace hotops::ops {
@@ -11,6 +13,17 @@ void expect_top_k(int64_t top_k) {
 void expect_top_p(double top_p) {
   if (!(top_p >= 0 && top_p <= 1))
     fail(ErrorKind::kValue, "'top_p' is ", top_p, ", expected 0 to 1");
+}
+
+void refuse_nan(int64_t row) {
+  fail(ErrorKind::kValue, "'logits' holds NaN in row ", row, ", expected none with 'check_nan'");
+}
+
+uint64_t fresh_seed() {
+  uint64_t seed = 0;
+  if (getentropy(&seed, sizeof seed) != 0)
+    fail(ErrorKind::kRuntime, "the system gave no random seed");
+  return seed;
 }
 
 void TopKTopPSamplingFromLogits::check(const Spec& spec) {

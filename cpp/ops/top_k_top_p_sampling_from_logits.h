@@ -7,5 +7,9 @@ namespace hotops::ops {
 // For a back end that can read the values of per-draw tensors.
 void expect_top_k(int64_t top_k);
 void expect_top_p(double top_p);
+[[noreturn]] void refuse_nan(int64_t row);
+
+// From the system on each call, so that forked processes do not share a sequence.
+uint64_t fresh_seed();
 
 }  // namespace hotops::ops

@@ -9,10 +9,20 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import hotops
-from support import FLOATS, INTEGERS, assert_same_bits, dtype_name, layouts, random_values, shapes
+from support import (
+    FLOATS,
+    INTEGERS,
+    WRITABLE_LAYOUTS,
+    assert_same_bits,
+    dtype_name,
+    layouts,
+    random_values,
+    shapes,
+    to_torch,
+)
 from support.processes import run_python
 
-pytestmark = pytest.mark.operator("argmax")
+pytestmark = [pytest.mark.operator("argmax"), pytest.mark.moves_float64]
 each_float = pytest.mark.parametrize("dtype", FLOATS, ids=dtype_name)
 
 
@@ -45,7 +55,7 @@ def test_the_first_winner_at_every_place(target, dtype, rest, winner):
 def test_rows_of_equals_give_0(target, dtype):
     values = torch.tensor([-math.inf, math.nan, 0.0], dtype=dtype)[:, None].repeat(1, 70)
     values[2, 0] = -0.0
-    assert target.call(hotops.argmax, target.input(values), 1).tolist() == [0, 0, 0]
+    assert to_torch(target.call(hotops.argmax, target.input(values), 1)).tolist() == [0, 0, 0]
 
 
 @each_float
@@ -63,8 +73,24 @@ def test_the_first_winner_of_a_whole_strided_tensor(target, shape, winner):
     for place in (0, 1023, 1024, 1025, 2047, 2048, 2500, count - 1):
         values = random_values((count,))
         values[place::701] = winner
-        stored = values.view(shape).transpose(0, -1).contiguous().to(target.device)
-        assert target.call(hotops.argmax, stored.transpose(0, -1)).item() == place
+        stored = target.tensor(values.view(shape).transpose(0, -1).contiguous())
+        assert to_torch(target.call(hotops.argmax, stored.transpose(0, -1))).item() == place
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float64, torch.int8], ids=dtype_name)
+@pytest.mark.parametrize("layout", ["contiguous", "transposed"])
+def test_ties_between_the_pieces_of_long_rows(target, dtype, layout):
+    """The last row is as low as can be throughout."""
+    lowest = -math.inf if dtype.is_floating_point else torch.iinfo(dtype).min
+    places = torch.tensor([70_000, 65_536, 65_535, 4096, 1, 0])
+    values = torch.full((6, 70_001), lowest, dtype=dtype)
+    for row, place in enumerate(places[:-1]):
+        values[row, place::4093] = -3
+    x = target.input(values, WRITABLE_LAYOUTS[layout])
+    out = target.output((6,), torch.int32, WRITABLE_LAYOUTS["stepped"])
+    target.call(hotops.argmax, x, 1, out=out)
+    assert_same_bits(out, places.int())
+    assert_same_bits(target.call(hotops.argmax, x), places[0])
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak of memory from /proc")
@@ -86,14 +112,14 @@ def test_a_whole_strided_tensor_is_not_copied():
 
 
 def test_an_index_that_float32_cannot_hold(target):
-    values = torch.zeros(2**24 + 9, dtype=torch.bfloat16, device=target.device)
+    values = torch.zeros(2**24 + 9, dtype=torch.bfloat16)
     values[2**24 + 1] = 1
-    assert target.call(hotops.argmax, values).item() == 2**24 + 1
+    assert to_torch(target.call(hotops.argmax, target.tensor(values))).item() == 2**24 + 1
 
 
 def test_float64_is_compared_in_full(target):
     values = 1 + torch.arange(40, dtype=torch.float64) * 2**-50
-    assert target.call(hotops.argmax, target.input(values)).item() == 39
+    assert to_torch(target.call(hotops.argmax, target.input(values))).item() == 39
 
 
 @pytest.mark.parametrize("dtype", INTEGERS, ids=dtype_name)

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import hotops
 from support import (
     FLOATS,
+    WRITABLE_LAYOUTS,
     assert_close,
     assert_same_bits,
     dtype_name,
@@ -35,24 +36,31 @@ def check(target, x, residual, weight=None, *eps):
     assert_close(x, normed, slack=16)
 
 
-@given(data=st.data(), dtype=st.sampled_from(FLOATS), shape=shapes(min_rank=1))
-def test_any_layout(target, data, dtype, shape):
+@given(data=st.data(), shape=shapes(min_rank=1))
+def test_any_layout(target, data, shape):
+    dtype = data.draw(st.sampled_from(target.floats))
     x, residual = (
         target.inout(random_values(shape, dtype, seed), data.draw(layouts(writable=True)))
         for seed in (1, 2)
     )
-    weight_dtype = data.draw(st.sampled_from([dtype, *FLOATS]))
+    weight_dtype = data.draw(st.sampled_from([dtype, *target.floats]))
     weight = target.input(random_values(shape[-1:], weight_dtype, 3), data.draw(layouts()))
     check(target, x, residual, data.draw(st.sampled_from([weight, None])), 1e-2)
 
 
-@pytest.mark.parametrize("shape", [(2, 769), (70, 3420)], ids=str)
+@pytest.mark.parametrize("shape", [(2, 769), (70, 3420), (5, 1032), (2, 33_000)], ids=str)
 @each_float
 def test_same_bits_as_add_then_rms_norm(target, dtype, shape):
     x, residual = (target.inout(random_values(shape, dtype, seed)) for seed in (1, 2))
     weight = target.input(random_values(shape[-1:], dtype, 3))
     check(target, x, residual, weight)
     assert_same_bits(x, target.call(hotops.rms_norm, residual.tensor, weight))
+
+
+@pytest.mark.parametrize("layout", WRITABLE_LAYOUTS)
+def test_only_the_residual_has_another_layout(target, layout):
+    x = target.inout(random_values((5, 64), torch.float16, 1))
+    check(target, x, target.inout(random_values((5, 64), x.dtype, 2), WRITABLE_LAYOUTS[layout]))
 
 
 @pytest.mark.parametrize("scale", [5e3, 1e-3])

@@ -32,11 +32,12 @@ def assert_normalized(result, x, weight=None, bias=None, eps=1e-5, axes=1):
     assert_close(result, centred * scale + bias, magnitude=terms)
 
 
-@given(data=st.data(), dtype=st.sampled_from(FLOATS), shape=shapes(min_rank=1))
-def test_any_layout_and_number_of_axes(target, data, dtype, shape):
+@given(data=st.data(), shape=shapes(min_rank=1))
+def test_any_layout_and_number_of_axes(target, data, shape):
+    dtype = data.draw(st.sampled_from(target.floats))
     axes = data.draw(st.integers(1, len(shape)))
     x = target.input(random_values(shape, dtype) + 1, data.draw(layouts()))
-    dtypes = st.sampled_from([dtype, *FLOATS])
+    dtypes = st.sampled_from([dtype, *target.floats])
     weight, bias = (
         target.input(random_values(shape[-axes:], data.draw(dtypes), seed), data.draw(layouts()))
         if data.draw(st.booleans())
@@ -48,13 +49,30 @@ def test_any_layout_and_number_of_axes(target, data, dtype, shape):
     assert_normalized(out, x, weight, bias, 1e-2, axes)
 
 
-@pytest.mark.parametrize("shape", [(2, 769), (70, 3420), (1, 100_003)], ids=str)
+@pytest.mark.parametrize("shape", [(2, 769), (70, 3420), (5, 1032), (1, 100_003)], ids=str)
 @each_float
 def test_wide_rows(target, dtype, shape):
     x = target.input(random_values(shape, dtype) + 1)
     weight, bias = (target.input(random_values(shape[-1:], dtype, seed)) for seed in (1, 2))
     result = target.call(hotops.layer_norm, x, [shape[-1]], weight, bias)
     assert_normalized(result, x, weight, bias)
+
+
+@pytest.mark.parametrize("moved", range(4), ids=["input", "weight", "bias", "out"])
+@pytest.mark.parametrize("layout", ["offset", "transposed"])
+def test_one_tensor_out_of_line_changes_no_bit(target, layout, moved):
+    def normalized(placements):
+        x, weight, bias = (
+            target.input(random_values(shape, torch.float16, seed), placements[seed])
+            for seed, shape in enumerate([(3, 5, 24), (5, 24), (5, 24)])
+        )
+        out = target.output(x.shape, x.dtype, placements[3])
+        target.call(hotops.layer_norm, x, (5, 24), weight, bias, out=out)
+        assert_normalized(out, x, weight, bias, axes=2)
+        return out
+
+    placements = [WRITABLE_LAYOUTS[layout if i == moved else "contiguous"] for i in range(4)]
+    assert_same_bits(normalized(placements), normalized([WRITABLE_LAYOUTS["contiguous"]] * 4))
 
 
 def test_a_large_mean_does_not_swamp_the_variance(target):

@@ -11,11 +11,14 @@ import hotops
 from support import (
     FLOATS,
     WRITABLE_LAYOUTS,
+    Layout,
     assert_close,
+    assert_same_bits,
     dtype_name,
     layouts,
     random_values,
     shapes,
+    to_torch,
 )
 
 pytestmark = pytest.mark.operator("rms_norm")
@@ -37,10 +40,11 @@ def test_the_weight_may_be_any_float(target, dtype, weight_dtype):
     assert_close(out, reference(x, weight))
 
 
-@given(data=st.data(), dtype=st.sampled_from(FLOATS), shape=shapes(min_rank=1))
-def test_any_layout(target, data, dtype, shape):
+@given(data=st.data(), shape=shapes(min_rank=1))
+def test_any_layout(target, data, shape):
+    dtype = data.draw(st.sampled_from(target.floats))
     x = target.input(random_values(shape, dtype, 1), data.draw(layouts()))
-    weight_dtype = data.draw(st.sampled_from([dtype, *FLOATS]))
+    weight_dtype = data.draw(st.sampled_from([dtype, *target.floats]))
     weight = target.input(random_values(shape[-1:], weight_dtype, 2), data.draw(layouts()))
     out = target.output(shape, dtype, data.draw(layouts(writable=True)))
     target.call(hotops.rms_norm, x, weight, 1e-2, out)
@@ -53,6 +57,29 @@ def test_wide_rows(target, dtype, shape):
     x = target.input(random_values(shape, dtype, 1))
     weight = target.input(random_values(shape[-1:], dtype, 2))
     assert_close(target.call(hotops.rms_norm, x, weight), reference(x, weight), slack=16)
+
+
+@pytest.mark.accelerator_only("these are the edges of its tiles")
+@pytest.mark.parametrize("packs", [1, 3, 17, 128, 129, 513, 4096, 4097])
+@each_float
+def test_whole_packs_have_the_same_bits_at_any_address(target, dtype, packs):
+    values = random_values((3, packs * 16 // dtype.itemsize), dtype, 1)
+    factors = random_values(values.shape[-1:], dtype, 2)
+    x, weight = target.input(values), target.input(factors)
+    result = target.call(hotops.rms_norm, x, weight)
+    assert_close(result, reference(x, weight), slack=16)
+    for layout in (Layout(offset=1), Layout(padding=1)):
+        out = target.output(values.shape, dtype, layout)
+        target.call(hotops.rms_norm, x, weight, out)
+        assert_same_bits(out, result)
+        assert_same_bits(target.call(hotops.rms_norm, target.input(values, layout), weight), result)
+        assert_same_bits(target.call(hotops.rms_norm, x, target.input(factors, layout)), result)
+
+
+def test_a_very_long_row_of_equals_does_not_drift(target):
+    x = target.tensor(torch.tensor([1.1])).expand(1 << 23)
+    result = to_torch(target.call(hotops.rms_norm, x, x, 0.0))
+    assert_close(result[-9:], torch.full((9,), 1.1).double())
 
 
 def test_eps_defaults_to_a_millionth_and_is_the_third_positional_number(target):

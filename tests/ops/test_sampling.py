@@ -8,21 +8,33 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hotops
-from support import FLOATS, INDICES, assert_same_bits, dtype_name, layouts, random_values
+from support import (
+    FLOATS,
+    INDICES,
+    Placed,
+    assert_same_bits,
+    dtype_name,
+    layouts,
+    random_values,
+    to_torch,
+)
 
 NAME = "top_k_top_p_sampling_from_logits"
 pytestmark = pytest.mark.operator(NAME)
 each_order = pytest.mark.parametrize("order", ["top_k_first", "joint"])
+like_the_cpu = pytest.mark.accelerator_only("the CPU's tokens are the reference")
 
 
 def sample(target, logits, top_k, top_p, *args, **kwargs):
     function = hotops.top_k_top_p_sampling_from_logits
-    return target.call(function, logits, top_k, top_p, *args, **{"seed": 1, "offset": 0} | kwargs)
+    result = target.call(function, logits, top_k, top_p, *args, **{"seed": 1, "offset": 0} | kwargs)
+    assert "out" not in kwargs or result is kwargs["out"].tensor
+    return to_torch(result)
 
 
 def draw_many(target, row, draws, top_k, top_p, order="top_k_first", **kwargs):
     indices = target.input(torch.zeros(draws, dtype=torch.int32))
-    return sample(target, target.input(row[None]), top_k, top_p, indices, order, **kwargs).cpu()
+    return sample(target, target.input(row[None]), top_k, top_p, indices, order, **kwargs)
 
 
 def distribution(row, top_k, top_p, order):
@@ -52,10 +64,11 @@ def assert_fits(tokens, chances):
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=dtype_name)
 def test_goodness_of_fit(target, dtype, vocab, top_k, top_p, order):
     row = random_values((vocab,), dtype, scale=1.5)
-    tokens = draw_many(target, row, 20_000, top_k, top_p, order)
+    tokens = draw_many(target, row, target.sized(20_000, 500), top_k, top_p, order)
     assert_fits(tokens, distribution(row, top_k, top_p, order))
 
 
+@pytest.mark.not_emulated("too large; the tokens are compared with the CPU's instead")
 @pytest.mark.parametrize("top_k, top_p", [(49_152, 1.0), (49_152, 0.9), (3000, 0.95)])
 def test_a_whole_vocabulary(target, top_k, top_p):
     row = random_values((49_152,), scale=3)
@@ -65,7 +78,7 @@ def test_a_whole_vocabulary(target, top_k, top_p):
 
 @pytest.mark.parametrize("varied", ["seed", "offset"])
 def test_consecutive_seeds_and_offsets_are_independent(target, varied):
-    row, draws = random_values((6,)), 20_000
+    row, draws = random_values((6,)), target.sized(20_000, 2000)
     keys = {"seed": torch.full((draws,), 5), "offset": torch.full((draws,), 5)}
     keys[varied] = torch.arange(draws)
     tokens = draw_many(target, row, draws, 6, 1.0, **keys)
@@ -78,6 +91,7 @@ def test_the_next_offset_does_not_replay_a_neighbouring_row(target):
     assert len(set(first.tolist()) & set(second.tolist())) < 10
 
 
+@pytest.mark.not_emulated("too many draws; the tokens are compared with the CPU's instead")
 @each_order
 @given(
     data=st.data(),
@@ -87,6 +101,7 @@ def test_the_next_offset_does_not_replay_a_neighbouring_row(target):
 )
 def test_draws_every_kept_token_and_no_other(target, order, data, dtype, vocab, rows):
     """Any layout, with many ties, and with each row's own cuts."""
+    dtype = target.narrowed(dtype)
     values = (random_values((rows, vocab), dtype, data.draw(st.integers(0, 9))) * 2).round() / 4
     logits = target.input(values, data.draw(layouts()))
     top_k = torch.tensor([data.draw(st.integers(1, min(vocab, 20) + 2)) for _ in range(rows)])
@@ -98,10 +113,109 @@ def test_draws_every_kept_token_and_no_other(target, order, data, dtype, vocab, 
     per_draw = [top_k[picks].to(index_dtype), top_p[picks], picks.to(index_dtype)]
     out = target.output(picks.shape, out_dtype, data.draw(strided))
     arguments = [target.input(values, data.draw(strided)) for values in per_draw]
-    assert sample(target, logits, *arguments, order, out=out) is out.tensor
+    sample(target, logits, *arguments, order, out=out)
     for index, row in enumerate(logits.initial):
         kept = distribution(row, top_k[index], top_p[index], order).nonzero().flatten()
         assert out.read()[picks == index].unique().tolist() == kept.tolist()
+
+
+def on_the_cpu(*args, **kwargs):
+    return hotops.top_k_top_p_sampling_from_logits(*args, **{"seed": 1, "offset": 0} | kwargs)
+
+
+@like_the_cpu
+@each_order
+@given(data=st.data(), vocab=st.sampled_from([1, 2, 7, 16, 33, 65, 769, 4097]))
+def test_the_cpu_s_tokens_in_any_layout(target, order, data, vocab):
+    """With many ties, and each draw's own arguments on the device or the host."""
+    dtype, draws = data.draw(st.sampled_from(target.floats)), 20
+    values = (random_values((3, vocab), dtype, data.draw(st.integers(0, 9))) * 2).round() / 4
+    logits, picks = target.input(values, data.draw(layouts())), torch.arange(draws) % 3
+    indices, out_dtype = (data.draw(st.sampled_from(INDICES)) for _ in range(2))
+    chances = torch.linspace(0.0123, 1.2, draws).clamp(max=1).roll(data.draw(st.integers(0, 9)))
+    per_draw = {
+        "top_k": (torch.arange(draws) ** 3 % (vocab + 2) + 1).to(indices),
+        "top_p": chances,
+        "seed": random_values((draws,), data.draw(st.sampled_from([*INDICES, torch.uint64]))),
+        "offset": torch.arange(draws, dtype=indices),
+    }
+    placed = {
+        name: Placed.holding(
+            each, data.draw(layouts()), data.draw(st.sampled_from([target.device, "cpu"]))
+        )
+        for name, each in per_draw.items()
+    }
+    as_read = {name: each.initial for name, each in placed.items()}
+    rows = target.input(picks.to(indices), data.draw(layouts(writable=True)))
+    out = target.output((draws,), out_dtype, data.draw(layouts(writable=True)))
+    tokens = sample(target, logits, indices=rows, filter_apply_order=order, out=out, **placed)
+    expected = on_the_cpu(logits.initial, indices=picks, filter_apply_order=order, **as_read)
+    assert tokens.tolist() == expected.tolist()
+
+
+@like_the_cpu
+@each_order
+@pytest.mark.parametrize("dtype", FLOATS, ids=dtype_name)
+def test_the_cpu_s_tokens_from_a_whole_vocabulary(target, dtype, order):
+    logits = random_values((1, 151_937), dtype, scale=3)
+    top_k, top_p = (
+        torch.tensor([2, 50, 3000, 151_936, 151_937]),
+        torch.tensor([1, 0.9, 0.5, 0.3, 1]),
+    )
+    rows = torch.zeros(5, dtype=torch.int32)
+    tokens = sample(target, target.input(logits), top_k, top_p, target.input(rows), order)
+    assert_same_bits(tokens, on_the_cpu(logits, top_k, top_p, rows, order))
+
+
+def test_a_tie_at_the_cut_of_a_whole_vocabulary(target):
+    row = torch.zeros(151_937, dtype=torch.bfloat16)
+    row[[151_936, 151_935, 131_073, 70_001]] = 1
+    assert draw_many(target, row, 24, 3, 1.0).unique().tolist() == [70_001, 131_073, 151_935]
+
+
+@like_the_cpu
+@pytest.mark.parametrize("dtype", FLOATS, ids=dtype_name)
+@pytest.mark.parametrize("draws", [1, 256, 515])
+@pytest.mark.moves_float64
+def test_any_number_of_host_values(target, dtype, draws):
+    logits, top_p = random_values((draws, 9)), torch.linspace(0.7, 0, draws, dtype=dtype) ** 2
+    keys = {"seed": torch.arange(draws), "offset": torch.tensor([7])}
+    tokens = sample(target, target.input(logits), 8, top_p, **keys)
+    assert_same_bits(tokens, on_the_cpu(logits, 8, top_p, **keys))
+
+
+@pytest.mark.accelerator_only("the CPU raises")
+def test_bad_values_on_the_device_are_clamped(target):
+    logits = random_values((60, 9))
+    top_k = torch.tensor([0, -(2**40), 2**32 + 1, 9, 9]).repeat(12)
+    top_p = torch.tensor([-0.5, math.nan, 1.5, math.inf]).repeat(15)
+    tokens = sample(target, *map(target.input, (logits, top_k, top_p)))
+    assert_same_bits(tokens, on_the_cpu(logits, top_k.clamp(min=1), top_p.nan_to_num().clamp(0, 1)))
+
+
+@pytest.mark.accelerator_only("the CPU raises")
+@pytest.mark.parametrize("rows, expected", [(2, [0, 4, 0, 0]), (0, [0, 0, 0, 0])])
+def test_a_bad_index_on_the_device_gives_token_0(target, rows, expected):
+    logits = target.input(torch.arange(5.0).repeat(rows, 1))
+    indices = target.input(torch.tensor([-1, 1, 2, 2**32]))
+    assert sample(target, logits, 1, 1.0, indices).tolist() == expected
+
+
+def test_a_graph_replays_host_values_and_rereads_device_ones(accelerator, emulator):
+    logits, top_k = random_values((40, 50)), torch.arange(40) + 2
+    on_device, seed = accelerator.tensor(logits), accelerator.tensor(torch.tensor([1]))
+    out, stream = accelerator.tensor(torch.zeros(40, dtype=torch.int32)), emulator.stream()
+    captured = top_k.clone()
+    arguments = {"seed": seed, "out": out, "stream": stream}
+    with emulator.capture(stream) as graph:
+        hotops.top_k_top_p_sampling_from_logits(on_device, captured, 0.9, **arguments)
+        with pytest.raises(ValueError, match=f"^{NAME}: 'check_nan' .*capturing"):
+            hotops.top_k_top_p_sampling_from_logits(on_device, 1, 0.9, check_nan=True, **arguments)
+    captured.fill_(1)
+    for value in (2, 3):
+        seed[0] = value
+        graph.launch()
+        assert_same_bits(out, on_the_cpu(logits, top_k, 0.9, seed=value))
 
 
 @pytest.mark.smoke
@@ -114,11 +228,12 @@ def test_draws_every_kept_token_and_no_other(target, order, data, dtype, vocab, 
         (8, 0.25, "top_k_first", 2),
         (8, 0.25, "joint", 8),
         (2**40, 1e-30, "joint", 1),
+        (10, 0.1, "top_k_first", 1),  # though the nearest double is above a tenth
         (64, 0.0, "top_k_first", 1),
     ],
 )
 def test_the_lower_index_wins_a_tie(target, top_k, top_p, order, kept):
-    tokens = draw_many(target, torch.full((64,), -6e4), 400, top_k, top_p, order)
+    tokens = draw_many(target, torch.full((64,), -6e4), target.sized(400, 100), top_k, top_p, order)
     assert tokens.dtype == torch.int32
     assert tokens.unique().tolist() == list(range(kept))
 
@@ -132,7 +247,9 @@ def test_negative_zero_ties_with_zero(target):
 @pytest.mark.parametrize("top_k, top_p", [(999, 1.0), (10, 1.0), (999, 0.999)])
 def test_masked_tokens_are_never_drawn(target, top_k, top_p, order):
     row = torch.full((131,), -math.inf).index_fill(0, torch.tensor([5, 64, 129]), 2.0)
-    assert draw_many(target, row, 2000, top_k, top_p, order).unique().tolist() == [5, 64, 129]
+    assert draw_many(
+        target, row, target.sized(2000, 100), top_k, top_p, order
+    ).unique().tolist() == [5, 64, 129]
 
 
 @each_order
@@ -143,7 +260,7 @@ def test_hopeless_rows_still_give_a_token(target, dtype, top_k, top_p, order):
     values[0], values[1], values[2] = math.nan, -math.inf, math.inf
     values[3, ::3], values[4, 36], values[5, 11] = math.nan, math.inf, 200
     tokens = sample(target, target.input(values.repeat(20, 1)), top_k, top_p, None, order)
-    tokens = tokens.cpu().view(20, 6)
+    tokens = tokens.view(20, 6)
     assert (tokens[:, [0, 1, 2, 4, 5]] == torch.tensor([0, 0, 0, 36, 11])).all()
     assert values[3, tokens[:, 3]].isfinite().all()
 
@@ -153,7 +270,7 @@ def test_check_nan(target):
     assert sample(target, target.input(values), 5, 0.5, check_nan=True).shape == (3,)
     values[2, 36] = math.nan
     out = target.output((3,), torch.int32)
-    with pytest.raises(ValueError, match=f"^{NAME}: 'logits' .*NaN"):
+    with pytest.raises(ValueError, match=f"^{NAME}: 'logits' .*NaN in row 2"):
         sample(target, target.input(values), 5, 0.5, check_nan=True, out=out)
 
 
@@ -184,6 +301,7 @@ def test_with_its_own_seed_and_offset_a_row_draws_the_same_anywhere(target):
         assert_same_bits(tokens(rows), whole[rows])
 
 
+@pytest.mark.cpu_only("a device has no thread count")
 def test_same_tokens_on_any_number_of_threads(target):
     logits = target.input(random_values((12, 49_152), scale=2))
     results = []
@@ -214,16 +332,16 @@ def test_no_rows(target):
     ids=str,
 )
 def test_bad_arguments_are_refused_even_on_a_cache_hit(target, name, value):
+    value = target.input(value) if name == "logits" else value
     good = {"logits": target.input(torch.ones(2, 5)), "top_k": 2, "top_p": 0.5}
     sample(target, **good, out=target.output((2,), torch.int32))
     with pytest.raises(ValueError, match=f"^{NAME}: '{name}' .*expected"):
         sample(target, **good | {name: value}, out=target.output((2,), torch.int32))
 
 
+@pytest.mark.cpu_only("indices on a device are not checked")
 @pytest.mark.parametrize("bad", [-1, 2, 2**32])
 def test_a_bad_index_raises_before_any_write(target, bad):
-    if target.device != "cpu":
-        pytest.skip("indices on a device are not checked")
     logits, indices = target.input(torch.ones(2, 5)), target.input(torch.tensor([0, bad]))
     with pytest.raises(IndexError, match=f"^{NAME}: 'indices' .*{bad}"):
         sample(target, logits, 2, 0.5, indices, out=target.output((2,), torch.int32))

@@ -12,10 +12,12 @@ from support import (
     FLOATS,
     WRITABLE_LAYOUTS,
     assert_close,
+    assert_same_bits,
     dtype_name,
     layouts,
     random_values,
     shapes,
+    to_torch,
 )
 
 pytestmark = pytest.mark.operator("softmax")
@@ -41,8 +43,9 @@ def assert_causal_softmax(result, scores):
     assert_softmax(result, scores.masked_fill(~visible, -math.inf), visible=visible)
 
 
-@given(data=st.data(), dtype=st.sampled_from(FLOATS), shape=shapes())
-def test_any_layout_and_axis(target, data, dtype, shape):
+@given(data=st.data(), shape=shapes())
+def test_any_layout_and_axis(target, data, shape):
+    dtype = data.draw(st.sampled_from(target.floats))
     rank = max(len(shape), 1)
     dim = data.draw(st.integers(-rank, rank - 1))
     x = target.input(random_values(shape, dtype, scale=3), data.draw(layouts()))
@@ -58,11 +61,31 @@ def test_long_rows(target, dtype, shape, dim):
     assert_softmax(target.call(hotops.softmax, x, dim), x.exact, dim)
 
 
+@pytest.mark.accelerator_only("these are the edges of its tiles")
+@pytest.mark.parametrize(
+    "outer, packs, inner",
+    [(3, packs, 1) for packs in (3, 129, 4096, 4097)]
+    + [(2, 1, 3), (1, 256, 21), (1, 257, 21), (2, 2049, 2), (1, 5, 5000)],
+)
+@each_float
+def test_the_same_bits_at_any_address(target, dtype, outer, packs, inner):
+    values = random_values((outer, packs * 16 // dtype.itemsize, inner), dtype, scale=3)
+    result = target.call(hotops.softmax, target.input(values), 1)
+    assert_softmax(result, values.double(), 1)
+    x = target.inout(values, WRITABLE_LAYOUTS["offset"])
+    assert_same_bits(target.call(hotops.softmax, x, 1, out=x), result)
+
+
+def test_dtype_converts_integers_along_any_axis(target):
+    x = target.input(random_values((9, 5), torch.int8) // 16)
+    assert_softmax(target.call(hotops.softmax, x, 0, torch.float32), x.exact, 0)
+
+
 @pytest.mark.parametrize("result", FLOATS, ids=dtype_name)
 @each_float
 def test_dtype_converts_the_input_first_as_in_torch(target, dtype, result):
     x = target.input(random_values((3, 46), dtype, scale=3))
-    out = target.call(hotops.softmax, x, dtype=result)
+    out = to_torch(target.call(hotops.softmax, x, dtype=result))
     assert out.dtype == result
     assert_softmax(out, x.initial.to(result).double())
 
@@ -77,7 +100,7 @@ def test_extreme_rows(target, dtype):
     values[5] += 6e4
     values[6, 0], values[6, 1] = torch.finfo(dtype).max, torch.finfo(dtype).min
     x = target.input(values)
-    result = target.call(hotops.softmax, x)
+    result = to_torch(target.call(hotops.softmax, x))
     assert_softmax(result, x.exact)
     assert not result[3, :17].any()
 
@@ -102,8 +125,9 @@ def test_no_such_axis(target, dim):
 
 
 @causal
-@given(data=st.data(), dtype=st.sampled_from(FLOATS), shape=shapes(min_rank=2))
-def test_causal_any_layout(target, data, dtype, shape):
+@given(data=st.data(), shape=shapes(min_rank=2))
+def test_causal_any_layout(target, data, shape):
+    dtype = data.draw(st.sampled_from(target.floats))
     x = target.input(random_values(shape, dtype, scale=3), data.draw(layouts()))
     out = target.output(shape, dtype, data.draw(layouts(writable=True)))
     assert target.call(hotops.causal_softmax, x, out) is out.tensor
@@ -111,14 +135,14 @@ def test_causal_any_layout(target, data, dtype, shape):
 
 
 @causal
-@pytest.mark.parametrize("shape", [(6, 200, 200), (1, 769), (70, 33)], ids=str)
+@pytest.mark.parametrize("shape", [(6, 200, 200), (1, 769), (70, 33), (11, 32_771)], ids=str)
 @each_float
 def test_causal_mask_is_exact_whatever_lies_under_it(target, dtype, shape):
     """With more queries than keys, the first rows see nothing and are all 0."""
     hidden = ~causal_mask(*shape[-2:])
     values = (random_values(shape, scale=100) - 6e4).masked_fill(hidden, math.nan)
     x = target.input(values.to(dtype))
-    result = target.call(hotops.causal_softmax, x)
+    result = to_torch(target.call(hotops.causal_softmax, x))
     assert_causal_softmax(result, x.exact)
     assert not result[..., hidden].any()
 

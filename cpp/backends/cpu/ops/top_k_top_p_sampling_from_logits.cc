@@ -1,4 +1,3 @@
-#include <unistd.h>
 #include <algorithm>
 #include <cmath>
 #include <optional>
@@ -47,14 +46,6 @@ class PerDraw {
   int64_t stride_;
   bool varies_;
 };
-
-// From the system on each call, so that forked processes do not share a sequence.
-uint64_t fresh_seed() {
-  uint64_t seed = 0;
-  if (getentropy(&seed, sizeof seed) != 0)
-    fail(ErrorKind::kRuntime, "the system gave no random seed");
-  return seed;
-}
 
 using AnySampler = std::variant<Sampler<float>, Sampler<double>>;
 
@@ -108,12 +99,11 @@ class Sampling {
     for (int64_t row = 0; args.check_nan && row < rows_; ++row) {
       const W* logits = read_row<W>(args, row, memory);
       if (std::any_of(logits, logits + logits_row_.length(), [](W x) { return std::isnan(x); })) {
-        fail(ErrorKind::kValue, "'logits' holds NaN in row ", row,
-             ", expected none with 'check_nan'");
+        ops::refuse_nan(row);
       }
     }
     const bool has_seed = args.seed.data != nullptr || args.seed.number;
-    const uint64_t fresh = has_seed ? 0 : fresh_seed();
+    const uint64_t fresh = has_seed ? 0 : ops::fresh_seed();
     const bool place_matters = !has_seed || !(seed_.varies() || offset_.varies());
     parallel_for(draws_, threads, [&](int64_t i, int worker) {
       std::byte* scratch = memory + worker * worker_bytes;

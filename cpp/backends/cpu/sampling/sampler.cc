@@ -5,30 +5,10 @@
 #include <limits>
 
 #include "core/arithmetic.h"
+#include "ops/random_bits.h"
 
 namespace hotops::cpu {
 namespace {
-
-// SplitMix64, started from a hash of the draw's three numbers.
-class Uniforms {
- public:
-  explicit Uniforms(const Draw& draw)
-      : state_(mix(mix(mix(draw.seed) ^ draw.offset) ^ draw.place)) {}
-
-  double next() { return static_cast<double>(mix(state_ += kIncrement) >> 11) * 0x1p-53; }
-
- private:
-  static constexpr uint64_t kIncrement = 0x9e3779b97f4a7c15;
-
-  static uint64_t mix(uint64_t bits) {
-    bits += kIncrement;
-    bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
-    bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
-    return bits ^ bits >> 31;
-  }
-
-  uint64_t state_;
-};
 
 // The item in whose share `target` falls, leaving in `target` how far into it. Rounding may carry
 // the target past the end, but never onto an item without weight.
@@ -100,8 +80,8 @@ int64_t Sampler<W>::draw(const W* logits, const Draw& draw, std::byte* scratch) 
 
   // Top-p by rejection: a token outside the cut rules out all that rank after it too, and the first
   // one inside is a fair draw from those inside.
-  for (Uniforms uniforms(draw);;) {
-    const int64_t token = pick(row, uniforms.next() * kept);
+  for (ops::RandomBits random(draw.seed, draw.offset, draw.place);;) {
+    const int64_t token = pick(row, static_cast<double>(random.next()) * 0x1p-64 * kept);
     if (draw.top_p >= 1) return token;
     kept = passes_.keep_before(row, token);
     if (kept == 0 || !(kept >= allowed)) return token;

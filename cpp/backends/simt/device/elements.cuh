@@ -27,7 +27,7 @@ __device__ inline T from_float(float value) {
   }
 }
 
-// The next three take the dtype at run time, for tensors that are off a kernel's hot path.
+// The next four take the dtype at run time, for tensors that are off a kernel's hot path.
 
 __device__ inline float load_float(const void* data, DType dtype, int64_t index) {
   if (dtype == DType::kFloat32) return static_cast<const float*>(data)[index];
@@ -47,6 +47,14 @@ __device__ inline void store_float(void* data, DType dtype, int64_t index, float
 __device__ inline int64_t load_index(const void* data, DType dtype, int64_t index) {
   return dtype == DType::kInt32 ? static_cast<const int32_t*>(data)[index]
                                 : static_cast<const int64_t*>(data)[index];
+}
+
+__device__ inline void store_index(void* data, DType dtype, int64_t index, int64_t value) {
+  if (dtype == DType::kInt32) {
+    static_cast<int32_t*>(data)[index] = static_cast<int32_t>(value);
+  } else {
+    static_cast<int64_t*>(data)[index] = value;
+  }
 }
 
 // Elements that move as one access of up to 16 bytes, at an address aligned to their whole size.

@@ -68,4 +68,22 @@ __device__ inline T reduce(T value, int width, Combine combine) {
   return value;
 }
 
+// The same for groups whose `width` threads are spread evenly over the block.
+template <int kMaxThreads = 1024, class T, class Combine>
+__device__ inline T reduce_interleaved(T value, int width, Combine combine) {
+  __shared__ T partial[kMaxThreads];
+  const int thread = threadIdx.x;
+  int remaining = blockDim.x;
+  partial[thread] = value;
+  for (; width > 1; width /= 2) {
+    __syncthreads();
+    remaining /= 2;
+    if (thread < remaining) partial[thread] = value = combine(value, partial[thread + remaining]);
+  }
+  __syncthreads();
+  value = partial[thread & (remaining - 1)];
+  __syncthreads();  // the next call writes `partial` again
+  return value;
+}
+
 }  // namespace hotops::simt

@@ -20,7 +20,7 @@ struct Divisor {
   uint64_t multiplier;  // 2^(64 + shift) / value rounded up, less its top bit
   int shift;
 
- private:
+  // `a` times `b` / 2^64, rounded down.
   static constexpr uint64_t high_product(uint64_t a, uint64_t b) {
     constexpr uint64_t kLow = 0xffffffff;
     const uint64_t middle = (a >> 32) * (b & kLow) + ((a & kLow) * (b & kLow) >> 32);

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "backends/simt/device/dialect.cuh"
+
+namespace hotops::simt {
+
+// An unsigned integer that orders as the float with these bits does. Both zeros give `sign`.
+template <class Bits>
+__device__ inline Bits level_of_float(Bits bits, Bits sign) {
+  return (bits & sign) != 0 ? sign - (bits ^ sign) : sign + bits;
+}
+
+template <class Bits>
+__device__ inline Bits float_of_level(Bits level, Bits sign) {
+  return level < sign ? (sign - level) | sign : level - sign;
+}
+
+}  // namespace hotops::simt

@@ -1,0 +1,25 @@
+#include "schemas/fused_add_rms_norm.h"
+#include "backends/simt/backend.h"
+#include "backends/simt/norm/plan.h"
+
+namespace hotops::simt {
+namespace {
+
+class FusedAddRmsNorm {
+ public:
+  explicit FusedAddRmsNorm(const ops::FusedAddRmsNorm::Spec& spec)
+      : norm_({&spec.input, &spec.input, &spec.residual, &spec.weight, nullptr}, false) {}
+
+  void run(const ops::FusedAddRmsNorm::Args& args) const {
+    norm_.run({args.input, args.input, args.residual, args.weight, nullptr}, args.epsilon,
+              args.stream);
+  }
+
+ private:
+  NormPlan norm_;
+};
+
+const DeviceRegistration<ops::FusedAddRmsNorm, FusedAddRmsNorm> registration;
+
+}  // namespace
+}  // namespace hotops::simt

@@ -1,0 +1,67 @@
+#include "backends/simt/sampling/per_draw.h"
+
+#include <bit>
+#include <cmath>
+
+#include "ops/top_k_top_p_sampling_from_logits.h"
+#include "ops/views.h"
+
+namespace hotops::simt {
+namespace {
+
+double to_double(double value) { return value; }
+double to_double(BFloat16 value) { return std::bit_cast<float>(uint32_t{value.bits} << 16); }
+double to_double(Half value) {
+  const int exponent = value.bits >> 10 & 31, fraction = value.bits & 1023;
+  const double size = exponent == 31  ? (fraction == 0 ? INFINITY : NAN)
+                      : exponent == 0 ? std::ldexp(fraction, -24)
+                                      : std::ldexp(1024 + fraction, exponent - 25);
+  return value.bits >> 15 ? -size : size;
+}
+
+}  // namespace
+
+PerDrawSource::PerDrawSource(const Operand& tensor, int64_t draws, Meaning meaning)
+    : meaning_(meaning),
+      dtype_(tensor.dtype),
+      stride_(ops::stride_from_end(tensor, -1)),
+      is_on_host_(tensor.device == kHost),
+      varies_(tensor.shape.count() > 1),
+      uploads_(is_on_host_ && stride_ != 0 ? draws : 0) {
+  if (uploads_ != 0) upload_ = {upload_kernel(), UploadParams::kCapacity};
+}
+
+Number PerDrawSource::read_on_host(const void* data, int64_t draw) const {
+  const int64_t index = draw * stride_;
+  if (is_float(dtype_)) {
+    return Number::of_real(visit_float(
+        dtype_, [&]<class T>(T) { return to_double(static_cast<const T*>(data)[index]); }));
+  }
+  return Number::of_integer(dtype_ == DType::kInt32 ? static_cast<const int32_t*>(data)[index]
+                                                    : static_cast<const int64_t*>(data)[index]);
+}
+
+int64_t PerDrawSource::encode(const Number& number) const {
+  if (meaning_ == Meaning::kTopK) ops::expect_top_k(number.integer);
+  if (meaning_ != Meaning::kTopP) return number.integer;
+  ops::expect_top_p(number.real);
+  return static_cast<int64_t>(to_fraction(number.real));
+}
+
+PerDraw PerDrawSource::bind(const TensorOrNumber& given, std::byte*& workspace,
+                            void* stream) const {
+  if (given.data == nullptr) return {nullptr, 0, encode(given.number), dtype_};
+  if (!is_on_host_) return {given.data, stride_, 0, dtype_};
+  if (uploads_ == 0) return {nullptr, 0, encode(read_on_host(given.data, 0)), dtype_};
+  auto* const uploaded = reinterpret_cast<int64_t*>(workspace);
+  workspace += workspace_bytes();
+  for (int64_t begin = 0; begin < uploads_; begin += UploadParams::kCapacity) {
+    const auto count = static_cast<int>(lesser(uploads_ - begin, UploadParams::kCapacity));
+    UploadParams chunk{uploaded + begin, count, {}};
+    for (int i = 0; i < count; ++i) chunk.values[i] = encode(read_on_host(given.data, begin + i));
+    upload_(1, stream, chunk);
+  }
+  return {uploaded, 1, 0, DType::kInt64};
+}
+
+}  // namespace hotops::simt
