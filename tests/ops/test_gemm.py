@@ -18,6 +18,7 @@ from support import (
     dtype_name,
     layouts,
     random_values,
+    to_torch,
 )
 from support.layouts import widths
 from support.tolerances import slack_of_product
@@ -44,7 +45,7 @@ def test_short_form_writes_and_returns_out(target, dtype):
 
 @given(data=st.data(), dtype=st.sampled_from(FLOATS), m=widths(), n=widths(), k=widths())
 def test_any_batch_layout_and_attributes(target, data, dtype, m, n, k):
-    draw = data.draw
+    draw, dtype = data.draw, target.narrowed(dtype)
     batch = draw(st.sampled_from([(), (), (1,), (3,), (2, 3), (0,)]))
     trans_a, trans_b = draw(st.booleans()), draw(st.booleans())
     alpha, beta = draw(st.sampled_from([1, -0.75, 3])), draw(st.sampled_from([1, 0.5, -2]))
@@ -74,7 +75,7 @@ def test_each_size_of_problem(target, dtype, m, n, k):
         b = target.input(random_values((k, n), dtype, 2), layout)
         c = target.input(random_values((n,), dtype, 3))
         result = target.call(hotops.gemm, a, b, c=c, alpha=0.5, beta=-2.0)
-        assert result.dtype == dtype
+        assert to_torch(result).dtype == dtype
         assert_product(result, a.exact, b.exact, c.exact, 0.5, -2.0)
 
 

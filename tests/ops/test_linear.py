@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hotops
-from support import FLOATS, assert_close, layouts, random_values, shapes
+from support import FLOATS, assert_close, layouts, random_values, shapes, to_torch
 from support.layouts import widths
 from support.tolerances import slack_of_product
 
@@ -35,13 +35,13 @@ def test_result_has_the_dtype_of_the_input(target, dtype, weight_dtype):
     x = target.input(random_values((2, 3, 40), dtype, 1))
     weight = target.input(random_values((24, 40), weight_dtype, 2))
     result = target.call(hotops.linear, x, weight)
-    assert result.dtype == dtype
+    assert to_torch(result).dtype == dtype
     assert_linear(result, x, weight)
 
 
 @given(data=st.data(), dtypes=st.sampled_from(DTYPES), shape=shapes(min_rank=1), n=widths())
 def test_any_layout(target, data, dtypes, shape, n):
-    draw = data.draw
+    draw, dtypes = data.draw, [target.narrowed(dtype) for dtype in dtypes]
     x = target.input(random_values(shape, dtypes[0], 1), draw(layouts()))
     weight = target.input(random_values((n, shape[-1]), dtypes[1], 2), draw(layouts()))
     bias = None
@@ -56,7 +56,7 @@ def test_any_layout(target, data, dtypes, shape, n):
 def test_from_decoding_to_prefill(target, dtype, weight_dtype):
     weight = target.input(random_values((203, 769), weight_dtype, 2))
     bias = target.input(random_values((203,), dtype, 3))
-    for rows in (*range(1, 10), 13, 17, 33, 100):
+    for rows in (*range(1, 10), 13, 16, 17, 33, 100):
         x = target.input(random_values((rows, 769), dtype, rows))
         out = target.output((rows, 203), dtype)
         target.call(hotops.linear, x, weight, bias=bias, out=out)

@@ -44,7 +44,7 @@ def test_ranks_follow_torch(target, left, right):
 
 @given(data=st.data(), dtype=st.sampled_from(FLOATS), m=widths(), n=widths(), k=widths())
 def test_any_layout(target, data, dtype, m, n, k):
-    draw = data.draw
+    draw, dtype = data.draw, target.narrowed(dtype)
     batch = broadcastable_to(draw(st.sampled_from([(), (3,), (2, 3)])))
     left = draw(st.sampled_from([(*draw(batch), m, k), (k,)]))
     right = draw(st.sampled_from([(*draw(batch), k, n), (k,)]))

@@ -1,0 +1,12 @@
+#include "backends/simt/ops/matmul.h"
+
+#include "backends/nvidia/product/cublas_lt.h"
+#include "backends/simt/backend.h"
+
+namespace hotops::simt {
+namespace {
+
+const DeviceRegistration<ops::Matmul, Matmul<product::cublas_lt>> registration(1);
+
+}  // namespace
+}  // namespace hotops::simt

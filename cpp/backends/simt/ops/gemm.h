@@ -1,0 +1,32 @@
+#pragma once
+
+#include "backends/simt/product/product.h"
+#include "ops/gemm.h"
+
+namespace hotops::simt {
+
+template <product::Library kLibrary>
+class Gemm {
+ public:
+  explicit Gemm(const ops::Gemm::Spec& spec)
+      : Gemm(product::Problem(product_of(spec), {&spec.a, &spec.b, &spec.c, &spec.out})) {}
+
+  // With an alpha of 0 the factors are not read, so a NaN in them does not spread.
+  void run(const ops::Gemm::Args& args) const {
+    (args.alpha != 0 ? whole_ : second_term_)
+        .run({args.a, args.b, args.c, args.out, args.alpha, args.beta, args.stream});
+  }
+
+ private:
+  explicit Gemm(const product::Problem& problem)
+      : whole_(kLibrary, problem), second_term_(kLibrary, without_terms(problem)) {}
+
+  static product::Problem without_terms(product::Problem problem) {
+    problem.k.length = 0;
+    return problem;
+  }
+
+  product::Product whole_, second_term_;
+};
+
+}  // namespace hotops::simt

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "backends/simt/product/product.h"
+#include "ops/linear.h"
+
+namespace hotops::simt {
+
+template <product::Library kLibrary>
+class Linear {
+ public:
+  explicit Linear(const ops::Linear::Spec& spec) : product_(kLibrary, problem_of(spec)) {}
+
+  void run(const ops::Linear::Args& args) const {
+    product_.run({args.input, args.weight, args.bias, args.out, 1, 1, args.stream});
+  }
+
+ private:
+  static product::Problem problem_of(const ops::Linear::Spec& spec) {
+    product::Problem problem(product_of(spec), {&spec.input, &spec.weight, &spec.bias, &spec.out});
+    problem.beta_is_one = true;
+    return problem;
+  }
+
+  product::Product product_;
+};
+
+}  // namespace hotops::simt

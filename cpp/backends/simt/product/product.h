@@ -1,0 +1,22 @@
+#pragma once
+
+#include "backends/simt/product/blas.h"
+#include "backends/simt/workspace.h"
+
+namespace hotops::simt::product {
+
+// Computes any problem, and leaves the bulk of the work to `library`.
+class Product {
+ public:
+  Product(Library library, const Problem& problem);
+
+  void run(const Arguments& arguments) const {
+    const Workspace workspace(step_->scratch_bytes(), arguments.stream);
+    step_->run(arguments, workspace.data());
+  }
+
+ private:
+  OwnedStep step_;
+};
+
+}  // namespace hotops::simt::product

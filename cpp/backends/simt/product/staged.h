@@ -1,0 +1,11 @@
+#pragma once
+
+#include "backends/simt/product/blas_call.h"
+
+namespace hotops::simt::product {
+
+// Computes a problem whose m, n and k are within the limits with `library`. Tensors that it cannot
+// take as they are go through scratch memory, and `c` reaches it as a bias or by way of `out`.
+OwnedStep stage_for(Library library, const Problem& problem);
+
+}  // namespace hotops::simt::product
