@@ -50,6 +50,7 @@ def check(target, name, x, **out):
 @each_activation
 @given(data=st.data(), dtype=st.sampled_from(FLOATS), shape=shapes())
 def test_any_layout(target, name, data, dtype, shape):
+    dtype = target.narrowed(dtype)
     x = target.input(random_values(shape, dtype, scale=3), data.draw(layouts()))
     check(target, name, x, out=target.output(shape, dtype, data.draw(layouts(writable=True))))
 
@@ -90,6 +91,18 @@ def test_out_shifted_over_the_input(target, name):
     expected = target.call(function, x.tensor[:-1])
     target.call(function, x.tensor[:-1], out=x.tensor[1:])
     assert_same_bits(x.read()[1:], expected)
+
+
+@each_activation
+@each_float
+def test_the_same_bits_at_any_address(target, name, dtype):
+    function, _ = ACTIVATIONS[name]
+    values = random_values((4099,), dtype, scale=4)
+    aligned, offset = (
+        target.call(function, target.input(values, WRITABLE_LAYOUTS[layout]))
+        for layout in ("contiguous", "offset")
+    )
+    assert_same_bits(offset, aligned)
 
 
 def test_gelu_takes_its_form_by_position_and_keeps_a_plan_for_each(target):

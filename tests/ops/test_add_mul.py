@@ -20,6 +20,7 @@ from support import (
     layouts,
     random_values,
     shapes,
+    to_torch,
 )
 
 # A back end gives `mul` the same implementations as `add`.
@@ -49,6 +50,7 @@ def test_each_dtype(target, function, reference, dtype):
 @both_operators
 @given(data=st.data(), dtype=st.sampled_from(FLOATS + INTEGERS), shape=shapes())
 def test_any_broadcast_and_layout(target, function, reference, data, dtype, shape):
+    dtype = target.narrowed(dtype)
     a, b = (
         target.input(
             random_values(data.draw(broadcastable_to(shape)), dtype, seed), data.draw(layouts())
@@ -59,6 +61,30 @@ def test_any_broadcast_and_layout(target, function, reference, data, dtype, shap
     out = target.output(shape, dtype, data.draw(layouts(writable=True)))
     target.call(function, a, b, out=out)
     assert_matches(out, reference, a.initial, b.initial)
+
+
+@pytest.mark.parametrize(
+    "dtype", [torch.uint8, torch.bfloat16, torch.int32, torch.int64], ids=dtype_name
+)
+@pytest.mark.parametrize(
+    "left, right",
+    [
+        ((8229,), ()),
+        ((70, 144), (144,)),
+        ((70, 144), (70, 1)),
+        ((2, 3, 5, 32), (3, 1, 32)),
+        ((2, 3, 2, 3, 16), (3, 1, 3, 1)),
+        ((2, 3, 2, 2, 3, 2, 2, 3), (3, 1, 2, 1, 2, 1, 3)),
+    ],
+    ids=str,
+)
+@both_operators
+def test_broadcasts_of_whole_vectors_and_many_axes(target, function, reference, dtype, left, right):
+    a, b = target.input(random_values(left, dtype, 1)), target.input(random_values(right, dtype, 2))
+    for first, second in ((a, b), (b, a)):
+        out = target.output(left, dtype)
+        target.call(function, first, second, out)
+        assert_matches(out, reference, first.initial, second.initial)
 
 
 @pytest.mark.parametrize(
@@ -78,7 +104,7 @@ def test_special_values_have_the_bits_of_torch(target, function, reference, dtyp
     special = [0, -0.0, 1, -3, math.inf, -math.inf, math.nan, limits.max, limits.min]
     special = torch.tensor([*special, limits.smallest_normal * limits.eps], dtype=dtype)
     a, b = special[:, None], special
-    result = target.call(function, target.input(a), target.input(b)).cpu()
+    result = to_torch(target.call(function, target.input(a), target.input(b)))
     expected = a + b if reference is np.add else a * b
     assert torch.equal(result.isnan(), expected.isnan())
     assert_same_bits(result[~expected.isnan()], expected[~expected.isnan()])

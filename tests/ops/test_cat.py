@@ -6,10 +6,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hotops
-from support import FLOATS, INTEGERS, assert_same_bits, dtype_name, layouts, random_values, shapes
+from support import (
+    FLOATS,
+    INTEGERS,
+    LAYOUTS,
+    Layout,
+    assert_same_bits,
+    dtype_name,
+    layouts,
+    random_values,
+    shapes,
+)
 from support.dtypes import as_bits
 
-pytestmark = pytest.mark.operator("cat")
+pytestmark = [pytest.mark.operator("cat"), pytest.mark.moves_float64]
 DTYPES = (*FLOATS, *INTEGERS, torch.bool)
 
 
@@ -50,6 +60,25 @@ def test_work_large_enough_for_threads(target, dim):
     hotops.set_num_threads(3)
     parts = [target.input(random_values((513, 769), seed=seed)) for seed in (1, 2)]
     assert_same_bits(target.call(hotops.cat, parts, dim), joined(parts, dim))
+
+
+def test_large_pieces_that_are_transposed_or_of_odd_size(target):
+    values = random_values((363, 363), torch.int64)
+    parts = [target.input(values, LAYOUTS[name]) for name in ("transposed", "offset", "padded")]
+    assert_same_bits(target.call(hotops.cat, parts), joined(parts))
+
+
+def test_pieces_whose_axes_do_not_merge(target):
+    values = random_values((2, 3, 4, 5))
+    parts = [target.input(values, Layout(padding=padding)) for padding in (1, 0, 2)]
+    assert_same_bits(target.call(hotops.cat, parts, 2), joined(parts, 2))
+
+
+@pytest.mark.parametrize("count, launches", [(2, 1), (8, 1), (9, 2)])
+def test_eight_pieces_share_a_launch(accelerator, emulator, count, launches):
+    parts = [accelerator.tensor(torch.ones(3, 1 + width)) for width in range(count)]
+    out = hotops.cat(parts, 1)
+    assert emulator.counted(lambda: hotops.cat(parts, 1, out)) == {"launches": launches}
 
 
 @pytest.mark.parametrize("dim", [0, 1, -2, 9])

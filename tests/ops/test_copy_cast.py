@@ -12,6 +12,7 @@ from support import (
     FLOATS,
     INTEGERS,
     LAYOUTS,
+    Layout,
     assert_same_bits,
     broadcastable_to,
     dtype_name,
@@ -19,8 +20,9 @@ from support import (
     random_values,
     shapes,
 )
+from support.dlpack import address_of
 
-pytestmark = pytest.mark.operator("copy")
+pytestmark = [pytest.mark.operator("copy"), pytest.mark.moves_float64]
 DTYPES = (*FLOATS, *INTEGERS, torch.bool)
 each_half = pytest.mark.parametrize("half", [torch.float16, torch.bfloat16], ids=dtype_name)
 each_operator = pytest.mark.parametrize("operator", ["copy", "cast"])
@@ -83,6 +85,52 @@ def test_any_layout(target, operator, data, source, shape):
 def test_large_enough_for_threads(target, layout, result):
     values = random_values((301, 1031))
     assert_same_bits(convert(target, values, result, "copy", layout), values.to(result))
+
+
+@pytest.mark.parametrize(
+    "source", [torch.uint8, torch.bfloat16, torch.int32, torch.float64], ids=dtype_name
+)
+@pytest.mark.parametrize("shape", [(15, 16), (16, 16), (65, 3, 130), (2, 33, 64)], ids=str)
+def test_transposing_in_tiles(target, source, shape):
+    transposed = Layout(innermost=(-3, -2) if shape[0] > 2 else (-2,), flipped=(-2,), padding=1)
+    for result, layout, out_layout in [
+        (source, transposed, Layout()),
+        (torch.float32, Layout(stepped=(-1,)), transposed),
+    ]:
+        x = target.input(convertible_values(shape, source, result), layout)
+        out = target.output(shape, result, out_layout)
+        target.call(hotops.copy, x, out)
+        assert_same_bits(out, x.initial.to(result))
+
+
+@pytest.mark.parametrize("step", [1, 2, 4, 8, 16])
+@pytest.mark.parametrize("result", [torch.float16, torch.float32], ids=dtype_name)
+def test_rows_of_any_alignment(target, step, result):
+    aligned = Layout(padding=16)
+    for width, layout, out_layout in [
+        (48 + step, Layout(padding=16 - step), Layout(padding=32 - step)),
+        (48, Layout(padding=step), aligned),
+        (48, aligned, Layout(padding=step)),
+        (48, Layout(offset=step), aligned),
+        (48, aligned, Layout(offset=step)),
+    ]:
+        x = target.input(random_values((90, width), torch.float16), layout)
+        out = target.output(x.shape, result, out_layout)
+        target.call(hotops.copy, x, out)
+        assert_same_bits(out, x.initial.to(result))
+
+
+@pytest.mark.accelerator_only("it compares with the CPU back end")
+@pytest.mark.parametrize("source", DTYPES, ids=dtype_name)
+def test_any_bits_convert_as_on_the_cpu(target, source):
+    bits = random_values((2048,), torch.int64) >> torch.arange(2048) % 64
+    values = bits.view(torch.uint8)[: 2048 * source.itemsize].view(source)
+    if source.is_floating_point:
+        scales = 2 ** torch.linspace(-160, 130, 2048, dtype=torch.float64)
+        values = torch.cat([values, (random_values((2048,), torch.float64) * scales).to(source)])
+    for result in set(DTYPES) - {source}:
+        expected = hotops.cast(values, torch.empty(values.shape, dtype=result))
+        assert_same_values(convert(target, values, result), expected)
 
 
 @each_half
@@ -155,7 +203,7 @@ def test_copy_allocates_its_result(target):
     x = target.input(random_values((3, 5), torch.float16), LAYOUTS["transposed"])
     for non_blocking in (False, True):
         result = target.call(hotops.copy, x, non_blocking)
-        assert result.data_ptr() != x.tensor.data_ptr()
+        assert address_of(result) != x.tensor.data_ptr()
         assert_same_bits(result, x.initial)
 
 

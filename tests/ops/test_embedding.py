@@ -9,11 +9,13 @@ import hotops
 from support import (
     FLOATS,
     INDICES,
+    Layout,
     assert_same_bits,
     dtype_name,
     layouts,
     random_values,
     shapes,
+    to_torch,
 )
 
 pytestmark = pytest.mark.operator("embedding")
@@ -25,6 +27,7 @@ def random_indices(shape, rows, dtype=torch.int64):
 
 @given(data=st.data(), dtype=st.sampled_from(FLOATS), shape=shapes(min_rank=1))
 def test_any_layout(target, data, dtype, shape):
+    dtype = target.narrowed(dtype)
     index_dtype = data.draw(st.sampled_from(INDICES))
     indices = target.input(random_indices(shape[:-1], 11, index_dtype), data.draw(layouts()))
     weight = target.input(random_values((11, shape[-1]), dtype), data.draw(layouts()))
@@ -51,19 +54,45 @@ def test_training_attributes_change_nothing(target):
         target.call(hotops.embedding, indices, weight, max_norm=1.0)
 
 
-@pytest.mark.parametrize(
+each_bad_index = pytest.mark.parametrize(
     "dtype, bad",
     [(torch.int32, 3), (torch.int32, -1), (torch.int64, 2**32), (torch.int64, -(2**63))],
     ids=str,
 )
+
+
+@pytest.mark.cpu_only("indices on a device are not checked")
+@each_bad_index
 def test_a_bad_index_raises_before_any_write_even_on_a_cache_hit(target, dtype, bad):
-    if target.device != "cpu":
-        pytest.skip("indices on a device are not checked")
     weight = target.input(random_values((3, 5)))
     good, wrong = (target.input(torch.tensor([0, 1, last], dtype=dtype)) for last in (2, bad))
     target.call(hotops.embedding, good, weight, target.output((3, 5), torch.float32))
     with pytest.raises(IndexError, match=f"^embedding: 'input' .*{bad}"):
         target.call(hotops.embedding, wrong, weight, target.output((3, 5), torch.float32))
+
+
+@pytest.mark.accelerator_only("the CPU raises")
+@each_bad_index
+@pytest.mark.parametrize("out_dtype", [torch.float16, torch.float32], ids=dtype_name)
+@pytest.mark.parametrize("width", [5, 16])
+def test_a_bad_index_gives_a_row_of_nan(target, dtype, bad, out_dtype, width):
+    weight, out = (
+        random_values((3, width), torch.float16),
+        target.tensor(torch.zeros(3, width).to(out_dtype)),
+    )
+    indices = target.input(torch.tensor([2, bad, 0], dtype=dtype))
+    result = to_torch(target.call(hotops.embedding, indices, target.input(weight), out))
+    assert result[1].isnan().all()
+    assert_same_bits(result[::2], weight[[2, 0]].to(out_dtype))
+
+
+@pytest.mark.parametrize("out_dtype", [torch.bfloat16, torch.float32], ids=dtype_name)
+@pytest.mark.parametrize("padding", [0, 1, 2, 4])
+def test_rows_of_any_alignment(target, out_dtype, padding):
+    weight = target.input(random_values((11, 64), torch.bfloat16), Layout(padding=padding))
+    indices, out = random_indices((3, 30), 11), target.output((3, 30, 64), out_dtype)
+    target.call(hotops.embedding, target.input(indices), weight, out)
+    assert_same_bits(out, weight.initial[indices].to(out_dtype))
 
 
 def test_no_tokens_from_an_empty_table(target):

@@ -8,9 +8,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hotops
-from support import FLOATS, INTEGERS, assert_same_bits, dtype_name, layouts, random_values, shapes
+from support import (
+    FLOATS,
+    INTEGERS,
+    Layout,
+    assert_same_bits,
+    dtype_name,
+    layouts,
+    random_values,
+    shapes,
+    to_torch,
+)
 
-pytestmark = pytest.mark.operator("fill")
+pytestmark = [pytest.mark.operator("fill"), pytest.mark.moves_float64]
 
 
 @given(data=st.data(), dtype=st.sampled_from([*FLOATS, *INTEGERS, torch.bool]), shape=shapes())
@@ -18,7 +28,7 @@ def test_any_layout_with_a_number_or_a_tensor(target, data, dtype, shape):
     value = random_values((), dtype, seed=data.draw(st.integers(0, 9)))
     x = target.input(random_values(shape, dtype), data.draw(layouts()))
     out = target.output(shape, dtype, data.draw(layouts(writable=True)))
-    given_value = target.input(value) if data.draw(st.booleans()) else value.item()
+    given_value = data.draw(st.sampled_from([target.input(value), value, value.item()]))
     assert target.call(hotops.fill, x, given_value, out) is out.tensor
     assert_same_bits(out, value.expand(shape))
 
@@ -41,7 +51,7 @@ def test_special_values_are_no_cache_miss(target, dtype):
 def test_integers_are_exact_to_their_limits(target, dtype):
     x = target.input(random_values((19,), dtype))
     for value in (torch.iinfo(dtype).min, torch.iinfo(dtype).max - 1, torch.iinfo(dtype).max):
-        assert target.call(hotops.fill, x, value).tolist() == [value] * 19
+        assert to_torch(target.call(hotops.fill, x, value)).tolist() == [value] * 19
 
 
 @pytest.mark.parametrize(
@@ -55,7 +65,31 @@ def test_a_number_that_the_dtype_cannot_hold(target, dtype, value):
 
 def test_a_value_tensor_is_converted(target):
     x, value = target.input(torch.ones(9, dtype=torch.bfloat16)), torch.tensor(0.1)
-    assert_same_bits(target.call(hotops.fill, x, target.input(value)), value.bfloat16().expand(9))
+    for given_value in (target.input(value), value, value.double()):
+        assert_same_bits(target.call(hotops.fill, x, given_value), value.bfloat16().expand(9))
+
+
+@pytest.mark.parametrize("dtype", [torch.int8, torch.int16, torch.int64], ids=dtype_name)
+@pytest.mark.parametrize("flipped", [(), (-1,)], ids=["forward", "backward"])
+def test_rows_that_start_and_end_anywhere(target, dtype, flipped):
+    for offset, width, padding in [(0, 48, 16), (1, 48, 16), (15, 34, 14), (0, 33, 2), (3, 2, 1)]:
+        out = target.output(
+            (17, width), dtype, Layout(flipped=flipped, padding=padding, offset=offset)
+        )
+        target.call(hotops.fill, out, -3, out)
+        assert_same_bits(out, torch.full(out.shape, -3, dtype=dtype))
+
+
+def test_a_graph_rereads_only_a_value_on_the_device(accelerator, emulator):
+    on_host, stream = torch.tensor(1.0), emulator.stream()
+    on_device = accelerator.tensor(on_host)
+    first, second = (accelerator.tensor(torch.zeros(5)) for _ in range(2))
+    with emulator.capture(stream) as graph:
+        hotops.fill(first, on_host, first, stream=stream)
+        hotops.fill(second, on_device, second, stream=stream)
+    on_device.copy_(on_host.fill_(2))
+    graph.launch()
+    assert (first.cpu().tolist(), second.cpu().tolist()) == ([1] * 5, [2] * 5)
 
 
 def test_the_value_may_be_an_element_of_out(target):

@@ -47,6 +47,7 @@ def check(target, key, value, slots, key_cache, value_cache, **options):
 def test_any_layout_with_skipped_and_unmapped_tokens(
     target, data, dtype, block_size, row, unmapped
 ):
+    dtype = target.narrowed(dtype)
     slots = data.draw(st.lists(st.integers(-3, 4 * block_size - 1), max_size=7, unique=True))
     key, value = (
         target.input(random_values((len(slots) + unmapped, *row), dtype, n), data.draw(layouts()))
@@ -85,9 +86,8 @@ def test_values_with_their_own_head_size(target):
     check(target, key, value, slots, key_cache, value_cache)
 
 
+@pytest.mark.cpu_only("on a device either may")
 def test_the_later_token_keeps_a_shared_slot(target):
-    if target.device != "cpu":
-        pytest.skip("on a device either may")
     slots = [token % 7 for token in range(300)]
     check(target, *make_case(target, slots, (8, 128), (2, 4, 8, 128), tokens=300))
 
@@ -113,10 +113,21 @@ def test_the_caches_may_not_share_an_element(target):
         store(target, key, value, slots, cache, cache)
 
 
-@pytest.mark.parametrize("bad", [12, 2**32, 2**63 - 1])
+each_bad_slot = pytest.mark.parametrize("bad", [12, 2**32, 2**63 - 1])
+
+
+@pytest.mark.accelerator_only("the CPU raises")
+@each_bad_slot
+def test_a_bad_slot_is_skipped(target, bad):
+    key, value, slots, *caches = make_case(target, [0, bad, 11])
+    store(target, key, value, slots, *caches)
+    for rows, cache in zip((key, value), caches, strict=True):
+        assert_same_bits(cache, reference(cache.initial, rows.initial, [0, -1, 11]))
+
+
+@pytest.mark.cpu_only("indices on a device are not checked")
+@each_bad_slot
 def test_a_bad_slot_raises_before_any_write(target, bad):
-    if target.device != "cpu":
-        pytest.skip("indices on a device are not checked")
     with pytest.raises(IndexError, match=f"^reshape_and_cache_flash: 'slot_mapping' .*{bad}"):
         store(target, *make_case(target, [0, 1, bad]))
 

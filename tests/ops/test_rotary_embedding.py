@@ -11,6 +11,7 @@ import hotops
 from support import (
     FLOATS,
     INDICES,
+    Layout,
     assert_close,
     assert_same_bits,
     dtype_name,
@@ -66,14 +67,14 @@ def test_any_layout_width_and_offset(target, is_neox, data, dtype, tokens, head_
     def make_heads(seed):
         count = data.draw(st.integers(1, 3))
         shape = data.draw(st.sampled_from([(count, head_size), (count * head_size,)]))
-        values = random_values(tokens + shape, dtype, seed)
+        values = random_values(tokens + shape, target.narrowed(dtype), seed)
         return target.inout(values, data.draw(layouts(writable=True)))
 
     width = 2 * data.draw(st.just(head_size // 2) | st.integers(1, head_size // 2))
     offset = data.draw(st.integers(0, head_size - width))
     index_dtype = data.draw(st.sampled_from(INDICES))
     positions = target.input(make_positions(tokens, index_dtype), data.draw(layouts()))
-    cache_dtype = data.draw(st.sampled_from(FLOATS))
+    cache_dtype = data.draw(st.sampled_from(target.floats))
     cache = target.input(make_cache(width, cache_dtype), data.draw(layouts()))
     query, key = make_heads(1), make_heads(2) if data.draw(st.booleans()) else None
     check(target, positions, query, key, cache, head_size, is_neox, offset, inverse)
@@ -103,6 +104,23 @@ def test_large_enough_for_threads(target, is_neox):
 
 
 @each_style
+@pytest.mark.parametrize("dtype", FLOATS, ids=dtype_name)
+@pytest.mark.parametrize("offset, inverse", [(0, False), (16, True), (2, False)])
+def test_whole_vectors_have_the_same_bits_at_any_address(target, is_neox, dtype, offset, inverse):
+    positions = target.input(make_positions((2, 5)))
+    for cache_dtype in {dtype, torch.float32, torch.float16}:
+        results = []
+        for query_skew, key_skew, cache_skew in [(0, 0, 0), (1, 0, 0), (0, 1, 0), (0, 0, 1)]:
+            query = target.inout(random_values((2, 5, 7, 64), dtype), Layout(offset=query_skew))
+            key = target.inout(random_values((2, 5, 128), dtype, 1), Layout(padding=8 + key_skew))
+            cache = target.input(make_cache(48, cache_dtype), Layout(padding=cache_skew))
+            check(target, positions, query, key, cache, 64, is_neox, offset, inverse)
+            results.append(torch.cat([query.read().flatten(), key.read().flatten()]))
+        for result in results[1:]:
+            assert_same_bits(result, results[0])
+
+
+@each_style
 def test_nan_and_infinity_stay_in_their_pair(target, is_neox):
     values = random_values((2, 40))
     values[0, 3], values[1, 30], values[1, 38] = math.nan, math.inf, math.nan
@@ -110,10 +128,24 @@ def test_nan_and_infinity_stay_in_their_pair(target, is_neox):
     check(target, positions, target.inout(values), None, cache, 40, is_neox)
 
 
-@pytest.mark.parametrize("bad", [-1, POSITIONS, 2**32])
+each_bad_position = pytest.mark.parametrize("bad", [-1, POSITIONS, 2**32])
+
+
+@pytest.mark.accelerator_only("the CPU raises")
+@each_bad_position
+@pytest.mark.parametrize("width", [6, 8])
+def test_a_token_with_a_bad_position_is_left_alone(target, bad, width):
+    positions, cache = torch.tensor([1, bad]), make_cache(width)
+    query = target.inout(random_values((2, 8)))
+    arguments = target.input(positions), query, None, target.input(cache), 8, True
+    target.call(hotops.rotary_embedding, *arguments)
+    assert_rotated(query.read()[:1], query.initial[:1], positions[:1], cache, 8, True)
+    assert_same_bits(query.read()[1], query.initial[1])
+
+
+@pytest.mark.cpu_only("indices on a device are not checked")
+@each_bad_position
 def test_a_bad_position_raises_before_any_write(target, bad):
-    if target.device != "cpu":
-        pytest.skip("indices on a device are not checked")
     positions, cache = target.input(torch.tensor([1, bad])), target.input(make_cache(8))
     query = target.inout(random_values((2, 8)))
     with pytest.raises(IndexError, match=f"^rotary_embedding: 'positions' .*{bad}"):

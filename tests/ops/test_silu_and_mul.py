@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hotops
-from support import FLOATS, assert_close, dtype_name, layouts, random_values, shapes
+from support import FLOATS, assert_close, dtype_name, layouts, random_values, shapes, to_torch
 
 pytestmark = pytest.mark.operator("silu_and_mul")
 each_float = pytest.mark.parametrize("dtype", FLOATS, ids=dtype_name)
@@ -24,17 +24,26 @@ def reference(x):
 def test_allocates_half_the_width(target, dtype):
     x = target.input(random_values((3, 2 * 83), dtype, scale=3))
     result = target.call(hotops.silu_and_mul, x)
-    assert result.dtype == dtype
+    assert to_torch(result).dtype == dtype
     assert_close(result, reference(x))
 
 
 @given(data=st.data(), dtype=st.sampled_from(FLOATS), shape=shapes(min_rank=1))
 def test_any_layout(target, data, dtype, shape):
+    dtype = target.narrowed(dtype)
     values = random_values((*shape[:-1], 2 * shape[-1]), dtype, scale=3)
     x = target.input(values, data.draw(layouts()))
     out = target.output(shape, dtype, data.draw(layouts(writable=True)))
     assert target.call(hotops.silu_and_mul, x, out) is out.tensor
     assert_close(out, reference(x))
+
+
+@each_float
+@pytest.mark.parametrize("width", [64, 66, 68, 1032])
+def test_a_second_half_of_any_alignment(target, dtype, width):
+    for rows in (1, 9):
+        x = target.input(random_values((rows, 2 * width), dtype, scale=3))
+        assert_close(target.call(hotops.silu_and_mul, x), reference(x))
 
 
 @each_float

@@ -27,6 +27,10 @@ Shape byte_strides(const Operand& tensor, int rank) {
   return strides;
 }
 
+int alignment_after(int alignment, int64_t bytes) {
+  return std::countr_zero(static_cast<uint64_t>(bytes | 1 << std::min(alignment, kFullyAligned)));
+}
+
 Axes Axes::row_major(const Shape& shape, std::initializer_list<Shape> strides) {
   return {shape, strides, false};
 }
@@ -82,9 +86,15 @@ Axes Axes::in_groups_of(int64_t width) const {
 }
 
 int Axes::run_alignment(int tensor, int alignment) const {
-  uint64_t bits = 1 << std::min(alignment, kFullyAligned);
-  for (int axis = 1; axis < rank_; ++axis) bits |= axes_[axis].strides[tensor];
-  return 1 << std::countr_zero(bits);
+  for (int axis = 1; axis < rank_; ++axis) {
+    alignment = alignment_after(alignment, axes_[axis].strides[tensor]);
+  }
+  return 1 << std::min(alignment, kFullyAligned);
+}
+
+bool Axes::has_packs(int tensor, DType dtype, int alignment, int width) const {
+  return axes_[0].strides[tensor] == size_of(dtype) &&
+         run_alignment(tensor, alignment) >= std::min(width * size_of(dtype), 1 << kFullyAligned);
 }
 
 }  // namespace hotops::simt

@@ -12,6 +12,15 @@ namespace hotops::simt {
 Shape element_strides(const Operand& tensor, int rank);
 Shape byte_strides(const Operand& tensor, int rank);
 
+// Lowers an alignment class to what survives adding any multiple of `bytes`.
+int alignment_after(int alignment, int64_t bytes);
+
+// For planning on the tensor of the same strides that starts `bytes` further on.
+inline Operand shifted(Operand tensor, int64_t bytes) {
+  tensor.alignment = static_cast<uint8_t>(alignment_after(tensor.alignment, bytes));
+  return tensor;
+}
+
 // The fewest axes that step through a shape in several tensors at once. Axis 0 is the fastest, and
 // there is always one.
 class Axes {
@@ -38,6 +47,13 @@ class Axes {
   // The greatest power of two, up to 16, that divides the address of every run along axis 0 in a
   // tensor whose strides count bytes, and whose alignment class is `alignment`.
   int run_alignment(int tensor, int alignment) const;
+
+  // Whether each such run starts with an aligned pack of `width` adjacent elements.
+  bool has_packs(int tensor, DType dtype, int alignment, int width) const;
+  // Whether runs hold whole packs, or there is one run and its end can be done apart.
+  bool splits_into(int width) const {
+    return rank_ == 1 ? axes_[0].size >= width : axes_[0].size % width == 0;
+  }
 
   // `kAxes` is at least `rank()`.
   template <int kTensors, int kAxes = kMaxRank>

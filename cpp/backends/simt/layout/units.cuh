@@ -16,8 +16,8 @@ __device__ __forceinline__ void for_each_block(int64_t blocks, Body body) {
 template <class Map, class Load, class Store>
 __device__ __forceinline__ void stream_units(const Map& map, int64_t block, Load load,
                                              Store store) {
-  const int64_t first = block * (kUnitThreads * kUnitsPerThread) + threadIdx.x;
-  const int own = static_cast<int>(lesser(map.count - first, kUnitThreads * kUnitsPerThread));
+  const int64_t first = block * kUnitsPerBlock + threadIdx.x;
+  const int own = static_cast<int>(lesser(map.count - first, kUnitsPerBlock));
   decltype(map(first)) offsets[kUnitsPerThread];
   decltype(load(offsets[0])) values[kUnitsPerThread];
 #pragma unroll

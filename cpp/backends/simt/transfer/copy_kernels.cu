@@ -1,6 +1,7 @@
 #include "backends/simt/transfer/copy_kernels.h"
 
-#include "backends/simt/transfer/words.cuh"
+#include "backends/simt/device/words.cuh"
+#include "backends/simt/layout/units.cuh"
 
 namespace hotops::simt {
 namespace {
@@ -35,11 +36,7 @@ __device__ __forceinline__ void store_converted(char* to, uint64_t bits,
                                                 const Conversion& convert) {
   const DType from = convert.from.dtype;
   if (is_float(from) && is_float(convert.to.dtype) && (convert.from.bytes | convert.to.bytes) < 8) {
-    const auto narrow = static_cast<uint16_t>(bits);
-    const float value = from == DType::kFloat32   ? __uint_as_float(static_cast<uint32_t>(bits))
-                        : from == DType::kFloat16 ? to_float(Half{narrow})
-                                                  : to_float(BFloat16{narrow});
-    store_float(to, convert.to.dtype, 0, value);
+    store_float(to, convert.to.dtype, 0, float_from_bits(bits, from));
   } else {
     store_bits(to, convert.to.bytes, convert(bits));
   }
@@ -55,8 +52,9 @@ template <class To, class From>
 __global__ void __launch_bounds__(kUnitThreads) packed_conversion(const ConvertingCopy p) {
   using Source = Pack<From, kConvertedPack>;
   stream_units(
-      p.units, [&](Place at) { return Source::load(p.from + at[1]); },
-      [&](Place at, const Source& source) {
+      p.units, [&](Place at) { return load_word<typename Source::Word>(p.from + at[1]); },
+      [&](Place at, typename Source::Word word) {
+        const auto source = bits_as<Source>(word);
         Pack<To, kConvertedPack> result;
 #pragma unroll
         for (int i = 0; i < kConvertedPack; ++i) {

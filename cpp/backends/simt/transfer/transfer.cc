@@ -2,8 +2,8 @@
 
 #include "backends/simt/launch.h"
 #include "backends/simt/layout/units.h"
+#include "backends/simt/layout/words.h"
 #include "backends/simt/transfer/copy_kernels.h"
-#include "backends/simt/transfer/words.h"
 
 namespace hotops::simt {
 namespace {
@@ -37,32 +37,29 @@ Transfer::Submit by_tiles(const Axes& axes, int read_axis, DType to, DType from)
 
 Transfer::Submit by_words(const Axes& axes, const Operand& to, const Operand& from) {
   const Words words(axes, to.dtype, to.alignment, from.alignment);
-  const int element = size_of(to.dtype);
-  const bool is_dense =
-      axes.rank() == 1 && axes[0].strides[0] == element && axes[0].strides[1] == element;
   // A launch is quicker to submit, but the runtime copies an odd size or address at full speed.
-  if (is_dense && words.bytes < 16) {
-    return [bytes = axes.count() * element](char* target, const char* source, void* stream) {
-      if (target != source) copy_bytes(target, source, bytes, Direction::kWithinDevice, stream);
-    };
+  if (words.is_odd_block()) {
+    return
+        [bytes = words.axes.count() * words.bytes](char* target, const char* source, void* stream) {
+          if (target != source) copy_bytes(target, source, bytes, Direction::kWithinDevice, stream);
+        };
   }
   return launching(word_copy_kernel(), kUnitThreads, blocks_for_units(words.axes.count()),
                    {nullptr, nullptr, words.bytes, words.axes.map<2>()});
 }
 
 bool converts_in_packs(const Axes& axes, int tensor, const Operand& operand) {
-  const int element = size_of(operand.dtype);
-  return is_float(operand.dtype) && element <= 4 && axes[0].strides[tensor] == element &&
-         axes.run_alignment(tensor, operand.alignment) >= kConvertedPack * element;
+  return is_float(operand.dtype) && size_of(operand.dtype) <= 4 &&
+         axes.has_packs(tensor, operand.dtype, operand.alignment, kConvertedPack);
 }
 
 Transfer::Submit by_conversion(const Axes& axes, const Operand& to, const Operand& from) {
-  const int64_t run = axes[0].size;
   const bool packs = converts_in_packs(axes, 0, to) && converts_in_packs(axes, 1, from) &&
-                     (axes.rank() == 1 ? run >= kConvertedPack : run % kConvertedPack == 0);
+                     axes.splits_into(kConvertedPack);
   const int width = packs ? kConvertedPack : 1;
   const ConvertingCopy plan{nullptr, nullptr, Conversion::between(to.dtype, from.dtype),
-                            static_cast<int>(run % width), axes.in_groups_of(width).map<2>()};
+                            static_cast<int>(axes[0].size % width),
+                            axes.in_groups_of(width).map<2>()};
   return launching(
       packs ? packed_conversion_kernel(to.dtype, from.dtype) : converting_copy_kernel(),
       kUnitThreads, blocks_for_units(plan.units.count), plan);

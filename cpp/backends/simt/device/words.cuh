@@ -1,6 +1,8 @@
 #pragma once
 
-#include "backends/simt/layout/units.cuh"
+// Elements as raw bits, for kernels that learn their width at run time.
+
+#include "backends/simt/device/elements.cuh"
 
 namespace hotops::simt {
 
@@ -30,6 +32,14 @@ __device__ __forceinline__ void store_word(char* address, Word word) {
   *reinterpret_cast<Word*>(address) = word;
 }
 
+template <class To, class From>
+__device__ __forceinline__ To bits_as(const From& from) {
+  static_assert(sizeof(To) <= sizeof(From));
+  To to;
+  __builtin_memcpy(&to, &from, sizeof to);
+  return to;
+}
+
 // An element of up to 8 bytes, in the low bits.
 __device__ __forceinline__ uint64_t load_bits(const char* address, int bytes) {
   return bytes == 4   ? load_word<uint32_t>(address)
@@ -48,6 +58,13 @@ __device__ __forceinline__ void store_bits(char* address, int bytes, uint64_t bi
   } else {
     store_word(address, static_cast<uint8_t>(bits));
   }
+}
+
+// Apart from the load, so that a thread need not wait for one element before it loads the next.
+__device__ __forceinline__ float float_from_bits(uint64_t bits, DType dtype) {
+  if (dtype == DType::kFloat32) return __uint_as_float(static_cast<uint32_t>(bits));
+  const auto narrow = static_cast<uint16_t>(bits);
+  return dtype == DType::kFloat16 ? to_float(Half{narrow}) : to_float(BFloat16{narrow});
 }
 
 }  // namespace hotops::simt

@@ -10,14 +10,14 @@ struct Words {
   // holds indices, which a word must not straddle.
   Words(const Axes& elements, DType dtype, int to_alignment, int from_alignment);
 
+  // Whether both sides are one block of bytes, whose size or address is too odd for wide words.
+  bool is_odd_block() const;
+
   int bytes;
   Axes axes;
 };
 
 // The axis along which tensor 1 lies closest, if it is worth reading in tiles, and else 0.
 int transposed_axis(const Axes& axes);
-
-// Lowers an alignment class to what survives adding any multiple of `bytes`.
-int alignment_after(int alignment, int64_t bytes);
 
 }  // namespace hotops::simt

@@ -1,4 +1,4 @@
-#include "backends/simt/transfer/words.h"
+#include "backends/simt/layout/words.h"
 
 #include <bit>
 
@@ -18,6 +18,11 @@ Words::Words(const Axes& elements, DType dtype, int to_alignment, int from_align
     : bytes(widest_word(elements, size_of(dtype), to_alignment, from_alignment)),
       axes(elements.in_groups_of(bytes / size_of(dtype))) {}
 
+bool Words::is_odd_block() const {
+  return bytes < 16 && axes.rank() == 1 && axes[0].strides[0] == bytes &&
+         axes[0].strides[1] == bytes;
+}
+
 int transposed_axis(const Axes& axes) {
   // Below this most of a tile's threads would idle, and the caches gather short runs anyway.
   constexpr int64_t kShortest = 16;
@@ -29,10 +34,6 @@ int transposed_axis(const Axes& axes) {
     if (step < magnitude(axes[closest].strides[1])) closest = axis;
   }
   return closest;
-}
-
-int alignment_after(int alignment, int64_t bytes) {
-  return std::countr_zero(static_cast<uint64_t>(bytes | 1 << lesser(alignment, kFullyAligned)));
 }
 
 }  // namespace hotops::simt

@@ -1,0 +1,48 @@
+#include "backends/simt/kernels/cache_insertion.h"
+
+#include "backends/simt/device/words.cuh"
+#include "backends/simt/layout/units.cuh"
+
+namespace hotops::simt {
+namespace {
+
+template <class Word>
+struct Entry {
+  Word word;
+  int64_t slot;
+};
+
+template <class Word>
+__device__ __forceinline__ void insert(const CacheInsertion& p, const CacheInsertion::Side& side,
+                                       int64_t block) {
+  stream_units(
+      side.words, block,
+      [&](Offsets<3> at) {
+        return Entry<Word>{load_word<Word>(side.tokens + at[1]),
+                           load_index(p.slots + at[2], p.slot_dtype, 0)};
+      },
+      [&](Offsets<3> at, const Entry<Word>& entry) {
+        if (entry.slot < 0 || entry.slot >= p.slot_count) return;
+        const int64_t page = p.page_size.quotient(entry.slot);
+        const int64_t within = entry.slot - page * p.page_size.value;
+        store_word(side.cache + page * side.page_stride + within * side.slot_stride + at[0],
+                   entry.word);
+      });
+}
+
+__global__ void __launch_bounds__(kUnitThreads) insert_into_caches(const CacheInsertion p) {
+  const int64_t key_blocks = blocks_for_units(p.sides[0].words.count);
+  for_each_block(key_blocks + blocks_for_units(p.sides[1].words.count), [&](int64_t block) {
+    const bool is_value = block >= key_blocks;
+    const CacheInsertion::Side& side = p.sides[is_value];
+    visit_word(side.word_bytes, [&](auto word) {
+      insert<decltype(word)>(p, side, is_value ? block - key_blocks : block);
+    });
+  });
+}
+
+}  // namespace
+
+Kernel<CacheInsertion> cache_insertion_kernel() { return kernel_of(insert_into_caches); }
+
+}  // namespace hotops::simt

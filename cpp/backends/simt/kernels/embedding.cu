@@ -1,0 +1,55 @@
+#include "backends/simt/kernels/embedding.h"
+
+#include "backends/simt/device/words.cuh"
+#include "backends/simt/layout/units.cuh"
+
+namespace hotops::simt {
+namespace {
+
+using Place = Offsets<3>;
+
+template <class Word, class Store>
+__device__ __forceinline__ void gather(const EmbeddingParams& p, Store store) {
+  stream_units(
+      p.units,
+      [&](Place at) {
+        const int64_t row = load_index(p.indices + at[2], p.index_dtype, 0);
+        if (row >= 0 && row < p.rows) return load_word<Word>(p.weight + row * p.row_stride + at[1]);
+        const uint64_t nans[2] = {~uint64_t{0}, ~uint64_t{0}};  // in every float type
+        return bits_as<Word>(nans);
+      },
+      store);
+}
+
+__global__ void __launch_bounds__(kUnitThreads) embed(const EmbeddingParams p) {
+  visit_word(p.word_bytes, [&](auto model) {
+    using Word = decltype(model);
+    gather<Word>(p, [&](Place at, Word word) { store_word(p.out + at[0], word); });
+  });
+}
+
+__global__ void __launch_bounds__(kUnitThreads) embed_widening(const EmbeddingParams p) {
+  if (p.word_bytes == 2) {
+    gather<uint16_t>(p, [&](Place at, uint16_t bits) {
+      store_word(p.out + at[0], float_from_bits(bits, p.weight_dtype));
+    });
+    return;
+  }
+  gather<uint64_t>(p, [&](Place at, uint64_t bits) {
+    Pack<float, EmbeddingParams::kWidenedPack> pack;
+#pragma unroll
+    for (float& item : pack.items) {
+      item = float_from_bits(bits, p.weight_dtype);
+      bits >>= 16;
+    }
+    pack.store(p.out + at[0]);
+  });
+}
+
+}  // namespace
+
+Kernel<EmbeddingParams> embedding_kernel(bool widens) {
+  return kernel_of(widens ? embed_widening : embed);
+}
+
+}  // namespace hotops::simt

@@ -1,0 +1,97 @@
+#include "backends/simt/kernels/rotary.h"
+
+#include "backends/simt/layout/units.cuh"
+
+namespace hotops::simt {
+namespace {
+
+// Calls `rotate(first, second, cosines)` for this thread's units whose position is in the cache.
+template <class Rotate>
+__device__ __forceinline__ void for_each_unit(const RotaryParams& p, Rotate rotate) {
+  const int64_t query_blocks = ceil_div(p.heads[0].units.count, RotaryParams::kThreads);
+  const int64_t key_blocks = ceil_div(p.heads[1].units.count, RotaryParams::kThreads);
+  for_each_block(query_blocks + key_blocks, [&](int64_t block) {
+    const bool is_key = block >= query_blocks;
+    const RotaryParams::Heads& heads = p.heads[is_key];
+    const int64_t unit =
+        (is_key ? block - query_blocks : block) * RotaryParams::kThreads + threadIdx.x;
+    if (unit >= heads.units.count) return;
+    const Offsets<3> at = heads.units(unit);
+    const int64_t row = load_index(p.positions + at[2], p.position_dtype, 0);
+    if (row < 0 || row >= p.rows) return;
+    char* const first = heads.features + at[0];
+    rotate(first, first + heads.partner, p.angles + row * p.row_stride + at[1]);
+  });
+}
+
+__device__ __forceinline__ float2 turned(float x, float y, float cosine, float sine, bool inverse) {
+  if (inverse) sine = -sine;
+  return {fmaf(x, cosine, -(y * sine)), fmaf(y, cosine, x * sine)};
+}
+
+template <class Angle, int kCount>
+__device__ __forceinline__ void load_angles(float (&angles)[kCount], const char* address) {
+  constexpr int kWidth = 16 / sizeof(Angle);
+#pragma unroll
+  for (int first = 0; first < kCount; first += kWidth) {
+    const Pack<Angle> pack = Pack<Angle>::load(address + first * sizeof(Angle));
+#pragma unroll
+    for (int i = 0; i < kWidth; ++i) angles[first + i] = to_float(pack.items[i]);
+  }
+}
+
+template <class T, class Angle, bool kIsNeox>
+__device__ __forceinline__ void turn_packs(const RotaryParams& p, char* first, char* second,
+                                           const char* angles) {
+  constexpr int kPairs = 16 / sizeof(T);
+  Pack<T> packs[2] = {Pack<T>::load(first), Pack<T>::load(second)};
+  float cosines[kPairs], sines[kPairs];
+  load_angles<Angle>(cosines, angles);
+  load_angles<Angle>(sines, angles + p.sines);
+#pragma unroll
+  for (int i = 0; i < kPairs; ++i) {
+    const int x_at = kIsNeox ? i : 2 * i, y_at = x_at + (kIsNeox ? kPairs : 1);
+    T& x = packs[x_at / kPairs].items[x_at % kPairs];
+    T& y = packs[y_at / kPairs].items[y_at % kPairs];
+    const float2 point = turned(to_float(x), to_float(y), cosines[i], sines[i], p.inverse);
+    x = from_float<T>(point.x);
+    y = from_float<T>(point.y);
+  }
+  packs[0].store(first);
+  packs[1].store(second);
+}
+
+template <class T, class Angle>
+__global__ void __launch_bounds__(RotaryParams::kThreads) packed_rotary(const RotaryParams p) {
+  for_each_unit(p, [&](char* first, char* second, const char* angles) {
+    if (p.is_neox) {
+      turn_packs<T, Angle, true>(p, first, second, angles);
+    } else {
+      turn_packs<T, Angle, false>(p, first, second, angles);
+    }
+  });
+}
+
+__global__ void __launch_bounds__(RotaryParams::kThreads) strided_rotary(const RotaryParams p) {
+  for_each_unit(p, [&](char* first, char* second, const char* angles) {
+    const float2 point = turned(load_float(first, p.dtype, 0), load_float(second, p.dtype, 0),
+                                load_float(angles, p.angle_dtype, 0),
+                                load_float(angles + p.sines, p.angle_dtype, 0), p.inverse);
+    store_float(first, p.dtype, 0, point.x);
+    store_float(second, p.dtype, 0, point.y);
+  });
+}
+
+}  // namespace
+
+Kernel<RotaryParams> packed_rotary_kernel(DType dtype, DType angle_dtype) {
+  return visit_device_float(dtype, [&](auto element) {
+    using T = decltype(element);
+    return angle_dtype == dtype ? kernel_of(packed_rotary<T, T>)
+                                : kernel_of(packed_rotary<T, float>);
+  });
+}
+
+Kernel<RotaryParams> strided_rotary_kernel() { return kernel_of(strided_rotary); }
+
+}  // namespace hotops::simt

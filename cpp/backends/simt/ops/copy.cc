@@ -1,0 +1,34 @@
+#include "schemas/copy.h"
+#include "backends/simt/backend.h"
+#include "backends/simt/transfer/crossing.h"
+
+namespace hotops::simt {
+namespace {
+
+class Copy {
+ public:
+  static constexpr bool kTakesFloat64 = true;
+
+  explicit Copy(const ops::Copy::Spec& spec) {
+    if (spec.src.device == spec.out.device) {
+      within_device_.emplace(spec.out, spec.src);
+    } else {
+      crossing_ = std::make_unique<Crossing>(spec.out, spec.src);
+    }
+  }
+
+  void run(const ops::Copy::Args& args) const {
+    if (within_device_) return within_device_->run(args.out, args.src, args.stream);
+    crossing_->run(args.out, args.src, args.non_blocking, args.stream);
+  }
+  bool is_long() const { return !within_device_; }
+
+ private:
+  std::optional<Transfer> within_device_;
+  std::unique_ptr<Crossing> crossing_;
+};
+
+const DeviceRegistration<ops::Copy, Copy> registration;
+
+}  // namespace
+}  // namespace hotops::simt
