@@ -76,7 +76,7 @@ def test_alone_and_in_any_batch_or_layout(target, name, dtype, width):
         assert_same_bits(compute(target, name, values, layout), batch)
 
 
-@pytest.mark.not_emulated("too large; it cuts small grids short instead")
+@pytest.mark.not_emulated("too large")
 @each_operator
 @pytest.mark.parametrize("rows, width", [(TALL, 6), (150, 3420), (3, 200_001)])
 def test_shared_among_threads(target, name, rows, width):
