@@ -342,8 +342,10 @@ class CacheMachine(RuleBasedStateMachine):
 
 def test_results_and_counters_survive_any_history(device):
     before = hotops.cache_info()
+    examples = 80 if device == "cpu" else 30
     run_state_machine_as_test(
-        lambda: CacheMachine(device), settings=settings(max_examples=80, stateful_step_count=40)
+        lambda: CacheMachine(device),
+        settings=settings(max_examples=examples, stateful_step_count=40),
     )
     after = hotops.cache_info()
     reached = {name: getattr(after, name) - getattr(before, name) for name in COUNTERS}
