@@ -341,6 +341,11 @@ void check_dtypes(DType a, DType b) {
       check({64 + below(100), rows, 130 + below(200), a, b, weight, order(), order()});
     }
   }
+  // Weights too large for the cache, which groups of columns read in turns.
+  for (int64_t rows : {1, 3, 7, 9, 13}) {
+    check({rows, 200 + below(20), 1350 + below(64), a, b, order(),
+           one_of({Order::kColumns, Order::kPaddedColumns}), order()});
+  }
   // Large enough for several threads, and for several blocks along each axis.
   for (Order weight : {Order::kRows, Order::kColumns}) {
     check({1, 5, 66001, a, b, order(), weight});
@@ -366,6 +371,10 @@ int main() {
     if (is_16_bit_float(dtype)) check_dtypes(DType::kFloat32, dtype);
   }
   check({1100, 17, 1100, DType::kFloat32, DType::kFloat32});
+  // A thread keeps its packed rows from block to block, but only if they hold all of k.
+  for (int64_t k : {800, 4200}) {
+    check({32, 400, k, DType::kFloat32, DType::kBFloat16, Order::kRows, Order::kColumns});
+  }
   std::printf("%d failures\n", failures);
   return failures == 0 ? 0 : 1;
 }

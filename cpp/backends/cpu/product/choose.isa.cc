@@ -18,7 +18,8 @@ float estimate_nanoseconds(const Plan& plan) {
 
 // A dot product ends by adding up its lanes, which takes a long enough k to repay.
 bool suits_dots(int64_t rows, int64_t k, bool is_dense_along_k) {
-  return rows <= kMostDotRows && is_dense_along_k && k >= lesser(16 * rows, 320);
+  const int64_t least_k = kIsAvx512 && rows > kFewRows ? 24 * rows : lesser(16 * rows, 320);
+  return rows <= kMostDotRows && is_dense_along_k && k >= least_k;
 }
 
 bool suits_row_sums(int64_t rows, int64_t columns, bool has_dense_rows) {

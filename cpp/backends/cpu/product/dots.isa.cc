@@ -1,6 +1,8 @@
 // A few rows times a `b` with dense columns, such as the weight of a linear layer. The columns of a
 // block are split into a few streams, which is how memory is read fastest. A group takes the next
 // column of each, and meets all the packed rows, in one pass or several, while it is in the cache.
+// With AVX-512, a band of groups take turns along k: that reads more streams than there are
+// registers for, and shares each piece of the rows while it is in the first-level cache.
 
 #include "backends/cpu/product/finish.h"
 #include "backends/cpu/product/pack.h"
@@ -9,20 +11,45 @@
 namespace hotops::cpu::HOTOPS_ISA {
 namespace {
 
-constexpr int64_t kPackedRowsBytes = 256 << 10;
+constexpr int64_t kPackedRowsBytes = (kIsAvx512 ? 512 : 256) << 10;
 constexpr int64_t kMostColumns = 768;
 constexpr int kColumnGrain = 48;  // whole vectors, and whole groups of any width
 
 constexpr int kMostPassRows = kHasManyRegisters ? 8 : 6;
-constexpr int kSharedPassRows = 4;  // where there are several passes; some have one row fewer
+// Where there are several passes. Some have fewer rows, but all have groups of one width.
+constexpr int kSharedPassRows = kHasManyRegisters ? 6 : 4;
+constexpr int kMostPasses = ceil_div(kMostDotRows, kSharedPassRows);
+
+constexpr bool kTakesTurns = kIsAvx512;
+constexpr int kMostStreams = 12;
+constexpr int64_t kLongStreamBytes = 8 << 10;
+constexpr int64_t kCachedBytes = 512 << 10;
 
 constexpr int group_width(int64_t rows) {
   if (kHasManyRegisters) return rows <= 6 ? 4 : 3;
   return rows <= 2 ? 4 : rows == 5 || rows == 6 ? 2 : 3;
 }
 
-// For each stream. Further ahead, Zen 3 reads slower than with no prefetches at all.
-int64_t prefetch_bytes(int64_t rows) { return kIsAvx512 ? 2048 : rows <= 4 ? 384 : 1024; }
+// How a block's columns are read from memory.
+struct Pace {
+  int64_t band;            // groups
+  int64_t turn_bytes;      // of each column
+  int64_t prefetch_bytes;  // for each stream
+};
+
+Pace choose_pace(const Plan& plan, const Block& block, int width, int64_t depth_bytes) {
+  // Further ahead, Zen 3 reads slower than with no prefetches at all.
+  if (!kTakesTurns) return {1, depth_bytes, block.rows <= 4 ? 384 : 1024};
+  // Where `b` may well be in the second-level cache, turns only cost time.
+  if (plan.n <= kCachedBytes / depth_bytes) return {1, depth_bytes, 2048};
+  // Short streams end before the hardware's prefetcher has got going.
+  const bool is_short = block.columns * depth_bytes < kMostStreams * kLongStreamBytes;
+  // More rows have more sums to put aside after a turn.
+  const int64_t least_turn_bytes = block.rows == 1 ? 256 : block.rows <= 4 ? 512 : 1024;
+  const int64_t turns = greater(1, depth_bytes / least_turn_bytes);
+  return {is_short ? 2 : kMostStreams / width,
+          round_up(ceil_div(depth_bytes, turns), kCacheLineBytes), 512};
+}
 
 // How `b` is read: whole cache lines as vectors that each give `kParts` operands, and the rest by
 // count.
@@ -101,21 +128,28 @@ HOTOPS_INLINE void add_products(Vec<typename Math::Sum> (&sums)[kWidth * kRows],
   }
 }
 
+// Every `step`th group from `first`, and the bytes of their columns from `begin` to `end`.
+struct Turn {
+  int64_t first, step, begin, end;
+};
+
 // Some of the rows, against one stretch of k of the columns of a block.
 template <class W>
 struct Pass {
-  void (*add_groups)(const Pass&, int64_t first, int64_t end);
+  void (*add_groups)(const Pass&, const Turn&);
   const std::byte* a;  // packed
   const std::byte* b;
   int64_t b_stride, depth_bytes, columns, groups;
   W* sums;
   int64_t sums_stride;
+  W* waiting;  // the vectors of sums of a band, between its turns
   // Prefetches start this far from each column, and fall behind by `lag` bytes with each line read.
   int64_t ahead, lag;
 };
 
 template <class Math, int kRows>
-HOTOPS_INLINE void add_group(const Pass<typename Math::Sum>& pass, int64_t group) {
+HOTOPS_INLINE void add_group(const Pass<typename Math::Sum>& pass, int64_t group,
+                             int64_t begin_byte, int64_t end_byte, typename Math::Sum* waiting) {
   using W = typename Math::Sum;
   constexpr int kWidth = group_width(kRows);
   constexpr int kElementBytes = sizeof(typename Math::Element);
@@ -129,15 +163,19 @@ HOTOPS_INLINE void add_group(const Pass<typename Math::Sum>& pass, int64_t group
   const std::byte* b[kWidth];
   HOTOPS_UNROLL
   for (int i = 0; i < kWidth; ++i) {
-    b[i] = pass.b + lesser(group + i * pass.groups, pass.columns - 1) * pass.b_stride;
+    b[i] = pass.b + lesser(group + i * pass.groups, pass.columns - 1) * pass.b_stride + begin_byte;
   }
   Vec<W> sums[kWidth * kRows];
   HOTOPS_UNROLL
   for (int i = 0; i < kWidth * kRows; ++i) sums[i] = Vec<W>{};
+  if (begin_byte > 0) {
+    HOTOPS_UNROLL
+    for (int i = 0; i < kWidth * kRows; ++i) sums[i] = load(waiting + i * kLanes<W>);
+  }
   Vec<typename Math::Unit> columns[kWidth];
 
-  const std::byte* a = pass.a;
-  const std::byte* const end = a + pass.depth_bytes / kCacheLineBytes * kLineParts * kAStride;
+  const std::byte* a = pass.a + begin_byte * (kLineParts * kAStride / kCacheLineBytes);
+  const std::byte* const end = pass.a + end_byte / kCacheLineBytes * kLineParts * kAStride;
   for (int64_t ahead = pass.ahead; a != end; a += kLineParts * kAStride, ahead -= pass.lag) {
     HOTOPS_UNROLL
     for (int i = 0; i < kWidth; ++i) prefetch_to_l1(address_of(b[i]) + ahead);
@@ -153,6 +191,11 @@ HOTOPS_INLINE void add_group(const Pass<typename Math::Sum>& pass, int64_t group
     }
     HOTOPS_UNROLL
     for (int i = 0; i < kWidth; ++i) b[i] = opaque(b[i] + kCacheLineBytes);
+  }
+  if (end_byte < pass.depth_bytes) {
+    HOTOPS_UNROLL
+    for (int i = 0; i < kWidth * kRows; ++i) store(waiting + i * kLanes<W>, sums[i]);
+    return;
   }
   const int rest = pass.depth_bytes % kCacheLineBytes;
   for (int offset = 0; offset < rest; offset += kPartBytes, a += kAStride) {
@@ -173,8 +216,18 @@ HOTOPS_INLINE void add_group(const Pass<typename Math::Sum>& pass, int64_t group
 }
 
 template <class Math, int kRows>
-void add_groups(const Pass<typename Math::Sum>& pass, int64_t first, int64_t end) {
-  for (int64_t group = first; group < end; ++group) add_group<Math, kRows>(pass, group);
+void add_groups(const Pass<typename Math::Sum>& pass, const Turn& turn) {
+  using W = typename Math::Sum;
+  W* waiting = pass.waiting;
+  for (int64_t group = turn.first; group < pass.groups; group += turn.step) {
+    if constexpr (kTakesTurns) {
+      add_group<Math, kRows>(pass, group, turn.begin, turn.end, waiting);
+      if (turn.end - turn.begin < pass.depth_bytes)
+        waiting += group_width(kRows) * kRows * kLanes<W>;
+    } else {
+      add_group<Math, kRows>(pass, group, 0, pass.depth_bytes, waiting);
+    }
+  }
 }
 
 template <class Math, int... kIndex>
@@ -184,8 +237,8 @@ auto find_add_groups(int64_t rows, std::integer_sequence<int, kIndex...>) {
   return kKernels[rows - 1];
 }
 
-// A thread's scratch holds the packed rows, one row on its way there, and the sums. Offsets count
-// bytes.
+// A thread's scratch holds the packed rows, one row on its way there, the sums of a band
+// between its turns, and the sums of the block. Offsets count bytes.
 template <class Math>
 struct Layout {
   using W = typename Math::Sum;
@@ -194,10 +247,11 @@ struct Layout {
       : row_bytes(round_up(ceil_div(plan.depth, Math::kTerms), kLanes<W>) * sizeof(W)),
         sums_stride(round_up(plan.most_columns, kColumnGrain) + kLanes<W>),
         line(plan.m * row_bytes),
-        sums(line + row_bytes),
+        waiting(line + row_bytes),
+        sums(waiting + (kTakesTurns ? plan.m * kMostStreams * kVectorBytes : 0)),
         end(sums + plan.m * sums_stride * sizeof(W)) {}
 
-  int64_t row_bytes, sums_stride, line, sums, end;
+  int64_t row_bytes, sums_stride, line, waiting, sums, end;
 };
 
 // Packs a vector of each row in turn, so that one pointer reads them all, in the order of the
@@ -233,20 +287,27 @@ void add_stretch(const Plan& plan, const Block& block, std::byte* scratch, int64
   const int64_t depth = lesser(plan.depth, plan.k - first);
   const int64_t depth_bytes = depth * sizeof(typename Math::Element);
   const int64_t b_stride = plan.b.column_stride;
-  const int64_t groups = ceil_div(block.columns, group_width(block.rows));
   const int64_t count = block.rows <= kMostPassRows ? 1 : ceil_div(block.rows, kSharedPassRows);
+  const int width = group_width(count == 1 ? block.rows : kSharedPassRows);
+  const int64_t groups = ceil_div(block.columns, width);
+  const Pace pace = choose_pace(plan, block, width, depth_bytes);
+  const int64_t turn = pace.turn_bytes;
 
-  // Several passes share the prefetching of a later group, so that memory is never idle.
-  int64_t ahead = prefetch_bytes(block.rows);
-  if (count > 1 || (b_stride != depth_bytes && depth_bytes <= 4 * ahead)) {
+  // Several passes share the prefetching of a later turn, so that memory is never idle.
+  int64_t ahead = pace.prefetch_bytes;
+  if (count > 1 && turn < depth_bytes) {
+    ahead = turn;
+  } else if (count > 1 || (b_stride != depth_bytes && depth_bytes <= 4 * ahead)) {
     ahead = ceil_div(ahead, depth_bytes) * b_stride;
   }
-  Pass<W> passes[ceil_div(kMostDotRows, kSharedPassRows)];
+  Pass<W> passes[kMostPasses];
   for (int64_t i = 0, row = 0; i < count; ++i) {
     const int64_t rows = ceil_div(block.rows - row, count - i);
     std::byte* const packed = scratch + row * layout.row_bytes;
-    pack_rows<Math>(packed, scratch + layout.line,
-                    {element_at(block.a, plan.a, row, first), plan.a, rows, depth});
+    if (!block.repeats_a || depth < plan.k) {
+      pack_rows<Math>(packed, scratch + layout.line,
+                      {element_at(block.a, plan.a, row, first), plan.a, rows, depth});
+    }
     passes[i] = {
         .add_groups = find_add_groups<Math>(rows, std::make_integer_sequence<int, kMostPassRows>{}),
         .a = packed,
@@ -257,13 +318,19 @@ void add_stretch(const Plan& plan, const Block& block, std::byte* scratch, int64
         .groups = groups,
         .sums = as<W>(scratch + layout.sums) + row * layout.sums_stride,
         .sums_stride = layout.sums_stride,
-        .ahead = ahead + depth_bytes * i / count,
+        .waiting =
+            as<W>(scratch + layout.waiting) + (kTakesTurns ? row * kMostStreams * kLanes<W> : 0),
+        .ahead = ahead + turn * i / count,
         .lag = kCacheLineBytes - ceil_div(kCacheLineBytes, count)};
     row += rows;
   }
-  if (count == 1) return passes[0].add_groups(passes[0], 0, groups);
-  for (int64_t group = 0; group < groups; ++group) {
-    for (int64_t i = 0; i < count; ++i) passes[i].add_groups(passes[i], group, group + 1);
+  if (pace.band == 1 && count == 1) return passes[0].add_groups(passes[0], {0, 1, 0, depth_bytes});
+  const int64_t bands = ceil_div(groups, pace.band);
+  for (int64_t band = 0; band < bands; ++band) {
+    for (int64_t begin = 0; begin < depth_bytes; begin += turn) {
+      const Turn next{band, bands, begin, lesser(depth_bytes, begin + turn)};
+      for (int64_t i = 0; i < count; ++i) passes[i].add_groups(passes[i], next);
+    }
   }
 }
 

@@ -6,9 +6,9 @@ namespace hotops::cpu::HOTOPS_ISA {
 
 // Up to this many rows, reading `b` once is most of the work, and packing it would not pay.
 constexpr int kFewRows = 8;
-// With narrow tiles, the paths that stream `b` stay ahead of packing it for longer.
-constexpr int kMostDotRows = kHasManyRegisters ? kFewRows : 48;
-constexpr int kMostSummedRows = kHasManyRegisters ? kFewRows : 24;
+// On x86 the paths that stream `b` stay ahead of packing it for longer, most with narrow tiles.
+constexpr int kMostDotRows = kIsAvx512 ? 32 : kHasManyRegisters ? kFewRows : 48;
+constexpr int kMostSummedRows = kHasManyRegisters && !kIsAvx512 ? kFewRows : 24;
 
 HOTOPS_INLINE int sum_size(const Plan& plan) {
   return plan.out.dtype == DType::kFloat64 ? sizeof(double) : sizeof(float);

@@ -31,6 +31,7 @@ struct Block {
   std::byte* out;
   int64_t rows, columns;
   double alpha, beta;
+  bool repeats_a = false;  // the last block to use this scratch had the same rows of `a`
 };
 
 struct Plan;

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <utility>
 
 #include "backends/cpu/product/plan.h"
@@ -101,7 +102,14 @@ Tasks cut_into_tasks(const Plan& plan, int threads) {
   return tasks;
 }
 
-void run_task(const Plan& plan, const Tasks& tasks, int64_t task, Block block, std::byte* scratch) {
+// The rows of `a` in a thread's latest block.
+struct LatestRows {
+  const std::byte* first;
+  int64_t count;
+};
+
+void run_task(const Plan& plan, const Tasks& tasks, int64_t task, Block block, std::byte* scratch,
+              LatestRows& latest) {
   const int64_t column_piece = task % tasks.columns.pieces;
   const int64_t row_piece = task / tasks.columns.pieces % tasks.rows.pieces;
   const int64_t batch_piece = task / tasks.columns.pieces / tasks.rows.pieces;
@@ -113,6 +121,10 @@ void run_task(const Plan& plan, const Tasks& tasks, int64_t task, Block block, s
   block.b = element_at(block.b, plan.b, 0, column);
   block.out = element_at(block.out, plan.out, row, column);
   if (block.c != nullptr) block.c = element_at(block.c, plan.c, row, column);
+  if (plan.batch_rank == 0) {
+    block.repeats_a = block.a == latest.first && block.rows == latest.count;
+    if (!block.repeats_a) latest = {block.a, block.rows};
+  }
   for_each_matrix(plan, block, tasks.batch.start_of(batch_piece),
                   tasks.batch.start_of(batch_piece + 1),
                   [&](const Block& moved) { plan.kernel(plan, moved, scratch); });
@@ -138,9 +150,11 @@ void run_in_blocks(const Plan& plan, const void* a, const void* b, const void* c
   const int64_t share = round_up(plan.scratch_bytes, 4096);
   std::byte* scratch = share > 0 ? workspace(share * threads) : nullptr;
   const Block whole = whole_matrix(plan, a, b, c, out, alpha, beta);
+  LatestRows latest[kMaxThreads];
+  std::fill_n(latest, threads, LatestRows{});
   parallel_for(tasks.count(), threads,
-               [&plan, tasks, whole, scratch, share](int64_t task, int worker) {
-                 run_task(plan, tasks, task, whole, scratch + worker * share);
+               [&plan, &latest, tasks, whole, scratch, share](int64_t task, int worker) {
+                 run_task(plan, tasks, task, whole, scratch + worker * share, latest[worker]);
                });
 }
 
