@@ -11,9 +11,16 @@ void softmax(void* out, const void* input, int64_t count, void* scratch) {
   using W = Wide<T>;
   const T* row = static_cast<const T*>(input);
   W* weights = static_cast<W*>(std::is_same_v<T, W> ? out : scratch);
-  const W peak = largest(row, count);
+  const auto widen_once = [=](int64_t i, auto lanes) HOTOPS_INLINE_LAMBDA {
+    const Vec<W> value = load(row + i, lanes);
+    if constexpr (!std::is_same_v<T, W>) store(weights + i, value, lanes);
+    return value;
+  };
+  const W peak = max_lanes(
+      fold(0, count, -kInfinity<W>, widen_once, [](auto x, auto y) { return max(x, y); }));
+  const W* scores = static_cast<const W*>(std::is_same_v<T, W> ? input : scratch);
   store_each(weights, count, [=](int64_t i, auto lanes) HOTOPS_INLINE_LAMBDA {
-    return exp_nonpositive(load(row + i, lanes) - peak);
+    return exp_nonpositive(load(scores + i, lanes) - peak);
   });
   const auto scale = static_cast<W>(1 / sum(weights, count));
   store_each(static_cast<T*>(out), count,

@@ -35,6 +35,26 @@ HOTOPS_INLINE void store(BFloat16* to, F32 value) {
   _mm256_storeu_epi16(to, narrow_to_bfloat16(value));
 }
 
+// One test for NaN and one shuffle serve both vectors.
+HOTOPS_INLINE void store_two(BFloat16* to, F32 first, F32 second) {
+  if (_mm512_cmp_ps_mask(first, second, _CMP_UNORD_Q) != 0) [[unlikely]] {
+    store(to, first);
+    store(to + kLanes<BFloat16>, second);
+    return;
+  }
+  const auto round = [](F32 value) HOTOPS_INLINE_LAMBDA {
+    const auto bits = bits_as<__m512i>(value);
+    const __mmask16 is_odd = _mm512_test_epi32_mask(bits, _mm512_set1_epi32(0x10000));
+    return _mm512_mask_add_epi32(_mm512_add_epi32(bits, _mm512_set1_epi32(0x7fff)), is_odd, bits,
+                                 _mm512_set1_epi32(0x8000));
+  };
+  constexpr Vec<uint16_t> kUpperHalves = {1,  3,  5,  7,  9,  11, 13, 15, 17, 19, 21,
+                                          23, 25, 27, 29, 31, 33, 35, 37, 39, 41, 43,
+                                          45, 47, 49, 51, 53, 55, 57, 59, 61, 63};
+  _mm512_storeu_si512(
+      to, _mm512_permutex2var_epi16(round(first), bits_as<__m512i>(kUpperHalves), round(second)));
+}
+
 HOTOPS_INLINE F32 load(const float* from, int count) {
   return _mm512_maskz_loadu_ps(first_lanes(count), from);
 }
