@@ -178,6 +178,9 @@ def test_compare_refuses_a_build_with_wrong_results(folder_build):
     [
         (["nonsense"], "invalid choice: 'nonsense'"),
         (["bench"], "required"),
+        (["bench", "all"], "required: --device"),
+        (["bench", "all", "--device", "cpu"], "expected an accelerator"),
+        (["bench", "calls", "--device", "nowhere"], "nowhere"),
         (["bench", "kernels", "--threads", "0"], "--threads: got '0', expected 1 to 1024"),
         (["bench", "calls", "--only", "nothing"], "no row matches 'nothing'"),
         (["bench", "calls", "--only", "torch"], "need torch"),

@@ -1,7 +1,9 @@
 """The paths that products take on an accelerator, and how they use its BLAS."""
 
+import contextlib
 import math
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -162,10 +164,10 @@ def test_launches_of_a_layer(target, emulator):
     assert launches(16, 24, 32) == (1 if target.implementation == 1 else 2)
 
 
-@pytest.mark.parametrize("layout", ["contiguous", "stepped"])
-def test_warm_calls_on_two_streams_neither_allocate_nor_wait(target, emulator, layout):
+@pytest.mark.parametrize("k, layout", [(16, "contiguous"), (200, "contiguous"), (200, "stepped")])
+def test_warm_calls_on_two_streams_neither_allocate_nor_wait(target, emulator, k, layout):
     streams = [emulator.stream(), emulator.stream()]
-    layers = [layer(target, 20, 24, 200, layout=WRITABLE_LAYOUTS[layout]) for _ in streams]
+    layers = [layer(target, 20, 24, k, layout=WRITABLE_LAYOUTS[layout]) for _ in streams]
 
     def call_both():
         for arguments, stream in zip(layers, streams, strict=True):
@@ -176,22 +178,6 @@ def test_warm_calls_on_two_streams_neither_allocate_nor_wait(target, emulator, l
     emulator.synchronize()
     for arguments in layers:
         assert_layer(*arguments)
-
-
-@pytest.mark.parametrize("size", [16, 200])
-def test_a_plan_is_captured_by_a_new_thread_on_a_new_stream(target, emulator, size):
-    arguments = layer(target, 20, 24, size)
-    tensors = [each.tensor for each in arguments]
-    plan = hotops.Linear(*tensors, implementation_index=target.implementation)
-    stream = emulator.stream()
-    with emulator.capture(stream) as graph:
-        thread = threading.Thread(target=plan, args=tensors, kwargs={"stream": stream})
-        thread.start()
-        thread.join()
-    emulator.synchronize()
-    arguments[3].assert_unchanged()
-    graph.launch()
-    assert_layer(*arguments)
 
 
 def test_threads_that_end_leave_their_handles_to_the_next(target, emulator):
@@ -205,6 +191,21 @@ def test_threads_that_end_leave_their_handles_to_the_next(target, emulator):
 
     # A thread is still ending when `join` returns, so the next may find nothing spare.
     assert emulator.counted(call_from_threads).get("allocations", 0) < 10
+    assert_layer(*arguments)
+
+
+def test_a_plan_is_captured_by_new_threads_on_a_new_stream(target, emulator):
+    arguments = layer(target, 20, 24, 200)
+    tensors = [each.tensor for each in arguments]
+    plan = hotops.Linear(*tensors, implementation_index=target.implementation)
+    stream = emulator.stream()
+    with contextlib.ExitStack() as threads, emulator.capture(stream) as graph:
+        for _ in range(32):  # they stay alive, so some find no spare BLAS handle
+            thread = threads.enter_context(ThreadPoolExecutor(1))
+            thread.submit(plan, *tensors, stream=stream).result()
+    emulator.synchronize()
+    arguments[3].assert_unchanged()
+    graph.launch()
     assert_layer(*arguments)
 
 

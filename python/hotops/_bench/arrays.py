@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+import hotops
 from hotops._bench.errors import BenchError
 
 Array = NDArray[Any]
 
 # The largest error allowed, as a share of the largest expected value. The peers must pass too,
 # and their 16-bit expressions round after every step.
-_TOLERANCES = {"float32": 1e-4, "bfloat16": 3e-2}
+_TOLERANCES = {"float32": 1e-4, "float16": 4e-3, "bfloat16": 3e-2}
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: str) -> Array:
@@ -59,7 +60,11 @@ def unwritten(shape: tuple[int, ...], framework: str, dtype: str = "float32") ->
 
 
 def float64_of(tensor: Any) -> Array:
-    return np.array(tensor.double().numpy() if hasattr(tensor, "double") else tensor, np.float64)
+    if isinstance(tensor, hotops.Tensor) and tensor.device != "cpu":
+        tensor = hotops.copy(tensor, out=np.empty(tensor.shape, np.float32))
+    elif hasattr(tensor, "double"):
+        tensor = tensor.cpu().double().numpy()
+    return np.array(tensor, np.float64)
 
 
 def check_close(what: str, result: Any, expected: Array, dtype: str = "float32") -> None:

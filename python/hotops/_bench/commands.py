@@ -1,4 +1,4 @@
-"""The arguments of `bench calls`, `cache`, `kernels` and `compare`, and what runs them."""
+"""The arguments of `bench calls`, `cache`, `kernels`, `all` and `compare`, and what runs them."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ SUMMARIES = {
     "calls": "the cost of one small call, beside each framework's own",
     "cache": "the plan cache's four scenarios, from Python and in C++, and its memory",
     "kernels": "the operators against torch, NumPy and memory bandwidth (minutes)",
+    "all": "calls, cache and kernels on an accelerator, in one table (minutes)",
     "compare": "whether other builds' calls are slower than the first one's",
 }
 
@@ -45,6 +46,10 @@ def add_arguments(name: str, parser: argparse.ArgumentParser) -> None:
         )
         parser.set_defaults(run=_run_compare)
         return
+    if name == "all":
+        parser.add_argument("--device", required=True, help="an accelerator, such as cuda")
+    else:
+        parser.add_argument("--device", default="cpu", help="such as cuda (default: %(default)s)")
     if name == "kernels":
         parser.add_argument(
             "--threads", type=thread_count, help="for each library (default: hotops' own count)"
@@ -59,12 +64,26 @@ def thread_count(text: str) -> int:
 
 
 def _run_benchmark(arguments: argparse.Namespace) -> int:
+    if arguments.device != "cpu" or arguments.benchmark == "all":
+        return _run_on_device(arguments)
     benchmark = importlib.import_module(f"hotops._bench.{arguments.benchmark}")
     threads = arguments.threads or hotops.get_num_threads()
     if arguments.list:
         print_names(list(benchmark.row_needs(threads, arguments.quick)), arguments)
     else:
         print_report(benchmark.measure(arguments.only, threads, arguments.quick), arguments)
+    return 0
+
+
+def _run_on_device(arguments: argparse.Namespace) -> int:
+    from hotops._bench.device.site import Site
+    from hotops._bench.device.suite import measure, row_names
+
+    site = Site(arguments.device)
+    if arguments.list:
+        print_names(row_names(site, arguments.benchmark, arguments.quick), arguments)
+    else:
+        print_report(measure(site, arguments.benchmark, arguments.only, arguments.quick), arguments)
     return 0
 
 

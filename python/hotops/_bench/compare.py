@@ -65,7 +65,7 @@ class Comparison:
     def as_json(self) -> dict[str, Any]:
         return {
             "benchmark": "compare",
-            "machine": self.machine._asdict(),
+            "machine": self.machine.as_json(),
             "quick": self.quick,
             "framework": self.framework,
             "builds": {

@@ -116,7 +116,7 @@ def _with_gemm_means(rows: list[Row], threads: int, quick: bool) -> list[Row]:
                 f"gemm/float32/{count}-thread/geometric-mean",
                 geometric_mean(row.hotops for row in series),
                 "the faster peer at each size",
-                geometric_mean(row.baseline for row in series),
+                geometric_mean(row.baseline for row in series if row.baseline),
                 Target(">=", 1.0),
             )
             rows.insert(rows.index(series[-1]) + 1, mean)

@@ -16,11 +16,16 @@ class Machine(NamedTuple):
     isa: str
     threads: int
     versions: dict[str, str]
+    device: str | None = None
+
+    def as_json(self) -> dict[str, object]:
+        return {name: value for name, value in self._asdict().items() if value is not None}
 
     def __str__(self) -> str:
         versions = ", ".join(f"{name} {version}" for name, version in self.versions.items())
         threads = f"{self.threads} thread{'s' * (self.threads > 1)}"
-        return f"{self.cpu}, {self.isa}, {threads}\n{versions}"
+        lines = [self.device, f"{self.cpu}, {self.isa}, {threads}", versions]
+        return "\n".join(filter(None, lines))
 
 
 def describe_machine(threads: int, peers: Iterable[str]) -> Machine:

@@ -22,6 +22,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    if arguments.device != "cpu":
+        return _run_on_device(arguments)
     from hotops._bench.model_race import ROWS, measure
 
     if arguments.list:
@@ -29,5 +31,17 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         threads = arguments.threads or hotops.get_num_threads()
         report = measure(arguments.model, arguments.only, threads, arguments.quick)
+        commands.print_report(report, arguments)
+    return 0
+
+
+def _run_on_device(arguments: argparse.Namespace) -> int:
+    from hotops._bench.device.model import ROWS, measure
+    from hotops._bench.device.site import Site
+
+    if arguments.list:
+        commands.print_names(ROWS, arguments)
+    else:
+        report = measure(Site(arguments.device), arguments.model, arguments.only, arguments.quick)
         commands.print_report(report, arguments)
     return 0

@@ -93,7 +93,7 @@ def measure(model: str, patterns: list[str], threads: int, quick: bool) -> Repor
     config = read_config(find_folder(model, CONFIG_FILES))
     folder = find_folder(model, WEIGHT_FILES)
     weights = _count_weights(Checkpoint(folder), config)
-    work = _make_work(folder, config, quick)
+    work = make_work(folder, config, quick)
     report.notes.append(
         f"{model}, {' and '.join(weights)} weights. Times are per token, for a prompt of "
         f"{len(work.prompt)} tokens and the {work.steps} decoded after it."
@@ -132,7 +132,7 @@ def _count_weights(checkpoint: Checkpoint, config: Config) -> Counter[str]:
     return counts
 
 
-def _make_work(folder: Path, config: Config, quick: bool) -> Work:
+def make_work(folder: Path, config: Config, quick: bool) -> Work:
     prompt, steps = (8, 4) if quick else (256, 64)
     if config.context_length < prompt + steps:
         raise BenchError(f"the model's context length is under the {prompt + steps} tokens needed")

@@ -8,20 +8,28 @@ import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import numpy as np
-
+from hotops._bench.arrays import float64_of
 from hotops._bench.timing import wait_until_idle
 from hotops.llama import Model
 
 
-class _Hotops:
-    def __init__(self, folder: str, dtype: str, prompt: list[int], steps: int) -> None:
-        self._model = Model(folder, dtype=dtype, max_batch=1, cache_tokens=len(prompt) + steps)
+class Work(NamedTuple):
+    folder: str
+    prompt: list[int]
+    steps: int
+
+
+class HotopsRunner:
+    def __init__(self, work: Work, dtype: str, device: str = "cpu") -> None:
+        folder, prompt, steps = work
+        self._model = Model(
+            folder, dtype=dtype, device=device, max_batch=1, cache_tokens=len(prompt) + steps
+        )
         self._prompt, self._steps = prompt, steps
 
     def logits_after(self, token: int) -> list[float]:
         self.prefill()
-        return list(np.from_dlpack(self._model.decode([token]))[0].tolist())
+        return list(float64_of(self._model.decode([token]))[0].tolist())
 
     def prefill(self) -> object:
         return self._model.prefill([self._prompt])
@@ -32,19 +40,20 @@ class _Hotops:
         return lambda: list(steps)
 
 
-class _Transformers:
+class TransformersRunner:
     """Calls the model directly, which spares it the overhead of `generate`."""
 
-    def __init__(self, folder: str, dtype: str, prompt: list[int], steps: int) -> None:
+    def __init__(self, work: Work, dtype: str, device: str = "cpu") -> None:
+        folder, prompt, steps = work
         self._torch = torch = importlib.import_module("torch")
         loader = importlib.import_module("transformers").AutoModelForCausalLM
-        self._model = loader.from_pretrained(folder, dtype=getattr(torch, dtype)).eval()
-        self._prompt, self._steps = torch.tensor([prompt]), steps
+        self._model = loader.from_pretrained(folder, dtype=getattr(torch, dtype)).to(device).eval()
+        self._prompt, self._steps = torch.tensor([prompt], device=device), steps
         self._prefilled = self.prefill()
 
     def logits_after(self, token: int) -> list[float]:
         cache = copy.deepcopy(self._prefilled.past_key_values)
-        return list(self._forward(self._torch.tensor([[token]]), cache).logits[0, 0].tolist())
+        return list(self._forward(self._prompt.new_tensor([[token]]), cache).logits[0, 0].tolist())
 
     def prefill(self) -> Any:
         return self._forward(self._prompt, None)
@@ -64,21 +73,15 @@ class _Transformers:
             return self._model(tokens, past_key_values=cache, use_cache=True, logits_to_keep=1)
 
 
-class Work(NamedTuple):
-    folder: str
-    prompt: list[int]
-    steps: int
-
-
-_runners: dict[str, _Hotops | _Transformers] = {}
+Runner = HotopsRunner | TransformersRunner
+_runners: dict[str, Runner] = {}
 
 
 def load(library: str, dtype: str, work: Work) -> list[float]:
     """Loads and warms up the model. Gives its logits after one decoded token, for checking."""
-    folder, prompt, steps = work
-    runner = _Hotops if library == "hotops" else _Transformers
-    _runners[dtype] = runner(folder, dtype, prompt, steps)
-    logits = _runners[dtype].logits_after(prompt[0])
+    runner = HotopsRunner if library == "hotops" else TransformersRunner
+    _runners[dtype] = runner(work, dtype)
+    logits = _runners[dtype].logits_after(work.prompt[0])
     wait_until_idle()
     return logits
 

@@ -13,7 +13,7 @@ from hotops._bench.machine import Machine
 Item = TypeVar("Item")
 
 Unit = Literal["s", "B", "B/s"]
-Measure = Literal["speedup", "multiple", "share", "gap", "growth"]
+Measure = Literal["speedup", "multiple", "share", "gap", "growth", "figure"]
 
 QUICK_NOTE = "A quick run only shows that the benchmark works, so it gives no verdicts."
 
@@ -32,25 +32,32 @@ class Target(NamedTuple):
 
 @dataclass(frozen=True)
 class Row:
-    """A figure of hotops beside a baseline's, in one unit; `measure` says how they compare."""
+    """A figure of hotops beside a baseline's, in one unit; `measure` says how they compare.
+
+    There is no baseline where the peer is absent, or where the figure itself is the result.
+    """
 
     name: str
     hotops: float
     against: str
-    baseline: float
+    baseline: float | None
     target: Target | None = None
     measure: Measure = "speedup"
     unit: Unit = "s"
 
     @property
-    def ratio(self) -> float:
+    def ratio(self) -> float | None:
+        if self.baseline is None:
+            return None
         if self.measure == "speedup":
             return self.baseline / self.hotops
         return self.hotops / self.baseline
 
     @property
-    def result(self) -> float:
+    def result(self) -> float | None:
         """What the target applies to."""
+        if self.baseline is None:
+            return self.hotops if self.measure == "figure" else None
         if self.measure == "gap":
             return abs(self.hotops - self.baseline)
         if self.measure == "growth":
@@ -59,7 +66,7 @@ class Row:
 
     @property
     def met(self) -> bool | None:
-        if self.target is None:
+        if self.target is None or self.result is None:
             return None
         return bool(_RELATIONS[self.target.relation](self.result, self.target.bound))
 
@@ -90,7 +97,7 @@ class Report:
         ]
         return {
             "benchmark": self.benchmark,
-            "machine": self.machine._asdict(),
+            "machine": self.machine.as_json(),
             "quick": self.quick,
             "rows": rows,
             "notes": self.notes,
@@ -105,6 +112,12 @@ class Report:
 
     def _cells(self, row: Row) -> list[str]:
         word = {"speedup": " as fast", "multiple": " as much", "gap": " apart", "growth": " more"}
+        suffix = {"share": " of it", **word}.get(row.measure, "")
+        result = (
+            "-".ljust(9)
+            if row.result is None
+            else _format_result(row, row.result) + suffix.ljust(8)
+        )
         target = (
             f"{row.target.relation} {_format_result(row, row.target.bound)}" if row.target else "-"
         )
@@ -112,8 +125,8 @@ class Report:
             row.name,
             format_quantity(row.hotops, row.unit),
             row.against,
-            format_quantity(row.baseline, row.unit),
-            _format_result(row, row.result) + word.get(row.measure, " of it").ljust(8),
+            "-" if row.baseline is None else format_quantity(row.baseline, row.unit),
+            result,
             target,
             "-" if self.quick or row.met is None else "yes" if row.met else "NO",
         ]
@@ -145,6 +158,6 @@ def with_progress(steps: dict[str, Item]) -> Iterator[Item]:
 
 
 def _format_result(row: Row, result: float) -> str:
-    if row.measure in ("gap", "growth"):
+    if row.measure in ("gap", "growth", "figure"):
         return format_quantity(result, row.unit)
     return f"{result:.1%}" if row.measure == "share" else f"{result:.2f}x"

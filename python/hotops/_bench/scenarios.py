@@ -34,15 +34,18 @@ SCENARIOS = {
 }
 
 
-def strided_matrices(count: int, framework: str, seed: int) -> list[Any]:
+def strided_views(memory: Any, count: int) -> list[Any]:
     """16x16 views of one buffer. They differ in the row stride, so in the key but not in work."""
-    size = _SIDE * _SIDE * count
-    memory = np.random.default_rng(seed).standard_normal(size + 16, np.float32)
-    memory = memory[-memory.ctypes.data % 64 // 4 :]
-    views = [
+    return [
         memory[: _SIDE * stride].reshape(_SIDE, stride)[:, :_SIDE]
         for stride in range(_SIDE, _SIDE * count + 1, _SIDE)
     ]
+
+
+def strided_matrices(count: int, framework: str, seed: int) -> list[Any]:
+    size = _SIDE * _SIDE * count
+    memory = np.random.default_rng(seed).standard_normal(size + 16, np.float32)
+    views = strided_views(memory[-memory.ctypes.data % 64 // 4 :], count)
     if framework == "torch":
         return list(map(importlib.import_module("torch").from_numpy, views))
     return views
@@ -53,22 +56,31 @@ class ScenarioStopwatch:
 
     def __init__(self, name: str, framework: str) -> None:
         keys, strides, counter = SCENARIOS[name]
-        matrices = (strided_matrices(strides, framework, seed) for seed in range(3))
+        matrices = (self.matrices(strides, framework, seed) for seed in range(3))
         calls = [(a, b, out) for out, b, a in itertools.product(*matrices)][:keys]
         self._calls = itertools.cycle(calls)
 
         hotops.clear_cache()
         for a, b, out in calls:
-            np.asarray(out)[...] = np.nan
+            self.spoil(out)
             hotops.gemm(a, b, out)
-            expected = np.asarray(a).astype(np.float64) @ np.asarray(b)
-            if not np.abs(np.asarray(out) - expected).max() < 1e-4:
+            expected = self.read(a) @ self.read(b)
+            if not np.abs(self.read(out) - expected).max() < 1e-4:
                 raise RuntimeError(f"gemm gave a wrong result in the scenario '{name}'")
         before = getattr(hotops.cache_info(), counter)
         self(keys)
         counted = getattr(hotops.cache_info(), counter) - before
         if counted != keys:
             raise RuntimeError(f"the scenario '{name}' had {counted} {counter} in {keys} calls")
+
+    def matrices(self, count: int, framework: str, seed: int) -> list[Any]:
+        return strided_matrices(count, framework, seed)
+
+    def spoil(self, out: Any) -> None:
+        np.asarray(out)[...] = np.nan
+
+    def read(self, matrix: Any) -> Any:
+        return np.asarray(matrix).astype(np.float64)
 
     def __call__(self, count: int) -> float:
         gemm = hotops.gemm

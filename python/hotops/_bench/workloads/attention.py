@@ -25,7 +25,7 @@ def causal_attention(library: str, dtype: str, heads: int, tokens: int) -> Workl
     attend = (hotops if library == "hotops" else functional).scaled_dot_product_attention
     return Workload(
         {"sdpa": lambda: attend(q, k, v, is_causal=True)},
-        lambda what, result: _check_attention(what, result, q, k, v, dtype),
+        lambda what, result: check_causal_attention(what, result, [q, k, v], dtype),
     )
 
 
@@ -36,16 +36,17 @@ def attention_peak_bytes(heads: int, tokens: int) -> int:
     q, k, v = (normal(seed, 1, heads, tokens, HEAD_SIZE) for seed in (1, 2, 3))
     result = hotops.scaled_dot_product_attention(q, k, v, is_causal=True)
     peak = peak_resident_bytes()
-    _check_attention("scaled_dot_product_attention", result, q, k, v, "float32")
+    check_causal_attention("scaled_dot_product_attention", result, [q, k, v], "float32")
     return peak - before
 
 
-def _check_attention(what: str, result: Any, q: Any, k: Any, v: Any, dtype: str) -> None:
-    _, heads, tokens, _ = q.shape
+def check_causal_attention(what: str, result: Any, inputs: list[Any], dtype: str) -> None:
+    q, k, v = inputs
+    _, heads, tokens, head_size = q.shape
     rows = np.linspace(0, tokens - 1, 9).astype(int).tolist()
     hidden = np.arange(tokens) > np.array(rows)[:, None]
     for head in range(heads):
-        scores = float64_of(q[0, head][rows]) @ float64_of(k[0, head]).T / math.sqrt(HEAD_SIZE)
+        scores = float64_of(q[0, head][rows]) @ float64_of(k[0, head]).T / math.sqrt(head_size)
         expected = softmax_of(np.where(hidden, -np.inf, scores)) @ float64_of(v[0, head])
         for row, values in zip(rows, expected, strict=True):  # late rows are small beside row 0
             check_close(what, result[0, head, row], values, dtype)

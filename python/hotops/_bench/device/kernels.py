@@ -1,0 +1,156 @@
+"""Large operators, against the device's copy bandwidth and against torch."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+from hotops._bench.device import workloads
+from hotops._bench.device.site import Site, Tensors
+from hotops._bench.errors import BenchError
+from hotops._bench.report import Row, Target
+from hotops._bench.timing import Effort, Stopwatch, calls_to_fill, interleave, take_turn
+from hotops._bench.workloads.base import Workload
+
+_SAMPLE_SECONDS = 0.02
+_ITEM_SIZES = {"float32": 4, "float16": 2, "bfloat16": 2}
+_OF_COPY, _OF_TORCH, _OF_FLASH = Target(">=", 0.85), Target(">=", 0.98), Target(">=", 0.7)
+
+
+class Streamed(NamedTuple):
+    """Work that memory bounds."""
+
+    build: Callable[[Tensors], Workload]
+    moved_bytes: float  # read and written, each once
+    target: Target | None = _OF_COPY
+
+
+class Raced(NamedTuple):
+    build: Callable[[Tensors, str], Workload]
+    target: Target
+
+
+def _matrix_shape(quick: bool) -> dict[str, Any]:
+    """In 16 bits it takes 256 MiB, several times the largest cache."""
+    return {"rows": 8, "width": 256} if quick else {"rows": 32768, "width": 4096}
+
+
+def cases(quick: bool) -> dict[str, Streamed | Raced]:
+    found: dict[str, Streamed | Raced] = {**_streamed_cases(quick), **_raced_cases(quick)}
+    return {f"kernels/{name}": case for name, case in found.items()}
+
+
+def _streamed_cases(quick: bool) -> dict[str, Streamed]:
+    found = {}
+    sizes: dict[str, Any]
+    shape = _matrix_shape(quick)
+    elements = shape["rows"] * shape["width"]
+    passes = {"add": 3, "mul": 3, "silu": 2, "gelu": 2, "silu_and_mul": 1.5}
+    for name, count in {**passes, "rms_norm": 2, "layer_norm": 2, "softmax": 2}.items():
+        for dtype in ["float32"] * (name in ("add", "rms_norm")) + ["bfloat16"]:
+            build = partial(workloads.row_wise, name=name, dtype=dtype, **shape)
+            target = None if name == "softmax" else _OF_COPY
+            found[f"{name}/{dtype}"] = Streamed(
+                build, count * elements * _ITEM_SIZES[dtype], target
+            )
+    build = partial(workloads.fused_add_rms_norm, dtype="bfloat16", **shape)
+    found["fused_add_rms_norm/bfloat16"] = Streamed(build, 4 * elements * 2)
+
+    heads, size = (1, 64) if quick else (8, 128)
+    for batch, context in [(2, 32), (1, 64)] if quick else [(32, 4096), (1, 131072)]:
+        sizes = {"batch": batch, "context": context, "key_heads": heads, "head_size": size}
+        found[f"decode-attention/bfloat16/{batch}x{context}"] = Streamed(
+            partial(workloads.decode_attention, dtype="bfloat16", **sizes),
+            2 * batch * context * heads * size * 2,
+        )
+    for rows in (1, 8):
+        sizes = {"rows": rows, "outputs": shape["rows"], "width": shape["width"]}
+        build = partial(workloads.decode_linear, **sizes)
+        found[f"decode-linear/bfloat16-weight/{rows}"] = Streamed(build, elements * 2, None)
+    return found
+
+
+def _raced_cases(quick: bool) -> dict[str, Raced]:
+    found = {}
+    sizes: dict[str, Any]
+    large, larger = (32, 48) if quick else (4096, 8192)
+    for dtype, size in [*((each, large) for each in _ITEM_SIZES), ("bfloat16", larger)]:
+        build = partial(workloads.gemm, dtype=dtype, size=size)
+        found[f"gemm/{dtype}/{size}"] = Raced(build, _OF_TORCH)
+    for index in (0, 1):
+        build = partial(workloads.linear, dtype="bfloat16", size=large, implementation=index)
+        found[f"linear-bias/bfloat16/implementation-{index}"] = Raced(build, _OF_TORCH)
+    heads, short, long = (1, 16, 32) if quick else (32, 2048, 8192)
+    for dtype, tokens, size in [
+        ("bfloat16", short, 128),
+        ("bfloat16", long, 128),
+        ("float16", long, 64),
+    ]:
+        sizes = {"heads": heads, "tokens": tokens, "head_size": size}
+        build = partial(workloads.prefill_attention, dtype=dtype, **sizes)
+        found[f"prefill-attention/{dtype}/{tokens}x{size}"] = Raced(build, _OF_FLASH)
+    return found
+
+
+class Kernels:
+    """Measures rows, and keeps what they share."""
+
+    def __init__(self, site: Site, notes: list[str], quick: bool) -> None:
+        self._site, self._notes, self._quick = site, notes, quick
+        self._copies: dict[str, Stopwatch] = {}
+
+    def row(self, name: str) -> Row:
+        case = cases(self._quick)[name]
+        if isinstance(case, Streamed):
+            return self._streamed_row(name, case)
+        return self._raced_row(name, case)
+
+    def _streamed_row(self, name: str, case: Streamed) -> Row:
+        shape = _matrix_shape(self._quick)
+        if not self._copies:
+            copy = partial(workloads.copy, dtype="bfloat16", **shape)
+            self._copies = {
+                **self._checked("hotops", copy(self._site.ours, "hotops")),
+                **self._of_peer("copy bandwidth", copy),
+            }
+        ours, fastest, theirs = self._race(case.build(self._site.ours), self._copies)
+        bandwidth = theirs and 2 * shape["rows"] * shape["width"] * 2 / theirs
+        return Row(name, case.moved_bytes / ours, fastest, bandwidth, case.target, "share", "B/s")
+
+    def _raced_row(self, name: str, case: Raced) -> Row:
+        workload = case.build(self._site.ours, "hotops")
+        return Row(name, *self._race(workload, self._of_peer(name, case.build)), case.target)
+
+    def _race(
+        self, workload: Workload, rivals: dict[str, Stopwatch]
+    ) -> tuple[float, str, float | None]:
+        """hotops' seconds per call, and the fastest rival with its own."""
+        (ours,) = self._checked("hotops", workload).values()
+        turns = {label: self._turn(watch) for label, watch in {"": ours, **rivals}.items()}
+        seconds = interleave(turns, 1 if self._quick else 5)
+        fastest = min(rivals, key=seconds.__getitem__, default="torch")
+        return seconds[""], fastest, seconds.get(fastest)
+
+    def _turn(self, stopwatch: Stopwatch) -> Callable[[], list[float]]:
+        if self._quick:
+            return partial(take_turn, stopwatch, Effort(0, 1, 1, 1))
+        calls, _ = calls_to_fill(stopwatch, _SAMPLE_SECONDS)
+        return partial(take_turn, stopwatch, Effort(calls, 3, calls, 1))
+
+    def _of_peer(self, row: str, build: Callable[[Tensors, str], Workload]) -> dict[str, Stopwatch]:
+        if self._site.peer is None:
+            return {}
+        try:
+            return self._checked("torch", build(self._site.peer, "torch"))
+        except BenchError:
+            raise
+        except (ImportError, RuntimeError) as error:  # such as a build without the flash kernel
+            self._notes.append(f"torch could not run {row}: {' '.join(str(error).split())}")
+            return {}
+
+    def _checked(self, library: str, workload: Workload) -> dict[str, Stopwatch]:
+        forms = {f"{library} {name}": form for name, form in workload.forms.items()}
+        for label, form in forms.items():
+            workload.check(label, form())
+        return {label: self._site.device_time(form) for label, form in forms.items()}

@@ -1,0 +1,210 @@
+"""Work that is large enough to fill a device. A sample of each result's rows is checked."""
+
+from __future__ import annotations
+
+import importlib
+import math
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+import hotops
+from hotops._bench.arrays import Array, check_close, float64_of, normal
+from hotops._bench.device.site import Tensors
+from hotops._bench.workloads.attention import check_causal_attention
+from hotops._bench.workloads.base import Forms, Workload
+from hotops._bench.workloads.rows import softmax_of
+
+_EPS = 1e-6
+_POOL_SIZE = 1_000_003  # a prime, so that no two rows start at the same value
+
+
+@lru_cache(maxsize=4)
+def _pool(seed: int) -> Array:
+    bits = normal(seed, _POOL_SIZE).view(np.int32)
+    return np.bitwise_and(bits, -1 << 16).view(np.float32)
+
+
+def _values(seed: int, *shape: int) -> Array:
+    """Normal values that 16 bits hold. Repeating a pool is far quicker than drawing them all."""
+    return np.resize(_pool(seed), shape)
+
+
+def _sample(count: int) -> list[int]:
+    return sorted({int(index) for index in np.linspace(0, count - 1, 7)})
+
+
+def _rows_close_to(
+    expected: Callable[[list[int]], Array], count: int, dtype: str
+) -> Callable[[str, Any], None]:
+    rows = _sample(count)
+    wanted = expected(rows)
+    return lambda what, result: check_close(
+        what, np.stack([float64_of(result[row]) for row in rows]), wanted, dtype
+    )
+
+
+def copy(tensors: Tensors, library: str, dtype: str, rows: int, width: int) -> Workload:
+    values = _values(1, rows, width)
+    x, out = tensors.holding(values, dtype), tensors.unwritten((rows, width), dtype)
+    forms: Forms = {"copy": lambda: hotops.copy(x, out)}
+    if library == "torch":
+        forms = {"copy_": lambda: out.copy_(x)}
+    return Workload(forms, _rows_close_to(lambda chosen: values[chosen], rows, dtype))
+
+
+def _silu(x: Array) -> Array:
+    return np.asarray(x / (1 + np.exp(-x)))
+
+
+def _normalised(x: Array) -> Array:
+    return np.asarray(x / np.sqrt((x * x).mean(-1, keepdims=True) + _EPS))
+
+
+# Each is given two matrices and a vector. For hotops an output follows.
+_ROW_WISE: dict[str, tuple[Callable[..., Any], Callable[..., Any]]] = {
+    "add": (lambda x, y, w, out: hotops.add(x, y, out), lambda x, y, w: x + y),
+    "mul": (lambda x, y, w, out: hotops.mul(x, y, out), lambda x, y, w: x * y),
+    "silu": (lambda x, y, w, out: hotops.silu(x, out), lambda x, y, w: _silu(x)),
+    "gelu": (
+        lambda x, y, w, out: hotops.gelu(x, "none", out),
+        lambda x, y, w: x / 2 * (1 + np.vectorize(math.erf)(x / math.sqrt(2))),
+    ),
+    "silu_and_mul": (
+        lambda x, y, w, out: hotops.silu_and_mul(x, out),
+        lambda x, y, w: _silu(np.split(x, 2, -1)[0]) * np.split(x, 2, -1)[1],
+    ),
+    "rms_norm": (
+        lambda x, y, w, out: hotops.rms_norm(x, w, _EPS, out),
+        lambda x, y, w: _normalised(x) * w,
+    ),
+    "layer_norm": (
+        lambda x, y, w, out: hotops.layer_norm(x, w.shape, w, w, _EPS, out),
+        lambda x, y, w: _normalised(x - x.mean(-1, keepdims=True)) * w + w,
+    ),
+    "softmax": (
+        lambda x, y, w, out: hotops.softmax(x, -1, None, out),
+        lambda x, y, w: softmax_of(x),
+    ),
+}
+
+
+def row_wise(tensors: Tensors, name: str, dtype: str, rows: int, width: int) -> Workload:
+    ours, reference = _ROW_WISE[name]
+    x, y, weight = _values(1, rows, width), _values(2, rows, width), _values(3, width)
+
+    def expected(chosen: list[int]) -> Array:
+        return np.asarray(reference(*map(float64_of, (x[chosen], y[chosen], weight))))
+
+    arguments = [tensors.holding(each, dtype) for each in (x, y, weight)]
+    arguments.append(tensors.unwritten((rows, expected([0]).shape[-1]), dtype))
+    return Workload({name: lambda: ours(*arguments)}, _rows_close_to(expected, rows, dtype))
+
+
+def fused_add_rms_norm(tensors: Tensors, dtype: str, rows: int, width: int) -> Workload:
+    """Only the first call is checked: the later ones go on from its results."""
+    first, second, gain = _values(1, rows, width), _values(2, rows, width), _values(3, width)
+    x, residual, weight = (tensors.holding(each, dtype) for each in (first, second, gain))
+
+    def total(chosen: list[int]) -> Array:
+        return float64_of(first[chosen]) + second[chosen]
+
+    def check(what: str, _: object) -> None:
+        _rows_close_to(total, rows, dtype)(what, residual)
+        _rows_close_to(lambda chosen: _normalised(total(chosen)) * gain, rows, dtype)(what, x)
+
+    return Workload({"fused": lambda: hotops.fused_add_rms_norm(x, residual, weight, _EPS)}, check)
+
+
+def decode_attention(
+    tensors: Tensors, dtype: str, batch: int, context: int, key_heads: int, head_size: int
+) -> Workload:
+    """One token for each sequence, with four heads to a key head, on shuffled pages."""
+    page, group = min(256, context // 2), 4
+    pages = batch * context // page
+    table = np.random.default_rng(0).permutation(pages).astype(np.int32).reshape(batch, -1)
+    queries = _values(1, batch, 1, group * key_heads, head_size)
+    keys, values = (_values(seed, pages, page, key_heads, head_size) for seed in (2, 3))
+    q, k, v = (tensors.holding(each, dtype) for each in (queries, keys, values))
+    options = {
+        "cache_seqlens": tensors.holding(np.full(batch, context, np.int32), "int32"),
+        "block_table": tensors.holding(table, "int32"),
+        "out": tensors.unwritten(queries.shape, dtype),
+    }
+
+    def check(what: str, result: Any) -> None:
+        for sequence, head in zip((0, batch - 1), (0, group * key_heads - 1), strict=True):
+            own_keys, own_values = (
+                float64_of(each[table[sequence], :, head // group]).reshape(context, head_size)
+                for each in (keys, values)
+            )
+            weights = softmax_of(own_keys @ queries[sequence, 0, head] / math.sqrt(head_size))
+            check_close(what, result[sequence, 0, head], weights @ own_values, dtype)
+
+    return Workload({"decode": lambda: hotops.flash_attn_with_kvcache(q, k, v, **options)}, check)
+
+
+def decode_linear(tensors: Tensors, rows: int, outputs: int, width: int) -> Workload:
+    """A float32 input meets a bfloat16 weight."""
+    inputs, weights = normal(1, rows, width), _values(2, outputs, width)
+    x, weight = tensors.holding(inputs, "float32"), tensors.holding(weights, "bfloat16")
+    out = tensors.unwritten((rows, outputs), "float32")
+    columns = _sample(outputs)
+    expected = float64_of(inputs) @ float64_of(weights[columns]).T
+    return Workload(
+        {"linear": lambda: hotops.linear(x, weight, out=out)},
+        lambda what, result: check_close(what, float64_of(result)[:, columns], expected),
+    )
+
+
+def gemm(tensors: Tensors, library: str, dtype: str, size: int) -> Workload:
+    left, right = _values(1, size, size), _values(2, size, size)
+    a, b = tensors.holding(left, dtype), tensors.holding(right, dtype)
+    out = tensors.unwritten((size, size), dtype)
+    forms: Forms = {"gemm": lambda: hotops.gemm(a, b, out)}
+    if library == "torch":
+        forms = {"mm": lambda: tensors.torch.mm(a, b, out=out)}
+    check = _rows_close_to(lambda rows: float64_of(left[rows]) @ right, size, dtype)
+    return Workload(forms, check)
+
+
+def linear(
+    tensors: Tensors, library: str, dtype: str, size: int, *, implementation: int
+) -> Workload:
+    """With a bias, as large as the sums so that the check notices it."""
+    inputs, weights = _values(1, size, size), _values(2, 3 * size, size)
+    offsets = _values(3, 3 * size) * 64
+    x, weight, bias = (tensors.holding(each, dtype) for each in (inputs, weights, offsets))
+    out = tensors.unwritten((size, 3 * size), dtype)
+    forms: Forms = {
+        "linear": lambda: hotops.linear(x, weight, bias, out, implementation_index=implementation)
+    }
+    if library == "torch":
+        torch, transposed = tensors.torch, weight.T
+        forms = {
+            "linear": lambda: torch.nn.functional.linear(x, weight, bias),
+            "addmm": lambda: torch.addmm(bias, x, transposed, out=out),
+        }
+    check = _rows_close_to(lambda rows: float64_of(inputs[rows]) @ weights.T + offsets, size, dtype)
+    return Workload(forms, check)
+
+
+def prefill_attention(
+    tensors: Tensors, library: str, dtype: str, heads: int, tokens: int, head_size: int
+) -> Workload:
+    """Causal. Both allocate the result, since torch has no `out` here."""
+    inputs = [_values(seed, 1, heads, tokens, head_size) for seed in (1, 2, 3)]
+    q, k, v = (tensors.holding(each, dtype) for each in inputs)
+    forms: Forms = {"sdpa": lambda: hotops.scaled_dot_product_attention(q, k, v, is_causal=True)}
+    if library == "torch":
+        kernels = importlib.import_module("torch.nn.attention")
+
+        def flash() -> Any:
+            with kernels.sdpa_kernel(kernels.SDPBackend.FLASH_ATTENTION):
+                attend = tensors.torch.nn.functional.scaled_dot_product_attention
+                return attend(q, k, v, is_causal=True)
+
+        forms = {"flash attention": flash}
+    return Workload(forms, lambda what, result: check_causal_attention(what, result, inputs, dtype))

@@ -1,0 +1,119 @@
+"""The benchmarks on an accelerator, at small sizes. Nothing here judges a speed."""
+
+import json
+
+import pytest
+import torch
+
+import hotops
+from hotops import _cli
+from hotops._bench.device import model, suite
+from hotops._bench.device.site import Site, Tensors
+from hotops._bench.errors import BenchError
+from support.llama_models import write_model
+
+
+@pytest.fixture
+def bench(accelerator, capsys):
+    def run(benchmark, *words):
+        status = _cli.main(["bench", benchmark, "--device", accelerator.device, "--quick", *words])
+        return status, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def site(accelerator):
+    """Where torch lacks the device, its CPU stands in as the peer."""
+    site = Site(accelerator.device)
+    site.peer = site.peer or Tensors("cpu", torch)
+    return site
+
+
+def test_one_run_has_every_row_and_target(site):
+    report = suite.measure(site, "all", [], quick=True)
+    rows = {row.name: row for row in report.rows}
+    assert list(rows) == suite.row_names(site, "all", quick=True)
+    assert not [note for note in report.notes if "torch" in note]
+    assert [name for name in rows if rows[name].baseline is None] == [
+        "calls/gemm/time",
+        "cache/repeated",
+    ]
+    for prefix, target, against in [
+        ("calls/gemm/time", ("<=", 5e-6), "-"),
+        ("calls/gemm/torch", (">=", 1.5), "torch.mm"),
+        ("calls/add", ("<=", 0.6e-6), "bare launch"),
+        ("calls/rms_norm", ("<=", 0.6e-6), "bare launch"),
+        ("calls/explicit-implementation/0", None, "gemm"),
+        *((f"cache/{name}", None, "repeated") for name in ("alternating", "64-warm", "new")),
+        *((f"kernels/{name}/", (">=", 0.85), "copy") for name in ("add", "rms_norm")),
+        ("kernels/decode-attention/", (">=", 0.85), "copy"),
+        ("kernels/gemm/", (">=", 0.98), "torch mm"),
+        ("kernels/prefill-attention/", (">=", 0.7), "torch flash"),
+    ]:
+        found = [row for name, row in rows.items() if name.startswith(prefix)]
+        assert {row.target for row in found} == {target}
+        assert all(against in row.against for row in found)
+    assert ("calls/explicit-implementation/1" in rows) == (site.backend == "nvidia")
+
+
+def test_under_emulation_hotops_is_timed_alone_and_not_judged(bench, emulator):
+    status, out, err = bench("all", "--json", "--only", "gemm/t", "--only", "gemm/float32")
+    assert status == 0, err
+    report = json.loads(out)
+    assert "emulated" in report["machine"]["device"]
+    assert "meaningless" in report["notes"][0]
+    assert "timed without" in report["notes"][1]
+    assert [(row["baseline"], row["met"]) for row in report["rows"]] == [(None, None)] * 3
+    assert "meaningless" in bench("calls", "--only", "gemm/t")[1]
+
+
+def test_each_benchmark_lists_its_own_part(bench):
+    parts = [bench(name, "--list")[1] for name in ("calls", "cache", "kernels")]
+    assert all(parts)
+    assert "".join(parts) == bench("all", "--list")[1]
+
+
+@pytest.mark.parametrize(
+    "operator, row",
+    [
+        ("gemm", "calls/gemm/time"),
+        ("gemm", "cache/repeated"),
+        ("gemm", "kernels/gemm/float16"),
+        ("fused_add_rms_norm", "kernels/fused"),
+        ("flash_attn_with_kvcache", "kernels/decode-attention"),
+    ],
+)
+def test_a_result_that_was_not_computed_stops_the_run(bench, monkeypatch, operator, row):
+    monkeypatch.setattr(hotops, operator, lambda *args, **named: named.get("out", args[-1]))
+    status, out, err = bench("all", "--only", row)
+    assert (status, out) == (2, "")
+    assert "wrong result" in err.splitlines()[-1]
+
+
+def test_a_peer_that_cannot_run_is_noted(site, monkeypatch):
+    def refuse(*args, **options):
+        raise RuntimeError("No available kernel.")
+
+    monkeypatch.setattr(torch, "mm", refuse)
+    report = suite.measure(site, "kernels", ["gemm/float32"], quick=True)
+    assert report.rows[0].baseline is None
+    assert report.notes[-1].endswith("No available kernel.")
+
+
+def test_bare_launches_reach_the_runtime(site, emulator):
+    assert emulator.counted(lambda: site.launch_bare(7)) == {"launches": 7}
+    assert emulator.counted(site.wait) == {"waits": 1}
+    emulator.fail("launch")
+    with pytest.raises(BenchError, match="could not launch a kernel"):
+        site.launch_bare(1)
+
+
+def test_a_model_is_checked_against_transformers(site, bench, tmp_path):
+    folder = str(write_model(tmp_path, dtype=torch.bfloat16))
+    report = model.measure(site, folder, [], quick=True)
+    assert [row.name for row in report.rows if row.ratio > 0] == model.ROWS
+    assert "hotops' logits were checked against transformers'." in report.notes
+    status, out, err = bench("model", "--model", folder, "--only", "decode")
+    assert status == 0, err
+    assert "decode/transformers" in out
