@@ -7,7 +7,7 @@ import torch
 
 import hotops
 from hotops import _cli
-from hotops._bench.device import model, suite
+from hotops._bench.device import kernels, model, suite
 from hotops._bench.device.site import Site, Tensors
 from hotops._bench.errors import BenchError
 from support.llama_models import write_model
@@ -55,6 +55,13 @@ def test_one_run_has_every_row_and_target(site):
         assert {row.target for row in found} == {target}
         assert all(against in row.against for row in found)
     assert ("calls/explicit-implementation/1" in rows) == (site.backend == "nvidia")
+
+
+def test_a_full_run_credits_a_kernel_with_its_bytes(site, monkeypatch):
+    monkeypatch.setattr(kernels, "_matrix_shape", lambda quick: {"rows": 4, "width": 100})
+    monkeypatch.setattr(site, "device_time", lambda call: lambda calls: calls * 1e-3)
+    row = kernels.Kernels(site, [], quick=False).row("kernels/add/float32")
+    assert (row.hotops, row.baseline) == pytest.approx((3 * 1600e3, 2 * 800e3))
 
 
 def test_under_emulation_hotops_is_timed_alone_and_not_judged(bench, emulator):

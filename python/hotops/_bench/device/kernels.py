@@ -109,7 +109,9 @@ class Kernels:
     def _streamed_row(self, name: str, case: Streamed) -> Row:
         shape = _matrix_shape(self._quick)
         if not self._copies:
-            copy = partial(workloads.copy, dtype="bfloat16", **shape)
+            copy: Callable[[Tensors, str], Workload] = partial(
+                workloads.copy, dtype="bfloat16", **shape
+            )
             self._copies = {
                 **self._checked("hotops", copy(self._site.ours, "hotops")),
                 **self._of_peer("copy bandwidth", copy),
