@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstring>
 #include <map>
+#include <utility>
 #include <vector>
 
 #include "state.h"
@@ -16,7 +17,7 @@ namespace {
 constexpr size_t kDeviceBytes = size_t{1} << 39;
 // Tests of 64-bit offsets need allocations larger than the host's memory, and touch little of them.
 // So one this large is poisoned only at its ends, and lies in a half of the address space that is
-// used again whenever it is empty.
+// reused.
 constexpr size_t kSparseBytes = size_t{1} << 30;
 constexpr size_t kHalf = size_t{1} << 40, kAddressSpace = 2 * kHalf;
 constexpr size_t kAlignment = 256;
@@ -25,7 +26,7 @@ constexpr size_t kGap = size_t{64} << 10;
 size_t round_up(size_t bytes, size_t unit) { return (bytes + unit - 1) / unit * unit; }
 
 struct Heap {
-  size_t dense_end = kGap, sparse_end = kHalf;
+  size_t dense_end = kGap;
   // By the end of their pages.
   std::map<const char*, Allocation> allocations;
   std::vector<Allocation*> opened;
@@ -42,6 +43,23 @@ Allocation* owner_of_page(const void* address) {
   const auto next = allocations.upper_bound(static_cast<const char*>(address));
   if (next == allocations.end() || address < pages_of(next->second).begin) return nullptr;
   return &next->second;
+}
+
+char* next_dense_place(size_t size) {
+  size_t& end = forever<Heap>().dense_end;
+  if (end + size + kGap > kHalf) return nullptr;
+  return address_space.begin + std::exchange(end, end + size + kGap);
+}
+
+char* first_sparse_fit(size_t size) {
+  const auto& allocations = forever<Heap>().allocations;
+  char* begin = address_space.begin + kHalf;
+  for (auto next = allocations.upper_bound(begin); next != allocations.end(); ++next) {
+    const Range taken = pages_of(next->second);
+    if (begin + size + kGap <= taken.begin) break;
+    begin = taken.end() + kGap;
+  }
+  return begin + size + kGap <= address_space.end() ? begin : nullptr;
 }
 
 void open_pages(Allocation& allocation) {
@@ -69,14 +87,9 @@ Allocation* reserve(int device, size_t bytes) {
   Counters& counters = state().counters[device];
   if (address_space.size == 0 || bytes > kDeviceBytes - counters.live_bytes) return nullptr;
   const size_t size = round_up(bytes, getpagesize());
-  const bool is_sparse = size >= kSparseBytes;
-  if (heap.allocations.upper_bound(address_space.begin + kHalf) == heap.allocations.end()) {
-    heap.sparse_end = kHalf;
-  }
-  size_t& used = is_sparse ? heap.sparse_end : heap.dense_end;
-  if (used + size + kGap > (is_sparse ? kAddressSpace : kHalf)) return nullptr;
-  char* end = address_space.begin + used + size;
-  used += size + kGap;
+  char* begin = size >= kSparseBytes ? first_sparse_fit(size) : next_dense_place(size);
+  if (begin == nullptr) return nullptr;
+  char* end = begin + size;
   counters.allocations += 1;
   counters.live_bytes += bytes;
   return &(heap.allocations[end] = {end - round_up(bytes, kAlignment), bytes, device});
