@@ -16,6 +16,7 @@ from support.llama_models import (
     stepwise_logits,
 )
 
+pytestmark = pytest.mark.not_emulated("a real model is too slow there")
 MESSAGES = [{"role": "user", "content": "Tell me a long story about a lighthouse keeper."}]
 COMPARED = 16  # positions
 
