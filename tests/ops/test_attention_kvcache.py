@@ -8,7 +8,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import hotops
-from support import INDICES, assert_close, assert_same_bits, dtype_name, layouts, random_values
+from support import (
+    INDICES,
+    assert_close,
+    assert_same_bits,
+    dtype_name,
+    layouts,
+    random_values,
+    to_torch,
+)
 from support.attention import (
     FLASH_FLOATS,
     attend_flash,
@@ -18,6 +26,7 @@ from support.attention import (
     key_counts,
     paged,
     query_counts,
+    uses_tensor_cores,
 )
 
 pytestmark = pytest.mark.operator("flash_attn_with_kvcache")
@@ -66,7 +75,7 @@ def test_decoding_token_by_token_equals_causal_attention(target, dtype):
     outs, misses = [], set()
     for at in range(70):
         q, k, v = (target.input(whole[name][:, at : at + 1]) for name in "qkv")
-        outs.append(target.call(kvcache, q, *caches, k, v, cache_seqlens=at)[0])
+        outs.append(to_torch(target.call(kvcache, q, *caches, k, v, cache_seqlens=at))[0])
         misses.add(hotops.cache_info().misses)
     attend_flash(*(whole[name][0] for name in "qkv"), causal=True).check(torch.cat(outs))
     assert len(misses) == 1
@@ -125,6 +134,7 @@ def test_any_cache_layout_and_option(target, data, cached, queries, dtype, block
     target.call(kvcache, **given, **options, out=out, softmax_lse=lse)
 
     stored = [given[name].read() for name in ("k_cache", "v_cache")]
+    tensor_cores = uses_tensor_cores(target, dtype, queries, heads // kv_heads)
     untouched = torch.ones(stored[0].shape[:2], dtype=torch.bool)
     for index, (row, begin, end) in enumerate(zip(rows, padding, cached, strict=True)):
         slots = torch.arange(end + new)
@@ -143,7 +153,9 @@ def test_any_cache_layout_and_option(target, data, cached, queries, dtype, block
             is_local = options["causal"] or options.get("window_size", (-1, -1)) != (-1, -1)
             q = rotate(q, end + torch.arange(queries) * is_local, *rotary)
         expected = attend_flash(q, k[begin:], v[begin:], slopes[index], **options)
-        expected.check(out.read()[index], lse.read()[index])
+        expected.check(
+            out.read()[index], lse.read()[index], tensor_cores=tensor_cores, rotated=bool(rotary)
+        )
     for name, cache in zip(("k_cache", "v_cache"), stored, strict=True):
         assert_same_bits(cache[untouched], given[name].initial[untouched])
 
@@ -166,8 +178,8 @@ def test_in_the_short_form_the_fourth_argument_is_the_output(target):
 
 def test_caches_that_are_only_read_may_be_shared_and_read_only(target):
     values = step(batch=3, new=0)
-    cache = values["k_cache"][:1].to(target.device).expand(3, -1, -1, -1)
-    if target.device == "cpu":
+    cache = target.tensor(values["k_cache"][:1]).expand(3, -1, -1, -1)
+    if target.is_cpu:
         cache = cache.numpy()
         cache.flags.writeable = False
     out = target.call(kvcache, target.input(values["q"]), cache, cache)
@@ -177,7 +189,7 @@ def test_caches_that_are_only_read_may_be_shared_and_read_only(target):
 
 def test_keys_and_values_may_interleave_in_one_buffer(target):
     values = step()
-    both = torch.stack([values["k_cache"], values["v_cache"]], 3).to(target.device)
+    both = target.tensor(torch.stack([values["k_cache"], values["v_cache"]], 3))
     given = place(target, values) | {"k_cache": both[:, :, :, 0], "v_cache": both[:, :, :, 1]}
     out = target.call(kvcache, **given, cache_seqlens=11)
     values["k_cache"][:, 11:], values["v_cache"][:, 11:] = values["k"], values["v"]
@@ -260,7 +272,6 @@ def test_bad_input(target, change, error, culprit):
         ("block_table", [[0, 0], [1, -1]], {"cache_seqlens": 12, "q": torch.ones(2, 0, 6, 16)}),
     ],
 )
+@pytest.mark.cpu_only("a device cannot read indices without waiting")
 def test_a_bad_index_stops_the_first_sequence_too(target, name, indices, more):
-    if target.device != "cpu":
-        pytest.skip("a device cannot read indices without waiting")
     assert_refused(target, {name: torch.tensor(indices), **more}, IndexError, name)

@@ -17,8 +17,17 @@ from support import (
     dtype_name,
     layouts,
     random_values,
+    to_torch,
 )
-from support.attention import attend, group_sizes, head_sizes, key_counts, query_counts
+from support.attention import (
+    attend,
+    group_sizes,
+    head_sizes,
+    key_counts,
+    one_rounding,
+    query_counts,
+    uses_tensor_cores,
+)
 
 pytestmark = pytest.mark.operator("scaled_dot_product_attention")
 each_float = pytest.mark.parametrize("dtype", FLOATS, ids=dtype_name)
@@ -49,16 +58,21 @@ def test_matches_pytorch(target, dtype, queries):
     for options in ({}, {"is_causal": True, "scale": 0.1}, {"attn_mask": mask}):
         exact = (x.double() for x in (q, k, v))
         expected = functional.scaled_dot_product_attention(*exact, enable_gqa=True, **options)
+        magnitude = 4
+        if uses_tensor_cores(target, dtype, queries, 3):
+            exact = (q.double(), k.double(), v.double().abs())
+            terms = functional.scaled_dot_product_attention(*exact, enable_gqa=True, **options)
+            magnitude += one_rounding(dtype, terms)
         if "attn_mask" in options:
             options["attn_mask"] = target.input(mask)
         got = target.call(sdpa, *map(target.input, (q, k, v)), enable_gqa=True, **options)
-        assert_close(got, expected, magnitude=4)
+        assert_close(got, expected, magnitude=magnitude)
 
 
 @settings(max_examples=150)
 @given(data=st.data(), dtype=st.sampled_from(FLOATS), queries=query_counts, keys=key_counts)
 def test_any_shape_layout_and_mask(target, data, dtype, queries, keys):
-    draw = data.draw
+    draw, dtype = data.draw, target.narrowed(dtype)
     batch = draw(st.sampled_from([(), (), (2,), (2, 1, 3), (0,)]))
     kv_heads, group, size = draw(st.integers(1, 3)), draw(group_sizes), draw(head_sizes)
     heads, value_size = kv_heads * group, draw(st.just(size) | head_sizes)
@@ -84,7 +98,8 @@ def test_any_shape_layout_and_mask(target, data, dtype, queries, keys):
     out = target.output((*batch, heads, queries, value_size), dtype, draw(layouts(writable=True)))
     target.call(sdpa, q, k, v, mask, 0.0, is_causal, scale, group > 1, out)
     shared = (x.exact.repeat_interleave(group, -3) for x in (k, v))
-    attend(q.exact, *shared, bias, scale).check(out)
+    tensor_cores = uses_tensor_cores(target, dtype, queries, group)
+    attend(q.exact, *shared, bias, scale).check(out, tensor_cores=tensor_cores)
 
 
 @pytest.mark.parametrize(
@@ -122,8 +137,9 @@ def test_keys_and_values_may_be_grouped_differently(target, key_heads, value_hea
 def test_many_tiles(target, dtype, queries, keys):
     q, k, v = tensors(queries, keys, dtype, size=32)
     placed = list(map(target.input, (q, k, v)))
-    attend(q, k, v).check(target.call(sdpa, *placed))
-    attend(q, k, v, causal_bias(queries, keys)).check(target.call(sdpa, *placed, is_causal=True))
+    for is_causal, bias in [(False, 0.0), (True, causal_bias(queries, keys))]:
+        got = target.call(sdpa, *placed, is_causal=is_causal)
+        attend(q, k, v, bias).check(got, tensor_cores=uses_tensor_cores(target, dtype, queries))
 
 
 @each_path
@@ -141,10 +157,11 @@ def test_a_row_that_sees_no_key_gives_zero(target, dtype, queries):
     visible = torch.ones(2, queries, 300, dtype=torch.bool)
     visible[0, 0] = False
     visible[1, :, :290] = False
+    tensor_cores = uses_tensor_cores(target, dtype, queries)
     for mask in (visible, bias_of(visible).to(dtype)):
         got = target.call(sdpa, *map(target.input, (q, k, v, mask)))
         assert_same_bits(got[0, 0], torch.zeros(16, dtype=dtype))
-        attend(q, k, v, bias_of(visible)).check(got)
+        attend(q, k, v, bias_of(visible)).check(got, tensor_cores=tensor_cores)
 
 
 @pytest.mark.parametrize("poison", [math.nan, math.inf])
@@ -160,10 +177,11 @@ def test_a_hidden_key_has_no_effect(target, dtype, queries, poison):
 
 
 @pytest.mark.parametrize("spoilt", ["key", "value"])
-@pytest.mark.parametrize("queries", [4, 40])
-def test_nan_reaches_just_the_rows_that_see_it(target, queries, spoilt):
-    q, k, v = tensors(queries, queries)
-    expected = target.call(sdpa, *map(target.input, (q, k, v)), is_causal=True).cpu()
+@pytest.mark.parametrize("queries", [4, 40, 200])
+@each_float
+def test_nan_reaches_just_the_rows_that_see_it(target, dtype, queries, spoilt):
+    q, k, v = tensors(queries, queries, dtype)
+    expected = to_torch(target.call(sdpa, *map(target.input, (q, k, v)), is_causal=True))
     (k if spoilt == "key" else v)[1, 2, 5] = math.nan
     expected[1, 2:, slice(None) if spoilt == "key" else 5] = math.nan
     got = target.call(sdpa, *map(target.input, (q, k, v)), is_causal=True)
@@ -171,34 +189,52 @@ def test_nan_reaches_just_the_rows_that_see_it(target, queries, spoilt):
 
 
 @each_path
-def test_an_infinite_score_gives_nan_as_in_pytorch(target, queries):
-    q, k, v = tensors(queries, 100)
+@each_float
+def test_infinite_values_reach_just_the_rows_that_see_them(target, dtype, queries):
+    q, k, v = tensors(queries, 100, dtype, size=40)
+    visible = random_values((queries, 100), torch.bool)
+    expected = to_torch(target.call(sdpa, *map(target.input, (q, k, v, visible))))
+    for key, column, value in [(3, 0, math.inf), (70, 0, -math.inf), (71, 29, -math.inf)]:
+        v[0, key, column] = value
+        expected[0, visible[:, key], column] += value
+    got = target.call(sdpa, *map(target.input, (q, k, v, visible)))
+    assert_close(got, expected, roundings=0, slack=0)
+
+
+@each_path
+@each_float
+def test_an_infinite_score_gives_nan_as_in_pytorch(target, dtype, queries):
+    q, k, v = tensors(queries, 100, dtype)
     mask = torch.zeros(2, 1, 100)
     mask[0, 0, 77] = math.inf
     got = target.call(sdpa, *map(target.input, (q, k, v, mask)))
-    assert got[0].isnan().all()
-    attend(q[1], k[1], v[1]).check(got[1])
+    assert to_torch(got[0]).isnan().all()
+    attend(q[1], k[1], v[1]).check(got[1], tensor_cores=uses_tensor_cores(target, dtype, queries))
 
 
-@pytest.mark.parametrize("level", [-1e5, 1e5])
+@pytest.mark.parametrize("level", [-6e4, 6e4])
 @each_path
-def test_scores_far_from_zero_give_an_ordinary_softmax(target, queries, level):
+@each_float
+def test_scores_far_from_zero_give_an_ordinary_softmax(target, dtype, queries, level):
     # Integers keep the scores exact, so the level must cancel altogether.
-    q, k, v = tensors(queries, 200)
+    q, k, v = tensors(queries, 200, dtype)
     q, k = q.round(), k.round()
     expected = attend(q[..., 1:], k[..., 1:], v, causal_bias(queries, 200), 0.25)
-    q[..., 0], k[..., 0] = 4, level
-    expected.check(target.call(sdpa, *map(target.input, (q, k, v)), is_causal=True, scale=0.25))
+    q[..., 0], k[..., 0] = 8, level
+    got = target.call(sdpa, *map(target.input, (q, k, v)), is_causal=True, scale=0.25)
+    expected.check(got, tensor_cores=uses_tensor_cores(target, dtype, queries))
 
 
 @each_path
-def test_the_lowest_float_in_a_mask_hides_only_beside_visible_keys(target, queries):
-    q, k, v = tensors(queries, 200)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=dtype_name)
+def test_the_lowest_float_in_a_mask_hides_only_beside_visible_keys(target, dtype, queries):
+    q, k, v = tensors(queries, 200, dtype)
     mask = torch.full((2, 1, 200), torch.finfo(torch.float32).min)
     mask[1, 0, 150:] = 0
     got = target.call(sdpa, *map(target.input, (q, k, v, mask)))
     assert_close(got[0], v[0].double().mean(0).expand(queries, 16), magnitude=1)
-    attend(q[1], k[1, 150:], v[1, 150:]).check(got[1])
+    tensor_cores = uses_tensor_cores(target, dtype, queries)
+    attend(q[1], k[1, 150:], v[1, 150:]).check(got[1], tensor_cores=tensor_cores)
 
 
 @pytest.mark.parametrize("shared", range(3), ids=["query", "key", "value"])

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import hotops
-from support import INDICES, assert_same_bits, dtype_name, layouts, random_values
+from support import INDICES, assert_same_bits, dtype_name, layouts, random_values, to_torch
 from support.attention import (
     FLASH_FLOATS,
     attend_flash,
@@ -20,6 +20,7 @@ from support.attention import (
     paged,
     query_counts,
     starts_of,
+    uses_tensor_cores,
 )
 
 pytestmark = pytest.mark.operator("flash_attn_varlen_func")
@@ -48,15 +49,19 @@ def call(target, arguments, **more):
     return target.call(varlen, **placed, **more)
 
 
-def check(arguments, out, lse=None, slopes=None, **options):
+def check(target, arguments, out, lse=None, slopes=None, **options):
     """`arguments` are not paged, and `slopes` has a row for each sequence."""
+    tokens, heads, _ = arguments["q"].shape
+    mean = -(-tokens // max(len(arguments["cu_seqlens_q"]) - 1, 1))
+    group = heads // arguments["k"].shape[1]
+    tensor_cores = uses_tensor_cores(target, arguments["q"].dtype, mean, group)
     starts = (pairwise(arguments[f"cu_seqlens_{name}"].tolist()) for name in "qk")
     for index, (queries, keys) in enumerate(zip(*starts, strict=True)):
         rows = slice(*queries)
         k, v = (arguments[name][slice(*keys)] for name in "kv")
         own = None if slopes is None else slopes[index]
         expected = attend_flash(arguments["q"][rows], k, v, own, **options)
-        expected.check(out[rows], None if lse is None else lse[:, rows])
+        expected.check(out[rows], None if lse is None else lse[:, rows], tensor_cores=tensor_cores)
 
 
 @pytest.mark.smoke
@@ -64,7 +69,7 @@ def check(arguments, out, lse=None, slopes=None, **options):
 def test_prefill_beside_decoding(target, dtype):
     arguments = batch([70, 1, 0, 3, 1], [200, 300, 5, 40, 1], dtype, heads=9, kv_heads=3, size=64)
     dense = call(target, arguments, causal=True)
-    check(arguments, dense, causal=True)
+    check(target, arguments, dense, causal=True)
     assert_same_bits(call(target, in_blocks(arguments, 16), causal=True), dense)
 
 
@@ -96,7 +101,7 @@ def test_any_batch_layout_and_option(target, data, lengths, dtype, block_size, o
     out = target.output(arguments["q"].shape, dtype, draw(layouts(writable=True)))
     lse = target.output((heads, len(arguments["q"])), torch.float32, draw(layouts(writable=True)))
     target.call(varlen, **given, **options, out=out, softmax_lse=lse)
-    check(arguments, out.read(), lse.read(), slopes, **options)
+    check(target, arguments, out.read(), lse.read(), slopes, **options)
 
 
 def test_the_causal_mask_is_aligned_bottom_right(target):
@@ -104,7 +109,8 @@ def test_the_causal_mask_is_aligned_bottom_right(target):
     arguments = batch([2, 4], [4, 2], heads=1, kv_heads=1, size=6)
     arguments["q"].zero_()
     arguments["v"] = torch.eye(6)[:, None]
-    out, lse, dropout_mask = call(target, arguments, causal=True, return_attn_probs=True)
+    results = call(target, arguments, causal=True, return_attn_probs=True)
+    out, lse, dropout_mask = map(to_torch, results)
     seen = [row.nonzero().flatten().tolist() for row in out[:, 0]]
     assert seen == [[0, 1, 2], [0, 1, 2, 3], [], [], [4], [4, 5]]
     assert lse[0].exp().round().tolist() == [3, 4, 0, 0, 1, 2]
@@ -115,10 +121,10 @@ def test_the_causal_mask_is_aligned_bottom_right(target):
 def test_the_short_form(target):
     arguments = batch([3, 20], [5, 20])
     positional = [target.input(x) if torch.is_tensor(x) else x for x in arguments.values()]
-    check(arguments, target.call(varlen, *positional))
+    check(target, arguments, target.call(varlen, *positional))
     out = target.output(arguments["q"].shape, torch.float32)
     assert target.call(varlen, *positional, out, causal=True) is out.tensor
-    check(arguments, out.read(), causal=True)
+    check(target, arguments, out.read(), causal=True)
 
 
 def test_tokens_outside_every_sequence_see_no_key(target):
@@ -128,7 +134,7 @@ def test_tokens_outside_every_sequence_see_no_key(target):
         inner = arguments | {f"cu_seqlens_{n}": arguments[f"cu_seqlens_{n}"][part] for n in "qk"}
         out, lse = (target.output(shape, torch.float32) for shape in [(27, 6, 16), (6, 27)])
         call(target, inner, out=out, softmax_lse=lse)
-        check(inner, out.read(), lse.read())
+        check(target, inner, out.read(), lse.read())
         unclaimed = [token for token in range(27) if token not in claimed]
         assert (out.read()[unclaimed] == 0).all()
         assert (lse.read()[:, unclaimed] == -math.inf).all()
@@ -142,17 +148,17 @@ def test_blocks_before_the_window_may_be_given_back(target, queries):
     block = given["block_table"][0, first // 16]
     given["k"][block, : first % 16] = given["v"][block, : first % 16] = math.nan
     given["block_table"][0, : first // 16] = -1
-    check(arguments, call(target, given, window_size=(50, 0)), window_size=(50, 0))
+    check(target, arguments, call(target, given, window_size=(50, 0)), window_size=(50, 0))
 
 
 def test_a_batch_of_many_sequences(target):
     keys = [1 + 7 * index % 90 for index in range(150)]
     arguments = batch([1 + (length % 20 == 0) * 9 for length in keys], keys)
-    check(arguments, call(target, in_blocks(arguments, 8), causal=True), causal=True)
+    check(target, arguments, call(target, in_blocks(arguments, 8), causal=True), causal=True)
 
 
 def test_slices_of_one_projection_need_no_copy_of_their_own(target):
-    qkv = random_values((30, 10, 16)).to(target.device)
+    qkv = target.tensor(random_values((30, 10, 16)))
     q, k, v = qkv.split([6, 2, 2], 1)
     arguments = batch([30], [30]) | {
         "q": q.cpu().clone(),
@@ -161,7 +167,7 @@ def test_slices_of_one_projection_need_no_copy_of_their_own(target):
     }
     starts = target.input(arguments["cu_seqlens_q"])
     target.call(varlen, q, k, v, starts, starts, 30, 30, q, causal=True)
-    check(arguments, q, causal=True)
+    check(target, arguments, q, causal=True)
     assert_same_bits(qkv[:, 6:], torch.cat([arguments["k"], arguments["v"]], 1))
 
 
@@ -174,7 +180,7 @@ def test_new_lengths_in_the_same_buffers_are_no_miss(target):
         lengths |= {"max_seqlen_q": queries, "max_seqlen_k": keys, "softmax_scale": 1 / (1 + keys)}
         out = call(target, given | lengths, causal=True)
         misses.add(hotops.cache_info().misses)
-        check(whole | lengths, out, causal=True, softmax_scale=lengths["softmax_scale"])
+        check(target, whole | lengths, out, causal=True, softmax_scale=lengths["softmax_scale"])
     assert len(misses) == 1
 
 
@@ -232,9 +238,8 @@ def test_bad_input(target, name, value, error):
         (4, "block_table", [[0, 0, 0]], ValueError),
     ],
 )
+@pytest.mark.cpu_only("a device cannot read indices without waiting")
 def test_a_bad_length_or_index_stops_the_first_sequence_too(target, block_size, name, value, error):
-    if target.device != "cpu":
-        pytest.skip("a device cannot read indices without waiting")
     arguments = batch([2, 3], [4, 5])
     arguments = in_blocks(arguments, block_size) if block_size else arguments
     value = torch.tensor(value) if isinstance(value, list) else value

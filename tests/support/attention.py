@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import torch
 from hypothesis import strategies as st
 
+from support.frameworks import to_torch
 from support.tolerances import assert_close
 
 FLASH_FLOATS = (torch.float32, torch.float16, torch.bfloat16)
@@ -16,6 +17,17 @@ query_counts = st.sampled_from([1, 1, 1, 2, 3, 5, 16, 17, 25, 50, 0])
 key_counts = st.sampled_from([1, 3, 8, 31, 32, 33, 70, 127, 128, 129, 260, 0])
 
 
+def uses_tensor_cores(target, dtype, queries, group=1):
+    """`queries` is those of a sequence, or their mean rounded up, and `group` heads share keys."""
+    decodes = queries <= 1 or queries * group <= 16
+    return target.backend == "nvidia" and dtype.itemsize == 2 and not decodes
+
+
+def one_rounding(dtype, terms):
+    """The `magnitude` for which `assert_close` allows one rounding of `terms` to `dtype`."""
+    return terms * torch.finfo(dtype).eps / (8 * torch.finfo(torch.float32).eps)
+
+
 @dataclass
 class Expected:
     """Results, each with the size of the terms that rounding errors scale with."""
@@ -24,11 +36,26 @@ class Expected:
     out_magnitude: torch.Tensor
     lse: torch.Tensor
     lse_magnitude: torch.Tensor
+    weighted_values: torch.Tensor  # `weights @ |v|`
+    visible_values: torch.Tensor  # the same if each visible key had the highest weight
 
-    def check(self, out, lse=None):
-        assert_close(out, self.out, magnitude=self.out_magnitude)
+    def check(self, out, lse=None, *, tensor_cores=False, rotated=False):
+        """Tensor cores take their operands in the dtype of `out`, which adds to the error allowed.
+
+        Each weight is rounded once as a fraction of the highest so far, so it is off by a rounding
+        of itself, or of the smallest normal number. A `rotated` query is rounded once too, which
+        moves each score by a rounding of its terms.
+        """
+        out, more, more_lse = to_torch(out), 0.0, 0.0
+        if tensor_cores:
+            tiny = torch.finfo(out.dtype).smallest_normal
+            more = one_rounding(out.dtype, self.weighted_values + tiny * self.visible_values)
+        if tensor_cores and rotated:
+            more += one_rounding(out.dtype, 2 * self.out_magnitude)
+            more_lse = one_rounding(out.dtype, self.lse_magnitude - self.lse.abs())
+        assert_close(out, self.out, magnitude=self.out_magnitude + more)
         if lse is not None:
-            assert_close(lse, self.lse, magnitude=self.lse_magnitude)
+            assert_close(lse, self.lse, magnitude=self.lse_magnitude + more_lse)
 
 
 def attend(q, k, v, bias=0.0, scale=None, softcap=0.0):
@@ -46,7 +73,11 @@ def attend(q, k, v, bias=0.0, scale=None, softcap=0.0):
     blurred = weights * (1 + q.abs() @ k.abs().mT * abs(scale) + bias.abs().nan_to_num(0, 0, 0))
     blur = blurred.sum(-1, keepdim=True)
     magnitude = (blurred + weights * blur) @ v.abs() / 2
-    return Expected(weights @ v, magnitude, lse, blur[..., 0] + lse.abs())
+    highest = weights.amax(-1, keepdim=True) if weights.numel() else 0.0
+    visible = highest * (scores > -math.inf).double() @ v.abs()
+    return Expected(
+        weights @ v, magnitude, lse, blur[..., 0] + lse.abs(), weights @ v.abs(), visible
+    )
 
 
 def attend_flash(
@@ -62,9 +93,8 @@ def attend_flash(
         bias = bias - slopes.double()[:, None, None] * ahead.abs()
     k, v = (x.repeat_interleave(group, 1).transpose(0, 1) for x in (k, v))
     result = attend(q.transpose(0, 1), k, v, bias, softmax_scale, softcap)
-    result.out, result.out_magnitude = (
-        x.transpose(0, 1) for x in (result.out, result.out_magnitude)
-    )
+    for name in ("out", "out_magnitude", "weighted_values", "visible_values"):
+        setattr(result, name, getattr(result, name).transpose(0, 1))
     return result
 
 

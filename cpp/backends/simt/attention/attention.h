@@ -1,0 +1,39 @@
+#pragma once
+
+#include <optional>
+
+#include "backends/simt/attention/kernels.h"
+#include "backends/simt/launch.h"
+
+namespace hotops::simt {
+
+// Plans from shapes alone. The kernels read the lengths, and each is right for any of them, so a
+// guess about the lengths can only cost time.
+class Attention {
+ public:
+  explicit Attention(const ops::Attention& description);
+
+  void run(const attention::Arguments& arguments, void* stream) const;
+
+ protected:
+  float scale_of(std::optional<double> given) const { return given ? *given : default_scale_; }
+  const ops::Attention& description() const { return params_.plan; }
+
+ private:
+  void plan_tiles(const attention::Path& path);
+  void plan_pieces(const attention::Path& path, bool decodes);
+  void plan_combining();
+  void plan_appending(DType rotated_dtype);
+
+  attention::Params params_{};
+  attention::AppendParams append_params_{};
+  Launch<attention::Params> attend_, combine_;
+  Launch<attention::AppendParams> append_;
+  int64_t tokens_;  // over all the sequences
+  int64_t combine_blocks_ = 0;
+  // The workspace holds the rotated queries, the pieces' sums and their tallies.
+  int64_t rotated_bytes_ = 0, sums_bytes_ = 0, tallies_bytes_ = 0;
+  float default_scale_;
+};
+
+}  // namespace hotops::simt

@@ -1,0 +1,115 @@
+#pragma once
+
+// What the plan and the kernels of attention share.
+
+#include "backends/simt/kernel.h"
+#include "backends/simt/layout/divisor.h"
+#include "ops/attention.h"
+
+namespace hotops::simt::attention {
+
+struct Plan : ops::Attention {
+  Divisor by_page_size, by_heads_per_key, by_heads_per_value;
+};
+
+// The addresses and numbers of one call. Those of absent tensors are ignored.
+struct Arguments {
+  const void* query = nullptr;
+  const void* key = nullptr;  // both are written when tokens are appended
+  const void* value = nullptr;
+  void* out = nullptr;
+  void* log_sum_exp = nullptr;
+  const void* mask = nullptr;
+  const void* slopes = nullptr;
+  const void* query_starts = nullptr;
+  const void* key_starts = nullptr;
+  const void* cached = nullptr;
+  const void* left_padding = nullptr;
+  const void* cache_rows = nullptr;
+  const void* page_table = nullptr;
+  const void* new_key = nullptr;
+  const void* new_value = nullptr;
+  const void* cosines = nullptr;
+  const void* sines = nullptr;
+  int64_t all_cached = 0;  // in place of a tensor
+  float scale = 1;
+  float softcap = 0;  // 0 for none
+};
+
+// A block takes a tile of one sequence's tokens, a bundle of heads that share their keys and
+// values, and a piece of the keys. Its rows are all the heads of a token, then the next token.
+struct Tiling {
+  int64_t tiles;
+  Divisor tiles_per_sequence;  // unless the lengths are cumulative
+  int64_t group;               // this many consecutive heads read the same keys and values
+  Divisor bundles;
+  Divisor bundles_per_group;
+  int tile_tokens;
+  int bundle_heads;
+  int pieces;  // the most: a short context leaves some idle
+  int least_piece_keys;
+  int step_keys;
+};
+
+// The softmax of a row over a piece of its keys, without the weighted values.
+struct alignas(8) Tally {
+  float highest, total;
+};
+
+// Where the pieces leave their results, by token, head and piece.
+struct Partials {
+  float* sums;
+  Tally* tallies;
+  int pitch;  // of the sums
+  // In the combining kernel, so many threads lie along a row, and so many such lines share a row.
+  int lanes, sharers;
+};
+
+// Whether each row of a tensor is whole packs of 16 aligned bytes. No result depends on it.
+struct Packing {
+  bool query, key, value, out;
+};
+
+struct Params {
+  Plan plan;
+  Arguments given;
+  Tiling tiling;
+  Partials partials;
+  Packing packed;
+  int64_t blocks;
+};
+
+// Stores the new tokens, and rotates the queries into `rotated`.
+struct AppendParams {
+  Plan plan;
+  Arguments given;
+  ops::HeadStrides rotated_strides;
+  void* rotated;
+  int64_t key_heads;
+  int64_t jobs;  // for each sequence: its new tokens, then its queries if they rotate
+};
+
+constexpr int kThreads = 128;
+constexpr int kCombineThreads = 256;
+constexpr int kCombinedColumns = 4;  // by each thread
+constexpr int kMaxAppendThreads = 512;
+
+// A kernel that attends, in blocks of kThreads.
+struct Path {
+  Kernel<Params> kernel;
+  int shared_bytes;
+  int rows;
+  int step_keys;
+  int blocks_per_processor;
+};
+
+// `size` is the larger head size. These two also take float32 queries beside any `dtype`.
+Path decode_path(DType dtype, int size, int64_t rows);
+Path tiles_path(DType dtype, int size);
+// It has no kernel if the vendor, the device or the dtype rules it out.
+Path tensor_core_path(DType dtype, int size, int generation);
+
+Kernel<Params> combine_kernel(DType dtype);
+Kernel<AppendParams> append_kernel(DType dtype);
+
+}  // namespace hotops::simt::attention
