@@ -79,6 +79,7 @@ _runners: dict[str, Runner] = {}
 
 def load(library: str, dtype: str, work: Work) -> list[float]:
     """Loads and warms up the model. Gives its logits after one decoded token, for checking."""
+    work = Work(*work)  # it crossed to this process as a list
     runner = HotopsRunner if library == "hotops" else TransformersRunner
     _runners[dtype] = runner(work, dtype)
     logits = _runners[dtype].logits_after(work.prompt[0])
