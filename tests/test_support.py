@@ -75,3 +75,13 @@ def test_a_write_before_between_or_after_the_rows_is_seen(device, stray):
     out.tensor.as_strided((), (), out.tensor.storage_offset() + stray)[...] = math.nan
     with pytest.raises(AssertionError, match=rf"offsets \[{stray}\]"):
         out.assert_guards_intact()
+
+
+def test_a_card_that_torch_lacks_is_reached_by_copy(emulator, accelerator, monkeypatch):
+    values = random_values((5, 7), torch.bfloat16)
+    written_directly = accelerator.input(values)
+    monkeypatch.setattr("support.devices.loaded_emulator", lambda: None)
+    assert_same_bits(written_directly, values)
+    placed = accelerator.input(values, Layout(flipped=(-1,), padding=2))
+    monkeypatch.undo()
+    assert_same_bits(placed, values)
