@@ -9,7 +9,7 @@ namespace hotops::python {
 void* StreamSource::current(Device device) const {
   if (getter != nullptr) {
     const nb::object handle =
-        checked(in_python(PyObject_CallOneArg, getter, nb::int_(device.id).ptr()));
+        checked(in_python(PyObject_CallFunction, getter, "ii", int{device.type}, device.id));
     return reinterpret_cast<void*>(read_integer(handle.ptr(), {"stream"}));
   }
   void* stream = nullptr;

@@ -10,7 +10,7 @@ namespace hotops::python {
 // How to ask a tensor's framework which stream is current. Both pointers outlive every tensor.
 struct StreamSource {
   const DLPackExchangeAPI* exchange = nullptr;
-  PyObject* getter = nullptr;  // of the device's number
+  PyObject* getter = nullptr;  // of the device's type and number
 
   explicit operator bool() const { return exchange != nullptr || getter != nullptr; }
   // The default stream, where there is no one to ask.

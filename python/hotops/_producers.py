@@ -113,10 +113,12 @@ def adopt(result: object, model: Any) -> object:
     return result if importer is None else importer(result)
 
 
-def stream_getter(tensor: Any) -> Callable[[int], int] | None:
-    """Gives a function from a device's number to the current stream of the tensor's framework."""
+def stream_getter(tensor: Any) -> Callable[[int, int], int] | None:
+    """Gives a function from a DLPack device to the current stream of the tensor's framework."""
     if _derives_from(type(tensor), "cupy", "ndarray"):
         return _current_cupy_stream
+    if _derives_from(type(tensor), "tvm_ffi", "Tensor"):
+        return _current_tvm_stream
     # A duck-typed wrapper of a torch tensor shows itself by its device.
     device: Any = getattr(tensor, "device", None)
     if _derives_from(type(device), "torch", "device"):
@@ -124,15 +126,20 @@ def stream_getter(tensor: Any) -> Callable[[int], int] | None:
     return None
 
 
-def _current_cupy_stream(index: int) -> int:
+def _current_cupy_stream(_: int, index: int) -> int:
     cuda = sys.modules["cupy"].cuda
     with cuda.Device(index):
         return int(cuda.get_current_stream().ptr)
 
 
-_TORCH_STREAM_GETTERS: dict[str, Callable[[int], int]] = {
-    "cuda": lambda index: sys.modules["torch"]._C._cuda_getCurrentRawStream(index),
-    "musa": lambda index: sys.modules["torch_musa"]._MUSAC._musa_getCurrentRawStream(index),
+def _current_tvm_stream(device_type: int, index: int) -> int:
+    tvm = sys.modules["tvm_ffi"]
+    return int(tvm.get_raw_stream(tvm.device(device_type, index)))
+
+
+_TORCH_STREAM_GETTERS: dict[str, Callable[[int, int], int]] = {
+    "cuda": lambda _, index: sys.modules["torch"]._C._cuda_getCurrentRawStream(index),
+    "musa": lambda _, index: sys.modules["torch_musa"]._MUSAC._musa_getCurrentRawStream(index),
 }
 
 
