@@ -1,5 +1,6 @@
 #include "backends/simt/kernels/cache_insertion.h"
 
+#include "backends/simt/device/row_index.cuh"
 #include "backends/simt/device/words.cuh"
 #include "backends/simt/layout/units.cuh"
 
@@ -9,7 +10,7 @@ namespace {
 template <class Word>
 struct Entry {
   Word word;
-  int64_t slot;
+  RowIndex slot;
 };
 
 template <class Word>
@@ -18,13 +19,13 @@ __device__ __forceinline__ void insert(const CacheInsertion& p, const CacheInser
   stream_units(
       side.words, block,
       [&](Offsets<3> at) {
-        return Entry<Word>{load_word<Word>(side.tokens + at[1]),
-                           load_index(p.slots + at[2], p.slot_dtype, 0)};
+        return Entry<Word>{load_word<Word>(side.tokens + at[1]), {p.slots + at[2], p.slot_dtype}};
       },
       [&](Offsets<3> at, const Entry<Word>& entry) {
-        if (entry.slot < 0 || entry.slot >= p.slot_count) return;
-        const int64_t page = p.page_size.quotient(entry.slot);
-        const int64_t within = entry.slot - page * p.page_size.value;
+        const int64_t slot = entry.slot.value(p.slot_dtype);
+        if (slot < 0 || slot >= p.slot_count) return;
+        const int64_t page = p.page_size.quotient(slot);
+        const int64_t within = slot - page * p.page_size.value;
         store_word(side.cache + page * side.page_stride + within * side.slot_stride + at[0],
                    entry.word);
       });

@@ -1,20 +1,36 @@
 #include "backends/simt/kernels/embedding.h"
 
+#include "backends/simt/device/row_index.cuh"
 #include "backends/simt/device/words.cuh"
 #include "backends/simt/layout/units.cuh"
 
 namespace hotops::simt {
 namespace {
 
-using Place = Offsets<3>;
+struct Place {
+  int64_t out, column;
+  RowIndex row;
+};
+
+// A map that also reads the index, so that a thread asks for all of its indices before any row.
+struct Lookup {
+  __device__ Place operator()(int64_t unit) const {
+    const Offsets<3> at = p.units(unit);
+    return {at[0], at[1], {p.indices + at[2], p.index_dtype}};
+  }
+
+  const EmbeddingParams& p;
+  int64_t count;
+};
 
 template <class Word, class Store>
 __device__ __forceinline__ void gather(const EmbeddingParams& p, Store store) {
   stream_units(
-      p.units,
+      Lookup{p, p.units.count},
       [&](Place at) {
-        const int64_t row = load_index(p.indices + at[2], p.index_dtype, 0);
-        if (row >= 0 && row < p.rows) return load_word<Word>(p.weight + row * p.row_stride + at[1]);
+        const int64_t row = at.row.value(p.index_dtype);
+        if (row >= 0 && row < p.rows)
+          return load_word<Word>(p.weight + row * p.row_stride + at.column);
         const uint64_t nans[2] = {~uint64_t{0}, ~uint64_t{0}};  // in every float type
         return bits_as<Word>(nans);
       },
@@ -24,14 +40,14 @@ __device__ __forceinline__ void gather(const EmbeddingParams& p, Store store) {
 __global__ void __launch_bounds__(kUnitThreads) embed(const EmbeddingParams p) {
   visit_word(p.word_bytes, [&](auto model) {
     using Word = decltype(model);
-    gather<Word>(p, [&](Place at, Word word) { store_word(p.out + at[0], word); });
+    gather<Word>(p, [&](Place at, Word word) { store_word(p.out + at.out, word); });
   });
 }
 
 __global__ void __launch_bounds__(kUnitThreads) embed_widening(const EmbeddingParams p) {
   if (p.word_bytes == 2) {
     gather<uint16_t>(p, [&](Place at, uint16_t bits) {
-      store_word(p.out + at[0], float_from_bits(bits, p.weight_dtype));
+      store_word(p.out + at.out, float_from_bits(bits, p.weight_dtype));
     });
     return;
   }
@@ -42,7 +58,7 @@ __global__ void __launch_bounds__(kUnitThreads) embed_widening(const EmbeddingPa
       item = float_from_bits(bits, p.weight_dtype);
       bits >>= 16;
     }
-    pack.store(p.out + at[0]);
+    pack.store(p.out + at.out);
   });
 }
 
