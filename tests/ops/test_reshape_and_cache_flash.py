@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import hotops
-from support import FLOATS, INDICES, assert_same_bits, dtype_name, layouts, random_values
+from support import FLOATS, INDICES, assert_same_bits, dtype_name, layouts, random_values, to_torch
 
 pytestmark = pytest.mark.operator("reshape_and_cache_flash")
 
@@ -73,6 +73,17 @@ def test_qkv_slices_into_interleaved_head_major_caches(target, dtype):
         result, before = (x[:, index].transpose(1, 2) for x in (both.read(), both.initial))
         assert_same_bits(result, reference(before, rows, slots))
     both.assert_guards_intact()
+
+
+@pytest.mark.parametrize("strides", [(65, 16, 8, 1), (68, 17, 8, 1)], ids=["blocks", "slots"])
+def test_caches_that_are_misaligned_only_further_in(target, strides):
+    key, value, slots, *_ = make_case(target, [1, 4, 11])
+    memories = [target.tensor(random_values((204,), seed=seed)) for seed in (3, 4)]
+    caches = [memory.as_strided((3, 4, 2, 8), strides) for memory in memories]
+    before = [to_torch(cache).clone() for cache in caches]
+    store(target, key, value, slots, *caches)
+    for rows, cache, initial in zip((key, value), caches, before, strict=True):
+        assert_same_bits(cache, reference(initial, rows.initial, [1, 4, 11]))
 
 
 def test_large_enough_for_threads(target):
