@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 import hotops
 from hotops.llama import Model
 from support import assert_same_bits, to_torch
+from support.emulator import loaded_emulator
 from support.llama_models import (
     CONTEXT,
     EOS,
@@ -38,7 +39,7 @@ def generated(model, prompts, max_tokens, **options):
     return columns(model.generate(prompts, max_tokens, **{"stop_tokens": ()} | options))
 
 
-@settings(max_examples=25)
+@settings(max_examples=6 if loaded_emulator() else 25)
 @given(
     lengths=st.lists(st.sampled_from([1, 2, 17, 62, 63, 64, 65, 127, 150]), min_size=1, max_size=5),
     chunk=st.sampled_from([1, 7, 64, 100, 512]),
@@ -67,6 +68,7 @@ def test_greedy_batch_gives_transformers_tokens(model, reference):
         assert tokens == reference_logits(reference, prompt + tokens[:-1], 64).argmax(-1).tolist()
 
 
+@pytest.mark.cpu_only("the threads are the CPU's")
 def test_same_bits_on_any_number_of_threads(model):
     results = []
     for threads in (1, 3):

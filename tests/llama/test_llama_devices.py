@@ -1,0 +1,25 @@
+"""The runner on an accelerator, against itself on the CPU."""
+
+import pytest
+
+from hotops import _cli
+from hotops.llama import Model
+from support.llama_models import assert_within_rounding, random_tokens, stepwise_logits
+
+
+def test_it_gives_the_cpus_logits(tiny, accelerator):
+    found, expected = (
+        stepwise_logits(Model(tiny, device=device, chunk_tokens=50), random_tokens(140), 20)
+        for device in (accelerator.device, "cpu")
+    )
+    assert_within_rounding(found, expected)
+
+
+@pytest.mark.parametrize("sampling", [[], ["--temperature=0.8", "--top-k=20", "--seed=1"]], ids=str)
+def test_generate_writes_the_cpus_text(tiny, accelerator, capsys, sampling):
+    texts = []
+    for device in accelerator.device.partition(":")[0], "cpu":
+        words = ["generate", "Hello", "--raw", f"--model={tiny}", "--max-tokens=12", *sampling]
+        assert _cli.main([*words, f"--device={device}"]) == 0
+        texts.append(capsys.readouterr().out)
+    assert texts[0] == texts[1] != "\n"
