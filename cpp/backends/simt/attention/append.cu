@@ -69,11 +69,10 @@ __device__ __forceinline__ void store_token(const AppendParams& p, const Context
   const Plan& plan = p.plan;
   const int64_t slot = context.end - plan.appended + token;
   const Place place = place_of(plan, p.given, context, slot);
-  const int64_t key_offset = offset_of(plan, plan.key, place);
-  if (key_offset == kAbsent || is_taken_later(p, sequence, place)) return;
-  T* const keys = static_cast<T*>(const_cast<void*>(p.given.key)) + key_offset;
+  if (!exists(plan, place) || is_taken_later(p, sequence, place)) return;
+  T* const keys = static_cast<T*>(const_cast<void*>(p.given.key)) + offset_of(plan.key, place);
   T* const values =
-      static_cast<T*>(const_cast<void*>(p.given.value)) + offset_of(plan, plan.value, place);
+      static_cast<T*>(const_cast<void*>(p.given.value)) + offset_of(plan.value, place);
   const Token<T> key(p.given.new_key, plan.new_key, sequence, token);
   const Token<T> value(p.given.new_value, plan.new_value, sequence, token);
   for (int64_t at = threadIdx.x; at < p.key_heads * plan.key_size; at += blockDim.x) {

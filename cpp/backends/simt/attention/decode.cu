@@ -24,7 +24,7 @@ struct Shared {
   alignas(16) float weights[kMostStepKeys * kRows];
   alignas(16) float factors[kMostTeams * kRows];
   Tally tallies[kMostTeams * kRows];
-  Offsets<kMostStepKeys> offsets[2];
+  RowOffsets<kMostStepKeys> offsets[2];
   Task task;
 };
 
@@ -86,7 +86,7 @@ class Decoder {
   }
 
   __device__ __forceinline__ void publish(int turn, Place place) {
-    shared_.offsets[turn].set(p_.plan, thread_, place);
+    shared_.offsets[turn].template set<T>(p_.plan, thread_, place);
   }
 
   // Neighbouring teams read neighbouring keys.
@@ -98,7 +98,7 @@ class Decoder {
     for (int first = 0; first < kWidth; first += kPackSize<Q>) {
       Words packs[kRows];
       queries_of<Q>(p_, task_).load(packs, column_ + first,
-                                    [&](int row) { return query_offset(p_, task_, row); });
+                                    [&](int row) { return query_offset<Q>(p_, task_, row); });
 #pragma unroll
       for (int row = 0; row < kRows; ++row) {
 #pragma unroll
@@ -138,7 +138,7 @@ class Decoder {
   __device__ __forceinline__ void add_up_scores(int64_t first_slot) {
     constexpr int kLines = kRows * kTeamKeys;
     const int line = thread_ % kLines, row = line / kTeamKeys;
-    const Sight sight(p_, task_, row, first_slot);
+    const bool is_plain = !changes_scores(p_) && !may_hide(p_, task_, first_slot);
 #pragma unroll 1
     for (int team = thread_ / kLines; team < teams_; team += kThreads / kLines) {
       const float* const parts = shared_.parts + line * kPitch + team * lanes_;
@@ -150,7 +150,7 @@ class Decoder {
       }
       score[0] *= p_.given.scale;
       const int key = key_of(team, line % kTeamKeys);
-      sight.adjust<T>(score, [=](int) { return key; });
+      if (!is_plain) Sight(p_, task_, row, first_slot).adjust<T>(score, [=](int) { return key; });
       shared_.weights[key * kRows + row] = score[0];
     }
   }

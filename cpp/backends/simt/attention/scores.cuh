@@ -56,6 +56,8 @@ class Sight {
     apply_masks<T>(scores, key_of);
   }
 
+  __device__ __forceinline__ bool is_in_window(int key) const { return key >= begin_ && key < end_; }
+
   template <class T>
   __device__ __forceinline__ bool sees(int key) const {
     float score[1] = {};
@@ -84,18 +86,16 @@ class Sight {
     return task_.position + row_.token - first_slot_;
   }
 
-  __device__ __forceinline__ bool is_in_window(int key) const {
-    return key >= begin_ && key < end_;
-  }
-
   template <class M, int kCount, class KeyOf>
   __device__ __forceinline__ void add_mask(float (&scores)[kCount], KeyOf key_of) const {
+    if (begin_ >= end_) return;
     const ops::HeadStrides& strides = p_.plan.mask;
     const int64_t first = task_.mask + offset_of(strides, row_) + first_slot_ * strides.element;
     const M* const mask = static_cast<const M*>(p_.given.mask) + first;
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
-      const M given = is_in_window(key_of(i)) ? mask[key_of(i) * strides.element] : M{};
+      // Without a branch, the loads are in flight together.
+      const M given = mask[(key_of(i) < end_ ? key_of(i) : end_ - 1) * strides.element];
       if constexpr (std::is_same_v<M, uint8_t>) {
         if (given == 0) scores[i] = kHidden;
       } else {

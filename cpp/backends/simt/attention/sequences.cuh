@@ -66,13 +66,12 @@ __device__ __forceinline__ Place place_of(const Plan& plan, const Arguments& giv
   return {static_cast<const uint64_t*>(given.page_table)[at], token};
 }
 
-// The offset of a row that does not exist, and reads as zeros.
-constexpr int64_t kAbsent = INT64_MIN;
-
 // The plan has set `pages` so that a negative entry, read as unsigned, is beyond them.
-__device__ __forceinline__ int64_t offset_of(const Plan& plan, const ops::HeadStrides& strides,
-                                             Place place) {
-  if (place.page >= static_cast<uint64_t>(plan.pages)) return kAbsent;
+__device__ __forceinline__ bool exists(const Plan& plan, Place place) {
+  return place.page < static_cast<uint64_t>(plan.pages);
+}
+
+__device__ __forceinline__ int64_t offset_of(const ops::HeadStrides& strides, Place place) {
   return static_cast<int64_t>(place.page) * strides.sequence + place.token * strides.token;
 }
 

@@ -172,15 +172,4 @@ __device__ __forceinline__ void share_task(const Params& p, int64_t number, int 
   __syncthreads();
 }
 
-// The offsets of a step's keys and values, from the task's.
-template <int kKeys>
-struct Offsets {
-  __device__ __forceinline__ void set(const Plan& plan, int index, Place place) {
-    keys[index] = offset_of(plan, plan.key, place);
-    values[index] = offset_of(plan, plan.value, place);
-  }
-
-  int64_t keys[kKeys], values[kKeys];
-};
-
 }  // namespace hotops::simt::attention

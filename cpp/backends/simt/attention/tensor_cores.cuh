@@ -30,7 +30,7 @@ struct TensorCoreShared {
   // Two bits for each result, set if it has seen +inf and -inf among the values. NaN sets both.
   uint32_t infinities[kRows][kSize / 16];
   Tally tallies[kRows];
-  Offsets<kKeys> offsets[2];
+  RowOffsets<kKeys> offsets[2];
   Task task;
 };
 
@@ -38,6 +38,7 @@ template <class T, int kSize>
 class TensorCoreTiler {
   using Shared = TensorCoreShared<kSize>;
   static constexpr int kBands = Shared::kBands, kRows = Shared::kRows, kKeys = Shared::kKeys;
+  static constexpr int kOwnRows = 2 * kBands, kOwnKeys = kKeys / 4;  // of each lane
   // So many threads copy a line, and the block copies so many lines at once.
   static constexpr int kCopiers = kSize / 8, kCopiedLines = kThreads / kCopiers;
   static constexpr uint32_t kInfinity = std::is_same_v<T, Half> ? 0x7c00 : 0x7f80;
@@ -59,14 +60,17 @@ class TensorCoreTiler {
       copy(shared_.operands.values, values_of<T>(p_, task_),
            [&](int key) { return shared_.offsets[turn].values[key]; });
       Scores scores = {};
-      if (has_rows()) multiply_keys(scores);
+      multiply_keys(scores);
       ptx::cp_async_wait<0>();
       const bool hides = may_hide(p_, task_, slot);
       if (hides) set_infinities_aside(slot);
       __syncthreads();
       if (slot + kKeys < task_.context.end) copy_keys(turn ^ 1);
-      if (!has_rows()) continue;
-      if (hides || !scales_late()) adjust(scores, slot);
+      if (!scales_late()) {
+        adjust(scores, slot);
+      } else if (hides) {
+        apply_window(scores, slot);
+      }
       weigh(scores);
       add_values(scores);
     }
@@ -76,13 +80,11 @@ class TensorCoreTiler {
  private:
   __device__ __forceinline__ static int lane() { return threadIdx.x % kWarp; }
   __device__ __forceinline__ static int first_row() { return threadIdx.x / kWarp * kBands * 16; }
-  __device__ __forceinline__ static int row_of(int band, int half) {
-    return first_row() + band * 16 + half * 8 + lane() / 4;
+  __device__ __forceinline__ static int row_of(int own_row) {
+    return first_row() + own_row * 8 + lane() / 4;
   }
   __device__ __forceinline__ static int copied_line() { return threadIdx.x / kCopiers; }
   __device__ __forceinline__ static int copied_column() { return threadIdx.x % kCopiers * 8; }
-
-  __device__ __forceinline__ bool has_rows() const { return first_row() < task_.rows; }
 
   // Plain scores keep their order under a positive scale, which can then wait for the exponential.
   __device__ __forceinline__ bool scales_late() const {
@@ -92,20 +94,20 @@ class TensorCoreTiler {
 
   __device__ __forceinline__ void start() {
     copy(shared_.operands.queries, queries_of<T>(p_, task_),
-         [&](int row) { return query_offset(p_, task_, row); });
+         [&](int row) { return query_offset<T>(p_, task_, row); });
     locate(0, task_.context.begin);
     for (int at = threadIdx.x; at < kRows * kSize / 16; at += kThreads) {
       shared_.infinities[at / (kSize / 16)][at % (kSize / 16)] = 0;
     }
 #pragma unroll
-    for (auto& band : tallies_) band[0] = band[1] = {kHidden, 0};
+    for (Tally& tally : tallies_) tally = {kHidden, 0};
     __syncthreads();
     copy_keys(0);
   }
 
   __device__ __forceinline__ void locate(int turn, int64_t first_slot) {
     if (threadIdx.x >= kKeys) return;
-    shared_.offsets[turn].set(p_.plan, threadIdx.x,
+    shared_.offsets[turn].template set<T>(p_.plan, threadIdx.x,
                               place_of(p_.plan, p_.given, task_.context, first_slot + threadIdx.x));
   }
 
@@ -114,19 +116,21 @@ class TensorCoreTiler {
                                               const Source<T>& from, OffsetOf offset_of_line) {
     const int column = copied_column();
     if (from.is_packed) {
-      const T* const first = from.data + (column < from.size ? column : 0);
+      const auto* const first = reinterpret_cast<const char*>(from.data + (column < from.size ? column : 0));
 #pragma unroll
       for (int i = 0; i < kLines; i += kCopiedLines) {
         const int64_t offset = offset_of_line(copied_line() + i);
-        const bool exists = from.has(offset, column);
-        ptx::cp_async_16(&to[copied_line() + i][column], first + (exists ? offset : 0),
-                         exists ? 16 : 0);
+        const bool has = from.has(offset, column);
+        ptx::cp_async_16(&to[copied_line() + i][column], first + (has ? offset : 0),
+                         has ? 16 : 0);
       }
       ptx::cp_async_commit();
     } else {
 #pragma unroll 1
       for (int line = copied_line(); line < kLines; line += kCopiedLines) {
-        from.gather(offset_of_line(line), column).store(&to[line][column]);
+        Words pack[1];
+        from.gather(pack, column, [&](int) { return offset_of_line(line); });
+        pack[0].store(&to[line][column]);
       }
     }
   }
@@ -189,51 +193,87 @@ class TensorCoreTiler {
     }
   }
 
-  __device__ __forceinline__ void adjust(Scores& scores, int64_t first_slot) const {
-    const float scale = scales_late() ? 1 : p_.given.scale;
+  // A lane's keys, counted from its first so that they are constants.
+  struct KeyOf {
+    __device__ __forceinline__ int operator()(int index) const { return index / 2 * 8 + index % 2; }
+  };
+  __device__ __forceinline__ Sight sight_of(int own_row, int64_t first_slot) const {
+    return {p_, task_, row_of(own_row), first_slot + lane() % 4 * 2};
+  }
+
+  template <int kCount>
+  __device__ __forceinline__ static float& at(float (&fragments)[kBands][kCount][4], int own_row, int index) {
+    return fragments[own_row / 2][index / 2][own_row % 2 * 2 + index % 2];
+  }
+
+  __device__ __forceinline__ void apply_window(Scores& scores, int64_t first_slot) const {
 #pragma unroll
-    for (int band = 0; band < kBands; ++band) {
+    for (int row = 0; row < kOwnRows; ++row) {
+      const Sight sight = sight_of(row, first_slot);
 #pragma unroll
-      for (int half = 0; half < 2; ++half) {
-        float row[kKeys / 4];
-#pragma unroll
-        for (int i = 0; i < kKeys / 4; ++i) row[i] = scores[band][i / 2][half * 2 + i % 2] * scale;
-        // Counted from this lane's first key, the others are constants.
-        const Sight sight(p_, task_, row_of(band, half), first_slot + lane() % 4 * 2);
-        sight.adjust<T>(row, [](int i) { return i / 2 * 8 + i % 2; });
-#pragma unroll
-        for (int i = 0; i < kKeys / 4; ++i) scores[band][i / 2][half * 2 + i % 2] = row[i];
+      for (int i = 0; i < kOwnKeys; ++i) {
+        if (!sight.is_in_window(KeyOf{}(i))) at(scores, row, i) = kHidden;
       }
+    }
+  }
+
+  // The middle loop puts `rows` in local memory. Unrolled, it would push the registers of plain
+  // attention there instead.
+  __device__ __forceinline__ void adjust(Scores& scores, int64_t first_slot) const {
+    float rows[kOwnRows][kOwnKeys];
+#pragma unroll
+    for (int i = 0; i < kOwnRows * kOwnKeys; ++i) {
+      rows[i / kOwnKeys][i % kOwnKeys] = at(scores, i / kOwnKeys, i % kOwnKeys);
+    }
+#pragma unroll 1
+    for (int row = 0; row < kOwnRows; ++row) {
+      float scaled[kOwnKeys];
+#pragma unroll
+      for (int i = 0; i < kOwnKeys; ++i) scaled[i] = rows[row][i] * p_.given.scale;
+      sight_of(row, first_slot).template adjust<T>(scaled, KeyOf{});
+#pragma unroll
+      for (int i = 0; i < kOwnKeys; ++i) rows[row][i] = scaled[i];
+    }
+#pragma unroll
+    for (int i = 0; i < kOwnRows * kOwnKeys; ++i) {
+      at(scores, i / kOwnKeys, i % kOwnKeys) = rows[i / kOwnKeys][i % kOwnKeys];
     }
   }
 
   // The four lanes of a row agree on its highest score, but add up their totals only in the end.
   __device__ __forceinline__ void weigh(Scores& scores) {
     const float to_exponent = late_scale() * 1.44269504f;
+    float highest[kOwnRows];
+    bool has_risen = false;
 #pragma unroll
-    for (int band = 0; band < kBands; ++band) {
+    for (int row = 0; row < kOwnRows; ++row) {
+      highest[row] = tallies_[row].highest;
 #pragma unroll
-      for (int half = 0; half < 2; ++half) {
-        Tally& tally = tallies_[band][half];
-        float highest = tally.highest, total = 0;
+      for (int i = 0; i < kOwnKeys; ++i) highest[row] = fmaxf(highest[row], at(scores, row, i));
+      highest[row] = reduce(highest[row], 4, Max{});
+      has_risen |= highest[row] > tallies_[row].highest;
+    }
+    if (has_risen) {
 #pragma unroll
-        for (const auto& four : scores[band]) {
-          highest = fmaxf(highest, fmaxf(four[half * 2], four[half * 2 + 1]));
-        }
-        highest = reduce(highest, 4, Max{});
-        const float shift = shift_for(highest);
-        const float factor = ptx::exp2_flushed((tally.highest - shift) * to_exponent);
+      for (int row = 0; row < kOwnRows; ++row) {
+        Tally& tally = tallies_[row];
+        const float factor =
+            ptx::exp2_flushed((tally.highest - shift_for(highest[row])) * to_exponent);
+        tally = {highest[row], tally.total * factor};
 #pragma unroll
-        for (int i = half * 2; i < half * 2 + 2; ++i) {
-#pragma unroll
-          for (auto& four : scores[band]) {
-            total += four[i] = ptx::exp2_flushed((four[i] - shift) * to_exponent);
-          }
-#pragma unroll
-          for (auto& four : sums_[band]) four[i] *= factor;
-        }
-        tally = {highest, fmaf(tally.total, factor, total)};
+        for (int i = 0; i < kSize / 4; ++i) at(sums_, row, i) *= factor;
       }
+    }
+#pragma unroll
+    for (int row = 0; row < kOwnRows; ++row) {
+      const float shift = shift_for(highest[row]);
+      float total = 0;
+#pragma unroll
+      for (int i = 0; i < kOwnKeys; ++i) {
+        float& score = at(scores, row, i);
+        total += score = ptx::exp2_flushed((score - shift) * to_exponent);
+      }
+      tallies_[row].total += total;
     }
   }
 
@@ -269,18 +309,14 @@ class TensorCoreTiler {
     ptx::cp_async_wait<0>();  // there may have been no step
     __syncthreads();
 #pragma unroll
-    for (int band = 0; band < kBands; ++band) {
+    for (int own = 0; own < kOwnRows; ++own) {
+      const int row = row_of(own);
+      const float total = reduce(tallies_[own].total, 4, Sum{});
+      if (lane() % 4 == 0) shared_.tallies[row] = {tallies_[own].highest * late_scale(), total};
 #pragma unroll
-      for (int half = 0; half < 2; ++half) {
-        const int row = row_of(band, half);
-        const Tally tally = tallies_[band][half];
-        const float total = reduce(tally.total, 4, Sum{});
-        if (lane() % 4 == 0) shared_.tallies[row] = {tally.highest * late_scale(), total};
-#pragma unroll
-        for (int i = 0; i < kSize / 8; ++i) {
-          const float* const pair = sums_[band][i] + half * 2;
-          Pack<float, 2>{{pair[0], pair[1]}}.store(&shared_.sums[row][i * 8 + lane() % 4 * 2]);
-        }
+      for (int i = 0; i < kSize / 4; i += 2) {
+        const Pack<float, 2> pair{{at(sums_, own, i), at(sums_, own, i + 1)}};
+        pair.store(&shared_.sums[row][i * 4 + lane() % 4 * 2]);
       }
     }
     __syncthreads();
@@ -305,7 +341,7 @@ class TensorCoreTiler {
   Shared& shared_;
   const Task& task_;
   float sums_[kBands][kSize / 8][4] = {};
-  Tally tallies_[kBands][2];
+  Tally tallies_[kOwnRows];
 };
 
 }  // namespace hotops::simt::attention

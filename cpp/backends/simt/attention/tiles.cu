@@ -24,7 +24,7 @@ struct Shared {
   alignas(16) Square right;  // keys, then values
   float factors[kSide];
   Tally tallies[kSide];
-  Offsets<kSide> offsets;
+  RowOffsets<kSide> offsets;
   Task task;
 };
 
@@ -67,7 +67,7 @@ class Tiler {
     if (thread_ < kSide) shared_.tallies[thread_] = {kHidden, 0};
     for (int64_t slot = task_.context.begin; slot < task_.context.end; slot += kSide) {
       if (thread_ < kSide) {
-        shared_.offsets.set(p_.plan, thread_,
+        shared_.offsets.set<T>(p_.plan, thread_,
                             place_of(p_.plan, p_.given, task_.context, slot + thread_));
       }
       find_scores();
@@ -84,16 +84,21 @@ class Tiler {
  private:
   __device__ __forceinline__ bool has_rows() const { return first_row_ < task_.rows; }
 
+  template <class Q>
+  __device__ __forceinline__ void stage_queries(int first_column) {
+    stage(shared_.left, queries_of<Q>(p_, task_), first_column,
+          [&](int row) { return query_offset<Q>(p_, task_, row); });
+  }
+
   __device__ __forceinline__ void find_scores() {
     const int size = static_cast<int>(p_.plan.key_size);
-    const auto query_at = [&](int row) { return query_offset(p_, task_, row); };
     Patch scores = {};
     for (int first = 0; first < size; first += kSide) {
       __syncthreads();
       if (p_.plan.query.dtype == DType::kFloat32) {
-        stage(shared_.left, queries_of<float>(p_, task_), first, query_at);
+        stage_queries<float>(first);
       } else {
-        stage(shared_.left, queries_of<T>(p_, task_), first, query_at);
+        stage_queries<T>(first);
       }
       stage(shared_.right, keys_of<T>(p_, task_), first,
             [&](int key) { return shared_.offsets.keys[key]; });
