@@ -26,16 +26,12 @@ from support.attention import (
     key_counts,
     paged,
     query_counts,
+    rotary_tables,
     uses_tensor_cores,
 )
 
 pytestmark = pytest.mark.operator("flash_attn_with_kvcache")
 kvcache = hotops.flash_attn_with_kvcache
-
-
-def rotary_tables(positions, pairs, dtype=torch.float32):
-    angles = torch.arange(positions)[:, None] * 0.7 ** torch.arange(pairs)
-    return angles.cos().to(dtype), angles.sin().to(dtype)
 
 
 def rotate(x, positions, cos, sin, interleaved):
@@ -197,6 +193,26 @@ def test_keys_and_values_may_interleave_in_one_buffer(target):
     attend_flash(*(values[name][1] for name in ("q", "k_cache", "v_cache"))).check(out[1])
     with pytest.raises(ValueError, match=r"'._cache' and '._cache' share memory"):
         target.call(kvcache, **given | {"v_cache": given["k_cache"]}, cache_seqlens=11)
+
+
+@pytest.mark.parametrize(
+    "name, indices, starts",
+    [
+        ("cache_batch_idx", [1, 1, 1], [2, 5, 3]),
+        ("block_table", [[1, 0], [0, 1], [1, 0]], [2, 17, 3]),
+    ],
+)
+def test_of_sequences_that_store_to_one_slot_the_last_wins(target, name, indices, starts):
+    values = step(batch=3, new=4)
+    given = place(
+        target, values | {name: torch.tensor(indices), "cache_seqlens": torch.tensor(starts)}
+    )
+    target.call(kvcache, **given)
+    for new in "kv":
+        expected = values[f"{new}_cache"]
+        for tokens, start in zip(values[new], starts, strict=True):
+            expected[1, start % 12 :][:4] = tokens
+        assert_same_bits(given[f"{new}_cache"], expected)
 
 
 def test_the_number_of_splits_changes_nothing(target):

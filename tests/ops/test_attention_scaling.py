@@ -19,9 +19,11 @@ from support.attention import FLASH_FLOATS, attend_flash, paged, starts_of
 )
 @pytest.mark.parametrize("dtype", FLASH_FLOATS, ids=dtype_name)
 def test_the_same_bits_for_any_threads_address_and_strides(target, dtype, queries, keys):
-    q = random_values((sum(queries), 15, 64), dtype, 1)
+    kv_heads = target.sized(5, 1)
+    q = random_values((sum(queries), 3 * kv_heads, 64), dtype, 1)
     (k, table), (v, _) = (
-        paged(random_values((sum(keys), 5, 64), dtype, seed).split(keys), 16) for seed in (2, 3)
+        paged(random_values((sum(keys), kv_heads, 64), dtype, seed).split(keys), 16)
+        for seed in (2, 3)
     )
     indices = [target.input(x) for x in (starts_of(queries), starts_of(keys))]
     options = {"max_seqlen_q": max(queries), "max_seqlen_k": max(keys), "window_size": (2500, 0)}
@@ -73,12 +75,19 @@ def test_blocks_beyond_two_to_the_31_elements(queries):
 
 
 @pytest.mark.parametrize("queries", [1, 20])
-def test_positions_beyond_two_to_the_31(queries):
+def test_positions_beyond_two_to_the_31(target, queries):
     q, row = random_values((1, queries, 2, 8)), random_values((1, 1, 1, 8), seed=1)
-    cache, slopes = row.expand(1, 2**33, 1, 8), torch.tensor([0.5, 0.01])
-    options = {"window_size": (200, 3), "alibi_slopes": slopes, "return_softmax_lse": True}
-    out, lse = hotops.flash_attn_with_kvcache(q, cache, cache, **options)
-    last = cache[0, -300:]
+    cache, slopes = target.tensor(row).expand(1, 2**33, 1, 8), torch.tensor([0.5, 0.01])
+    options = {"window_size": (200, 3), "alibi_slopes": target.input(slopes)}
+    out, lse = target.call(
+        hotops.flash_attn_with_kvcache,
+        target.input(q),
+        cache,
+        cache,
+        **options,
+        return_softmax_lse=True,
+    )
+    last = row[0].expand(300, 1, 8)
     attend_flash(q[0], last, last, slopes, window_size=(200, 3)).check(out[0], lse[0])
 
 

@@ -125,5 +125,10 @@ def paged(rows, block_size, seed=0):
     return blocks, table
 
 
+def rotary_tables(positions, pairs, dtype=torch.float32):
+    angles = torch.arange(positions)[:, None] * 0.7 ** torch.arange(pairs)
+    return angles.cos().to(dtype), angles.sin().to(dtype)
+
+
 def starts_of(lengths, dtype=torch.int32):
     return torch.tensor([0, *lengths]).cumsum(0).to(dtype)

@@ -56,7 +56,9 @@ class Sight {
     apply_masks<T>(scores, key_of);
   }
 
-  __device__ __forceinline__ bool is_in_window(int key) const { return key >= begin_ && key < end_; }
+  __device__ __forceinline__ bool is_in_window(int key) const {
+    return key >= begin_ && key < end_;
+  }
 
   template <class T>
   __device__ __forceinline__ bool sees(int key) const {

@@ -107,8 +107,8 @@ class TensorCoreTiler {
 
   __device__ __forceinline__ void locate(int turn, int64_t first_slot) {
     if (threadIdx.x >= kKeys) return;
-    shared_.offsets[turn].template set<T>(p_.plan, threadIdx.x,
-                              place_of(p_.plan, p_.given, task_.context, first_slot + threadIdx.x));
+    shared_.offsets[turn].template set<T>(
+        p_.plan, threadIdx.x, place_of(p_.plan, p_.given, task_.context, first_slot + threadIdx.x));
   }
 
   template <int kLines, class OffsetOf>
@@ -116,13 +116,13 @@ class TensorCoreTiler {
                                               const Source<T>& from, OffsetOf offset_of_line) {
     const int column = copied_column();
     if (from.is_packed) {
-      const auto* const first = reinterpret_cast<const char*>(from.data + (column < from.size ? column : 0));
+      const auto* const first =
+          reinterpret_cast<const char*>(from.data + (column < from.size ? column : 0));
 #pragma unroll
       for (int i = 0; i < kLines; i += kCopiedLines) {
         const int64_t offset = offset_of_line(copied_line() + i);
         const bool has = from.has(offset, column);
-        ptx::cp_async_16(&to[copied_line() + i][column], first + (has ? offset : 0),
-                         has ? 16 : 0);
+        ptx::cp_async_16(&to[copied_line() + i][column], first + (has ? offset : 0), has ? 16 : 0);
       }
       ptx::cp_async_commit();
     } else {
@@ -202,7 +202,8 @@ class TensorCoreTiler {
   }
 
   template <int kCount>
-  __device__ __forceinline__ static float& at(float (&fragments)[kBands][kCount][4], int own_row, int index) {
+  __device__ __forceinline__ static float& at(float (&fragments)[kBands][kCount][4], int own_row,
+                                              int index) {
     return fragments[own_row / 2][index / 2][own_row % 2 * 2 + index % 2];
   }
 

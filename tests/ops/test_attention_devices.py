@@ -1,0 +1,165 @@
+"""Attention where the host cannot read the lengths, and across the device kernels' thresholds."""
+
+import math
+
+import pytest
+import torch
+
+import hotops
+from support import INDICES, assert_same_bits, dtype_name, random_values, to_torch
+from support.attention import (
+    FLASH_FLOATS,
+    attend_flash,
+    paged,
+    rotary_tables,
+    starts_of,
+    uses_tensor_cores,
+)
+
+pytestmark = pytest.mark.accelerator_only("the CPU reads lengths before it starts")
+each_path = pytest.mark.parametrize(
+    "queries, dtype",
+    [(1, torch.float16), (20, torch.float32), (20, torch.bfloat16)],
+    ids=["decode", "tiles", "tensor-cores"],
+)
+kvcache, varlen = hotops.flash_attn_with_kvcache, hotops.flash_attn_varlen_func
+
+
+def tensors(dtype, queries, keys, heads=2, kv_heads=1, size=16):
+    """`queries` and `keys` are the leading axes."""
+    shapes = [(*queries, heads, size), (*keys, kv_heads, size), (*keys, kv_heads, size)]
+    return [random_values(shape, dtype, seed) for seed, shape in enumerate(shapes)]
+
+
+def assert_saw_no_key(out, lse):
+    assert (to_torch(out) == 0).all()
+    assert (to_torch(lse) == -math.inf).all()
+
+
+@pytest.mark.parametrize(
+    "queries, group, size, keys",
+    [
+        (1, 1, 64, 1500),
+        (1, 8, 128, 700),
+        (1, 71, 8, 200),
+        (1, 2, 256, 300),
+        (4, 4, 72, 300),
+        (17, 1, 64, 1300),
+        (33, 4, 128, 150),
+        (2, 131, 8, 70),
+        (22, 3, 136, 600),
+    ],
+)
+@pytest.mark.parametrize("dtype", FLASH_FLOATS, ids=dtype_name)
+def test_every_kernel_with_a_split_context(target, dtype, queries, group, size, keys):
+    q, k, v = tensors(dtype, (1, queries), (1, keys), group, 1, size)
+    options = {"causal": True, "return_softmax_lse": True}
+    out, lse = target.call(kvcache, *map(target.input, (q, k, v)), **options)
+    tensor_cores = uses_tensor_cores(target, dtype, queries, group)
+    attend_flash(q[0], k[0], v[0], causal=True).check(out[0], lse[0], tensor_cores=tensor_cores)
+
+
+@each_path
+def test_a_graph_follows_the_lengths_past_their_stated_maximum(target, emulator, queries, dtype):
+    q, k, v = tensors(dtype, (2 * queries,), (1200,))
+    lengths = [target.tensor(starts_of([1, 1])) for _ in "qk"]
+    out, stream = target.output(q.shape, dtype), emulator.stream()
+    given = [*map(target.tensor, (q, k, v)), *lengths, 1, 1, out.tensor]
+    with emulator.capture(stream) as graph:
+        varlen(*given, causal=True, stream=stream)
+    tensor_cores = uses_tensor_cores(target, dtype, queries, 2)
+    for first_queries, first_keys in [(queries, 30), (2 * queries, 1200), (1, 700)]:
+        lengths[0].copy_(torch.tensor([0, first_queries, len(q)]))
+        lengths[1].copy_(torch.tensor([0, first_keys, len(k)]))
+        graph.launch(stream)
+        emulator.synchronize(stream)
+        for rows, keys in [
+            (slice(first_queries), slice(first_keys)),
+            (slice(first_queries, None), slice(first_keys, None)),
+        ]:
+            expected = attend_flash(q[rows], k[keys], v[keys], causal=True)
+            expected.check(out.read()[rows], tensor_cores=tensor_cores)
+
+
+@pytest.mark.parametrize(
+    "name, bad",
+    [
+        *(("cache_seqlens", bad) for bad in (12, -1, 2**63 - 1, -(2**63))),
+        *(("cache_batch_idx", bad) for bad in (2, -1, 2**32)),
+        *(("cache_leftpad", bad) for bad in (5, -1)),
+    ],
+)
+@each_path
+def test_a_bad_sequence_of_a_cache_stores_and_sees_nothing(target, queries, dtype, name, bad):
+    q, k, v = tensors(dtype, (2, queries), (2, 12))
+    new = random_values((2, 1, 1, 16), dtype, 3)
+    indices = {"cache_seqlens": [4, 4], "cache_batch_idx": [0, 1], "cache_leftpad": [0, 0]}
+    indices[name][1] = bad
+    given = {name: target.input(torch.tensor(values)) for name, values in indices.items()}
+    caches, appended = [target.inout(x) for x in (k, v)], [target.input(new)] * 2
+    out, lse = target.call(
+        kvcache, target.input(q), *caches, *appended, **given, return_softmax_lse=True
+    )
+    k[0, 4] = v[0, 4] = new[0, 0]
+    assert_same_bits(caches[0], k)
+    assert_same_bits(caches[1], v)
+    tensor_cores = uses_tensor_cores(target, dtype, queries, 2)
+    attend_flash(q[0], k[0, :5], v[0, :5]).check(out[0], lse[0], tensor_cores=tensor_cores)
+    assert_saw_no_key(out[1], lse[1])
+
+
+@pytest.mark.parametrize("block_size", [None, 4])
+@pytest.mark.parametrize("bad", [3, 21, 2**32 + 9, 2**63 - 1, -(2**63)])
+@each_path
+def test_a_sequence_with_bad_key_starts_sees_nothing(target, queries, dtype, bad, block_size):
+    q, k, v = tensors(dtype, (2 * queries,), (9,))
+    expected, options = attend_flash(q[:queries], k[:4], v[:4]), {"return_attn_probs": True}
+    if block_size:
+        (k, table), (v, _) = (paged(x.split([4, 5]), block_size) for x in (k, v))
+        options["block_table"] = target.input(table)
+    given = map(target.input, (q, k, v, starts_of([queries] * 2), torch.tensor([0, 4, bad])))
+    out, lse, _ = target.call(varlen, *given, max_seqlen_q=queries, max_seqlen_k=5, **options)
+    expected.check(out[:queries], tensor_cores=uses_tensor_cores(target, dtype, queries, 2))
+    assert_saw_no_key(out[queries:], lse[:, queries:])
+
+
+@pytest.mark.parametrize(
+    "starts", [[0, 1, 2**63 - 1], [-(2**63), 1, 2], [2, 1, 0], [0, 2**40, 1]], ids=str
+)
+@each_path
+def test_bad_query_starts_stay_inside_the_tensors(target, queries, dtype, starts):
+    q, k, v = tensors(dtype, (2 * queries,), (600,))
+    given = map(target.input, (q, k, v, torch.tensor(starts), starts_of([300, 300])))
+    out = target.inout(torch.zeros_like(q))
+    target.call(varlen, *given, queries, 300, out, causal=True)
+    assert out.read().isfinite().all()  # the guards around the inputs are NaN
+
+
+@pytest.mark.parametrize("index_dtype", INDICES, ids=dtype_name)
+@pytest.mark.parametrize("bad", [3, -1, -(2**31)])
+@each_path
+def test_a_bad_block_reads_as_zeros_and_is_not_written(target, queries, dtype, bad, index_dtype):
+    q, k, v = tensors(dtype, (1, queries), (3, 4))
+    caches, new = [target.inout(x) for x in (k, v)], target.input(k[:1, :1])
+    table = target.input(torch.tensor([[2, bad]], dtype=index_dtype))
+    out = target.call(
+        kvcache, target.input(q), *caches, new, new, cache_seqlens=6, block_table=table
+    )
+    for cache in caches:
+        cache.assert_unchanged()
+    seen = (torch.cat([x[2], torch.zeros_like(x[2, :3])]) for x in (k, v))
+    tensor_cores = uses_tensor_cores(target, dtype, queries, 2)
+    attend_flash(q[0], *seen).check(out[0], tensor_cores=tensor_cores)
+
+
+def test_a_position_beyond_the_rotary_tables_is_not_rotated(target):
+    q, k, v = tensors(torch.float32, (1, 1), (1, 12))
+    new = random_values((1, 1, 1, 16), seed=3)
+    caches = [target.inout(x) for x in (k, v)]
+    given = map(target.input, (new, new, *rotary_tables(11, 8)))
+    out = target.call(
+        kvcache, target.input(q), *caches, *given, cache_seqlens=target.input(torch.tensor([11]))
+    )
+    k[0, 11] = v[0, 11] = new[0, 0]
+    assert_same_bits(caches[0], k)
+    attend_flash(q[0], k[0], v[0]).check(out[0])
