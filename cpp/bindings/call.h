@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "bindings/arguments.h"
+#include "bindings/lingering.h"
 #include "bindings/results.h"
 #include "bindings/streams.h"
 #include "core/dispatch.h"
@@ -77,13 +78,17 @@ class Call {
       stream_ = current_stream(prepared.device(), objects(), layouts_.data());
     }
     check(prepared);
+    nb::object result;
     if (kOutputs > 1 || (kOutputs == 1 && objects_[kSlots - 1] == nullptr)) {
-      return run_with_new_outputs(kSchema, prepared, objects_.data(), data_.data(), frame())
-          .release()
-          .ptr();
+      result = run_with_new_outputs(kSchema, prepared, objects_.data(), data_.data(), frame());
+    } else {
+      python::run(kSchema, prepared, frame());
+      result = nb::borrow(kOutputs == 1 ? objects_[kSlots - 1] : Py_None);
     }
-    python::run(kSchema, prepared, frame());
-    return Py_NewRef(kOutputs == 1 ? objects_[kSlots - 1] : Py_None);
+    if (!borrowed_.empty() && prepared.device() != kHost) [[unlikely]] {
+      hold_exports_of_unknown_streams(prepared, *stream_, objects(), borrowed_);
+    }
+    return result.release().ptr();
   }
 
  private:

@@ -4,8 +4,8 @@
 
 #include "bindings/numpy_array.h"
 #include "bindings/producer.h"
+#include "bindings/spelling.h"
 #include "bindings/tensor.h"
-#include "core/dlpack_view.h"
 
 namespace hotops::python {
 namespace {
@@ -28,43 +28,37 @@ PyObject* framework_model(const Schema& schema, const PreparedCall& prepared,
   return objects[schema.leading_slot];
 }
 
-nb::object to_python(const DLPackExchangeAPI& exchange, DLManagedTensorVersioned* managed) {
-  void* made = nullptr;
-  if (exchange.managed_tensor_to_py_object_no_sync(managed, &made) != 0) throw nb::python_error();
-  return nb::steal(static_cast<PyObject*>(made));
-}
-
 // A framework's own device allocator neither waits nor breaks a capture, unlike the vendor's. Its
 // memory is only safe on its current stream, though. Empty if it cannot serve.
 nb::object allocate_in_framework(const Operand& result, PyObject* model, void* stream,
                                  void*& data) {
-  const Producer producer = producer_of(model);
-  if (producer.route == Route::kOwn || producer.exchange == nullptr ||
-      producer.exchange->managed_tensor_allocator == nullptr ||
+  if (producer_of(model).route == Route::kOwn ||
       stream_source_of(model, result.device).current(result.device) != stream) {
     return {};
   }
-  DLTensor prototype{nullptr,
-                     {static_cast<DLDeviceType>(result.device.type), result.device.id},
-                     result.rank(),
-                     to_dlpack(result.dtype),
-                     const_cast<int64_t*>(result.shape.begin()),
-                     nullptr,
-                     0};
-  DLManagedTensorVersioned* managed = nullptr;
-  const auto ignore_error = [](void*, const char*, const char*) {};
-  if (producer.exchange->managed_tensor_allocator(&prototype, &managed, nullptr, ignore_error) !=
-      0) {
-    return {};
-  }
-  data = static_cast<std::byte*>(managed->dl_tensor.data) + managed->dl_tensor.byte_offset;
-  return to_python(*producer.exchange, managed);
+  const nb::object made = ask_producers("allocate_beside", nb::handle(model),
+                                        to_tuple(result.shape), nb::str(name_of(result.dtype)));
+  if (made.is_none()) return {};
+  data = reinterpret_cast<void*>(nb::cast<uintptr_t>(made[1]));
+  return made[0];
+}
+
+// The graph would go on writing to memory that is freed with the result.
+void expect_no_capture(const PreparedCall& prepared, const Operand& result, void* stream) {
+  if (!prepared.backend().is_capturing(prepared.device(), stream)) return;
+  fail(ErrorKind::kValue, result.name,
+       " is left out while the stream is capturing, expected a tensor that outlives the graph");
 }
 
 nb::object hand_to_framework(Tensor tensor, PyObject* model) {
   const Producer producer = producer_of(model);
   if (producer.route != Route::kOwn && producer.exchange != nullptr) {
-    return to_python(*producer.exchange, export_versioned(std::move(tensor)));
+    void* made = nullptr;
+    if (producer.exchange->managed_tensor_to_py_object_no_sync(export_versioned(std::move(tensor)),
+                                                               &made) != 0) {
+      throw nb::python_error();
+    }
+    return nb::steal(static_cast<PyObject*>(made));
   }
   tensor.streams = stream_source_of(model, tensor.device);
   nb::object own = nb::cast(std::move(tensor));
@@ -104,6 +98,7 @@ nb::object run_with_new_outputs(const Schema& schema, const PreparedCall& prepar
       output.object = new_numpy_array(operands[slot], data[slot]);
     } else if (prepared.device() != kHost) {
       output.object = allocate_in_framework(operands[slot], model, frame.stream, data[slot]);
+      if (!output.object.is_valid()) expect_no_capture(prepared, operands[slot], frame.stream);
     }
     if (!output.object.is_valid()) {
       data[slot] = output.unwrapped.emplace(Tensor::allocate(operands[slot])).data;

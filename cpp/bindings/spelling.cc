@@ -85,4 +85,10 @@ Shape read_integers(PyObject* object, ArgumentName name) {
   return integers;
 }
 
+nb::tuple to_tuple(const Shape& shape) {
+  nb::list items;
+  for (int64_t size : shape) items.append(size);
+  return nb::tuple(items);
+}
+
 }  // namespace hotops::python

@@ -20,5 +20,6 @@ int64_t read_integer(PyObject* object, ArgumentName name);
 
 // One integer, or a tuple or list of at most kMaxRank.
 Shape read_integers(PyObject* object, ArgumentName name);
+nb::tuple to_tuple(const Shape& shape);
 
 }  // namespace hotops::python

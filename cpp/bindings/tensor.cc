@@ -31,12 +31,6 @@ Tensor empty(nb::handle shape, nb::handle dtype, nb::handle device) {
   return Tensor::allocate(description);
 }
 
-nb::tuple to_tuple(const Shape& shape) {
-  nb::list items;
-  for (int64_t size : shape) items.append(size);
-  return nb::tuple(items);
-}
-
 int64_t length(const Tensor& tensor) {
   if (tensor.shape.rank() == 0) fail(ErrorKind::kType, "a 0-d tensor has no length");
   return tensor.shape[0];

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string_view>
@@ -57,7 +58,11 @@ class Backend {
 
   // Makes later work on `waiting` follow the work that `working` has now.
   virtual void order_after(Device, void* /*waiting*/, void* /*working*/) const {}
-  virtual void wait_for(Device, void* /*stream*/) const {}
+  virtual bool is_capturing(Device, void* /*stream*/) const { return false; }
+  // Gives a test, which never waits, of whether the work that `stream` has now is done.
+  virtual std::function<bool()> mark(Device, void* /*stream*/) const {
+    return [] { return true; };
+  }
 
   // Only while its library loads.
   void add_planner(int op, int implementation, Planner planner);

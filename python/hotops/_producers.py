@@ -153,3 +153,20 @@ def export_for_stream(tensor: Any, stream: int | None) -> object:
             return tensor.__dlpack__(stream=stream, max_version=(1, 0))
         except TypeError:
             return tensor.__dlpack__(stream=stream)
+
+
+def allocate_beside(model: Any, shape: tuple[int, ...], dtype: str) -> tuple[object, int] | None:
+    """Gives a new tensor and its address from the device allocator of `model`'s framework."""
+    if _derives_from(type(model), "torch", "Tensor"):
+        torch = sys.modules["torch"]
+        try:
+            # Not through DLPack, on whose tensors `record_stream` silently does nothing.
+            made = torch.empty(shape, dtype=getattr(torch, dtype), device=model.device)
+        except torch.cuda.OutOfMemoryError as error:
+            raise MemoryError(str(error)) from None
+        return made, made.data_ptr()
+    if _derives_from(type(model), "cupy", "ndarray") and dtype != "bfloat16":
+        with model.device:
+            made = sys.modules["cupy"].empty(shape, dtype)
+        return made, made.data.ptr
+    return None

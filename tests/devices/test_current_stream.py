@@ -2,6 +2,7 @@
 
 import sys
 import types
+import weakref
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ import torch
 import tvm_ffi
 
 import hotops
+from hotops import _producers
 from support import Duck, to_torch
 from support.stream_frameworks import exchange_framework, protocol_framework
 
@@ -19,8 +21,8 @@ def new(accelerator):
 
 
 @pytest.fixture
-def cupy(emulator, monkeypatch):
-    package = protocol_framework(emulator, "cupy")
+def cupy(emulator, accelerator, monkeypatch):
+    package = protocol_framework(emulator, "cupy", accelerator.device)
     monkeypatch.setitem(sys.modules, "cupy", package)
     package.stream = emulator.stream()
     return package
@@ -82,13 +84,50 @@ def test_a_result_is_never_in_a_host_arguments_framework(accelerator):
     assert to_torch(result).tolist() == [7, 7]
 
 
-def test_the_frameworks_allocator_serves_only_its_current_stream(emulator, new, exchanged):
-    x = exchanged(new())
+def test_the_frameworks_allocator_serves_only_its_current_stream(emulator, new, cupy):
+    x = cupy.ndarray(new())
     results = [hotops.add(x, x), hotops.add(x, x, stream=emulator.stream())]
-    assert exchanged.allocated == 1
+    assert cupy.pool == results[:1]
     emulator.synchronize()
     for result in results:
         assert to_torch(result.memory).tolist() == [2] * 4
+
+
+def test_a_result_reaches_a_framework_through_its_exchange_table(emulator, new, exchanged):
+    x = exchanged(new())
+    result = hotops.add(x, x)
+    emulator.synchronize(exchanged.stream)
+    assert to_torch(result.memory).tolist() == [2] * 4
+
+
+def test_torch_allocates_a_storage_of_its_own():
+    made, address = _producers.allocate_beside(torch.ones(1), (2, 3), "bfloat16")
+    assert (made.shape, made.dtype, made.data_ptr()) == ((2, 3), torch.bfloat16, address)
+    assert made.untyped_storage().resizable()
+
+
+def test_under_capture_only_a_framework_may_allocate(emulator, new, cupy):
+    own, theirs = new(), cupy.ndarray(new())
+    cupy.ndarray.__dlpack__ = lambda self, stream: self.memory.__dlpack__(stream=-1)
+    with emulator.capture(cupy.stream) as graph:
+        with pytest.raises(ValueError, match="'out' is left out while the stream is capturing"):
+            hotops.add(own, own, stream=cupy.stream)
+        result = hotops.relu(hotops.add(theirs, theirs))
+    graph.launch()
+    assert to_torch(result.memory).tolist() == [2] * 4
+
+
+def test_a_tensor_of_an_unknown_stream_lives_until_the_work_is_done(emulator, accelerator, new):
+    unknown, out = protocol_framework(emulator, "unknown", accelerator.device), new()
+    temporary, other = unknown.ndarray(new()), unknown.ndarray(new())
+    alive = weakref.ref(temporary)
+    hotops.relu(temporary, out)
+    del temporary
+    hotops.relu(other, out)
+    assert alive() is not None
+    emulator.synchronize()
+    hotops.relu(other, out)
+    assert alive() is None
 
 
 def test_cupys_current_stream(emulator, new, cupy):
@@ -104,7 +143,7 @@ def test_cupys_current_stream(emulator, new, cupy):
 def test_a_dlpack_producer_readies_its_tensor_for_the_calls_stream(
     emulator, accelerator, new, exchanged, chosen_by
 ):
-    unknown = protocol_framework(emulator, "unknown")
+    unknown = protocol_framework(emulator, "unknown", accelerator.device)
     unknown.stream, x, out = emulator.stream(), unknown.ndarray(new()), new(0.0)
     hotops.fill(x.memory, 5, x.memory, stream=unknown.stream)
     stream = 0 if chosen_by == "default" else exchanged.stream

@@ -1,6 +1,7 @@
 """Device memory and workspace. An input that its output overlaps is staged through the latter."""
 
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 import torch
@@ -34,6 +35,20 @@ def test_two_streams_never_share_workspace(emulator, accelerator):
         assert allocations(emulator, lambda s=stream: shift(s)) == expected
         emulator.synchronize()
     shift.assert_done(4)
+
+
+def test_workspace_on_the_second_device(emulator, accelerator):
+    """Under NVIDIA's names, that one has no stream-ordered allocator."""
+    second = replace(accelerator, device=accelerator.device.partition(":")[0] + ":1")
+    eager, captured, stream = Shift(second), Shift(second), emulator.stream(1)
+    eager(stream)
+    with emulator.on_device(1):
+        with emulator.capture(stream) as graph:
+            captured(stream)
+        graph.launch(stream)
+        emulator.synchronize()
+    eager.assert_done()
+    captured.assert_done()
 
 
 def test_each_thread_has_its_own_per_thread_stream(emulator, accelerator):

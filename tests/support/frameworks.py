@@ -34,7 +34,9 @@ class ExportOnly:
         self._owner = tensor
 
     def __dlpack__(self, **kwargs):
-        return self._owner.__dlpack__(**kwargs)
+        on_card = isinstance(self._owner, torch.Tensor) and self._owner.is_cuda
+        with torch.cuda.device(self._owner.device if on_card else -1):
+            return self._owner.__dlpack__(**kwargs)
 
     def __dlpack_device__(self):
         return self._owner.__dlpack_device__()

@@ -6,19 +6,21 @@ import types
 from ctypes import POINTER, PYFUNCTYPE, c_char_p, c_int, c_int32, c_void_p, py_object
 
 import hotops
-from support.dlpack import capsule_pointer, new_capsule
+from support.dlpack import address_of, capsule_pointer, new_capsule
 
 
-def protocol_framework(emulator, name):
+def protocol_framework(emulator, name, device):
     """A package whose tensors have only `__dlpack__`, with the parts of CuPy's that we use."""
     package = types.ModuleType(name)
     package.__path__, package.stream, package.asked = [], 0, []
 
     class ndarray:
         __module__ = name
+        device = contextlib.nullcontext()
 
         def __init__(self, tensor):
             self.memory = hotops.from_dlpack(tensor)
+            self.data = types.SimpleNamespace(ptr=address_of(self.memory))
 
         def __dlpack_device__(self):
             return self.memory.__dlpack_device__()
@@ -28,7 +30,11 @@ def protocol_framework(emulator, name):
             emulator.order_after(stream or 0, package.stream)
             return self.memory.__dlpack__(stream=-1)
 
-    package.ndarray = ndarray
+    def empty(shape, dtype):
+        package.pool.append(ndarray(hotops.empty(shape, dtype, device)))
+        return package.pool[-1]
+
+    package.ndarray, package.empty, package.pool = ndarray, empty, []
     package.from_dlpack = lambda x: ndarray(x.__dlpack__(stream=package.stream or None))
     package.cuda = types.SimpleNamespace(
         Device=lambda index: contextlib.nullcontext(),
@@ -49,19 +55,15 @@ class _Table(ctypes.Structure):
 
 
 def exchange_framework():
-    """A tensor class with DLPack's C exchange table and an allocator of its own, as torch has."""
+    """A tensor class with DLPack's C exchange table, as torch has."""
     label = c_char_p(b"dlpack_exchange_api")
     own = _Table.from_address(capsule_pointer(hotops.Tensor.__dlpack_c_exchange_api__, label))
 
     class Exchanged:
-        stream, allocated = 0, 0
+        stream = 0
 
         def __init__(self, tensor):
             self.memory = hotops.from_dlpack(tensor)
-
-    def allocate(*arguments):
-        Exchanged.allocated += 1
-        return own.allocate(*arguments)
 
     def adopt(managed, result):
         status = own.adopt(managed, result)
@@ -76,7 +78,7 @@ def exchange_framework():
         return 0
 
     functions = [
-        allocate,
+        own.allocate,
         lambda tensor, result: own.export(tensor.memory, result),
         adopt,
         lambda tensor, result: own.borrow(tensor.memory, result),

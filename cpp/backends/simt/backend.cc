@@ -46,12 +46,17 @@ class SimtBackend final : public Backend {
 
   void order_after(Device device, void* waiting, void* working) const override {
     const DeviceScope scope(device.id);
-    simt::order_after(waiting, working);
+    Event(working).hold_back(waiting);
   }
 
-  void wait_for(Device device, void* stream) const override {
+  bool is_capturing(Device device, void* stream) const override {
     const DeviceScope scope(device.id);
-    simt::wait_for(stream);
+    return simt::is_capturing(stream);
+  }
+
+  std::function<bool()> mark(Device device, void* stream) const override {
+    const DeviceScope scope(device.id);
+    return [event = std::make_shared<Event>(stream)] { return !event->is_pending(); };
   }
 };
 

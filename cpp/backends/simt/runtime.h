@@ -12,7 +12,6 @@ struct Vendor {
   const char* name;
   const char* device_name;
   int device_type;  // a DLDeviceType
-  bool has_ordered_allocator;
   bool is_emulated;
 };
 const Vendor& vendor();
@@ -40,6 +39,7 @@ struct DeviceLimits {
   int plain_shared_bytes;  // for a block that has not reserved more
   int max_shared_bytes;
   int generation;  // the major compute capability
+  bool has_ordered_allocator;
 };
 const DeviceLimits& device_limits();
 
@@ -51,7 +51,7 @@ void check_launch();
 std::byte* allocate(int64_t bytes);
 void release(std::byte* memory) noexcept;
 
-// In the order of `stream` where the vendor has such an allocator, and else as above.
+// In the order of `stream` where the device has such an allocator, and else as above.
 std::byte* allocate(int64_t bytes, void* stream);
 void release(std::byte* memory, void* stream) noexcept;
 
@@ -61,8 +61,21 @@ void copy_bytes(void* to, const void* from, int64_t bytes, Direction direction, 
 bool is_capturing(void* stream);
 void wait_for(void* stream);
 void wait_for_device();
-// Makes later work on `waiting` follow the work that `working` has now. The host does not wait.
-void order_after(void* waiting, void* working);
+
+// The end of the work that a stream has now.
+class Event {
+ public:
+  explicit Event(void* stream);
+  Event(const Event&) = delete;
+  ~Event();
+
+  // Makes later work on `stream` follow it. The host does not wait.
+  void hold_back(void* stream) const;
+  bool is_pending() const;
+
+ private:
+  void* handle_;
+};
 
 // Tells streams apart, which their handles do not: one handle names each thread's own stream, and
 // a new stream may get the handle of one that is still draining.

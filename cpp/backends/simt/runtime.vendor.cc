@@ -11,6 +11,7 @@ namespace hotops::simt {
 namespace {
 
 using Status = HOTOPS_RUNTIME(Error_t);
+using EventHandle = HOTOPS_RUNTIME(Event_t);
 using CaptureMode = HOTOPS_RUNTIME(StreamCaptureMode);
 
 HOTOPS_RUNTIME(Stream_t) handle(void* stream) {
@@ -48,6 +49,13 @@ int exchange_capture_mode(int mode) {
   return exchanged;
 }
 
+// Some virtual GPUs have none. Not every vendor says.
+bool has_memory_pools(const auto& properties) {
+  if constexpr (requires { properties.memoryPoolsSupported; })
+    return properties.memoryPoolsSupported;
+  return true;
+}
+
 DeviceLimits query_limits(int device) {
   DeviceProperties found;
   check(HOTOPS_RUNTIME(GetDeviceProperties)(&found, device), "describe the device");
@@ -63,6 +71,7 @@ DeviceLimits query_limits(int device) {
       .max_shared_bytes = static_cast<int>(found.sharedMemPerBlock),
 #endif
       .generation = found.major,
+      .has_ordered_allocator = HOTOPS_HAS_ORDERED_ALLOCATOR && has_memory_pools(found),
   };
 }
 
@@ -75,7 +84,7 @@ const Vendor& vendor() {
   constexpr bool kIsEmulated = false;
 #endif
   static constexpr Vendor described{HOTOPS_VENDOR_NAME, HOTOPS_DEVICE_NAME, HOTOPS_DEVICE_TYPE,
-                                    HOTOPS_HAS_ORDERED_ALLOCATOR, kIsEmulated};
+                                    kIsEmulated};
   return described;
 }
 
@@ -97,9 +106,12 @@ int current_device() {
 
 DeviceScope::DeviceScope(int device) {
   const int current = current_device();
-  if (current == device) return;
+  // A new thread has device 0 but no context, which BLAS needs and only SetDevice is sure to bind.
+  thread_local bool has_context = false;
+  if (current == device && has_context) return;
   check(HOTOPS_RUNTIME(SetDevice)(device), "switch to the tensors' device");
-  restored_ = current;
+  has_context = true;
+  if (current != device) restored_ = current;
 }
 
 DeviceScope::~DeviceScope() {
@@ -155,22 +167,27 @@ void release(std::byte* memory) noexcept {
   forget(HOTOPS_RUNTIME(Free)(memory));
 }
 
+std::byte* allocate(int64_t bytes, [[maybe_unused]] void* stream) {
 #if HOTOPS_HAS_ORDERED_ALLOCATOR
-std::byte* allocate(int64_t bytes, void* stream) {
-  const BesideCapture beside;
-  void* memory = nullptr;
-  const Status status = HOTOPS_RUNTIME(MallocAsync)(&memory, bytes, handle(stream));
-  return allocated(status, memory, bytes);
+  if (device_limits().has_ordered_allocator) {
+    const BesideCapture beside;
+    void* memory = nullptr;
+    const Status status = HOTOPS_RUNTIME(MallocAsync)(&memory, bytes, handle(stream));
+    return allocated(status, memory, bytes);
+  }
+#endif
+  return allocate(bytes);
 }
 
-void release(std::byte* memory, void* stream) noexcept {
-  const BesideCapture beside;
-  forget(HOTOPS_RUNTIME(FreeAsync)(memory, handle(stream)));
-}
-#else
-std::byte* allocate(int64_t bytes, void*) { return allocate(bytes); }
-void release(std::byte* memory, void*) noexcept { release(memory); }
+void release(std::byte* memory, [[maybe_unused]] void* stream) noexcept {
+#if HOTOPS_HAS_ORDERED_ALLOCATOR
+  if (device_limits().has_ordered_allocator) {
+    const BesideCapture beside;
+    return forget(HOTOPS_RUNTIME(FreeAsync)(memory, handle(stream)));
+  }
 #endif
+  release(memory);
+}
 
 void copy_bytes(void* to, const void* from, int64_t bytes, Direction direction, void* stream) {
   const auto kind = direction == Direction::kToDevice ? HOTOPS_RUNTIME(MemcpyHostToDevice)
@@ -191,16 +208,28 @@ void wait_for(void* stream) {
 
 void wait_for_device() { check(HOTOPS_RUNTIME(DeviceSynchronize)(), "wait for the device"); }
 
-void order_after(void* waiting, void* working) {
-  constexpr const char* kAction = "order two streams";
-  HOTOPS_RUNTIME(Event_t) event;
-  check(HOTOPS_RUNTIME(EventCreateWithFlags)(&event, HOTOPS_RUNTIME(EventDisableTiming)), kAction);
-  Status status = HOTOPS_RUNTIME(EventRecord)(event, handle(working));
-  if (status == HOTOPS_RUNTIME(Success)) {
-    status = HOTOPS_RUNTIME(StreamWaitEvent)(handle(waiting), event, 0);
-  }
-  forget(HOTOPS_RUNTIME(EventDestroy)(event));
-  check(status, kAction);
+Event::Event(void* stream) {
+  EventHandle made;
+  check(HOTOPS_RUNTIME(EventCreateWithFlags)(&made, HOTOPS_RUNTIME(EventDisableTiming)),
+        "create an event");
+  const Status status = HOTOPS_RUNTIME(EventRecord)(made, handle(stream));
+  if (status != HOTOPS_RUNTIME(Success)) forget(HOTOPS_RUNTIME(EventDestroy)(made));
+  check(status, "record an event");
+  handle_ = made;
+}
+
+Event::~Event() { forget(HOTOPS_RUNTIME(EventDestroy)(static_cast<EventHandle>(handle_))); }
+
+void Event::hold_back(void* stream) const {
+  check(HOTOPS_RUNTIME(StreamWaitEvent)(handle(stream), static_cast<EventHandle>(handle_), 0),
+        "order two streams");
+}
+
+bool Event::is_pending() const {
+  const BesideCapture beside;
+  const Status status = HOTOPS_RUNTIME(EventQuery)(static_cast<EventHandle>(handle_));
+  forget(status);
+  return status == HOTOPS_RUNTIME(ErrorNotReady);
 }
 
 uint64_t identity_of(void* stream) {

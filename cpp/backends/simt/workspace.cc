@@ -80,6 +80,8 @@ void grow(Buffer& buffer, int64_t bytes, void* stream) {
 Workspace::Workspace(int64_t bytes, void* stream) : stream_(stream) {
   if (bytes == 0) return;
   if (is_capturing(stream)) {
+    // Without an ordered allocator it is never freed, since the graph may live on.
+    is_owned_by_graph_ = device_limits().has_ordered_allocator;
     memory_ = allocate(bytes, stream);
     return;
   }
@@ -97,8 +99,7 @@ Workspace::Workspace(int64_t bytes, void* stream) : stream_(stream) {
 Workspace::~Workspace() {
   if (lent_ != nullptr) {
     lent_->is_lent.store(false, std::memory_order_release);
-  } else if (memory_ != nullptr && vendor().has_ordered_allocator) {
-    // The graph owns it. Without such an allocator it is never freed, as the graph may live on.
+  } else if (is_owned_by_graph_) {
     release(memory_, stream_);
   }
 }

@@ -24,6 +24,7 @@ class Workspace {
   void* stream_;
   std::byte* memory_ = nullptr;
   Buffer* lent_ = nullptr;
+  bool is_owned_by_graph_ = false;
 };
 
 }  // namespace hotops::simt

@@ -72,6 +72,17 @@ Status record_event(void* event_handle, void* handle) {
   });
 }
 
+Status query_event(void* handle) {
+  return api_call([&] {
+    const Event* event = find_event(handle);
+    if (event == nullptr) return Status::kInvalidHandle;
+    if (event->capture) return event->capture->refuse();
+    if (const Status status = refuse_unsafe_call(); failed(status)) return status;
+    const Mark& mark = event->mark;
+    return mark.stream && mark.stream->done < mark.count ? Status::kNotReady : Status::kSuccess;
+  });
+}
+
 Status wait_for_event(void* handle, void* event_handle) {
   return api_call([&] {
     const Event* event = find_event(event_handle);

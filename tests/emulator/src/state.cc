@@ -56,6 +56,10 @@ const char* describe(Status status) {
       return "invalid resource handle";
     case kIllegalState:
       return "the operation cannot be performed in the present state";
+    case kNotReady:
+      return "device not ready";
+    case kNotSupported:
+      return "operation not supported";
     case kIllegalAddress:
       return "an illegal memory access was encountered";
     case kOutOfResources:

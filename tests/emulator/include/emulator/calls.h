@@ -34,6 +34,7 @@ Status stream_id(void* stream, unsigned long long* id);
 Status create_event(void** event);
 Status destroy_event(void* event);
 Status record_event(void* event, void* stream);
+Status query_event(void* event);
 Status wait_for_event(void* stream, void* event);
 
 Status begin_capture(void* stream, CaptureMode mode);

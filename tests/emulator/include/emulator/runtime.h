@@ -12,6 +12,7 @@ enum EMULATED(Error_t) : int {
   EMULATED(Success) = 0,
   EMULATED(ErrorInvalidValue) = 1,
   EMULATED(ErrorMemoryAllocation) = 2,
+  EMULATED(ErrorNotReady) = 600,
 };
 
 enum EMULATED(MemcpyKind) {
@@ -49,6 +50,9 @@ struct EMULATED_PROPERTIES {
   int minor;
 #ifdef EMULATED_SHARED_ON_REQUEST
   size_t sharedMemPerBlockOptin;
+#endif
+#ifdef EMULATED_DEVICE_WITHOUT_POOLS
+  int memoryPoolsSupported;
 #endif
 };
 
@@ -97,6 +101,9 @@ inline emulator::Error EMULATED(GetDeviceProperties)(EMULATED_PROPERTIES* proper
 #ifdef EMULATED_SHARED_ON_REQUEST
   properties->sharedMemPerBlockOptin = kTraits.shared_bytes_on_request;
 #endif
+#ifdef EMULATED_DEVICE_WITHOUT_POOLS
+  properties->memoryPoolsSupported = device != EMULATED_DEVICE_WITHOUT_POOLS;
+#endif
   return emulator::error_of(emulator::check_device(device));
 }
 
@@ -115,6 +122,11 @@ inline emulator::Error EMULATED(Free)(void* address) {
 #ifndef EMULATED_NO_STREAM_ALLOCATOR
 inline emulator::Error EMULATED(MallocAsync)(void** address, size_t bytes,
                                              emulator::StreamHandle stream) {
+#ifdef EMULATED_DEVICE_WITHOUT_POOLS
+  if (emulator::current_device() == EMULATED_DEVICE_WITHOUT_POOLS) {
+    return emulator::error_of(emulator::Status::kNotSupported);
+  }
+#endif
   return emulator::error_of(emulator::allocate_in_stream(address, bytes, stream));
 }
 
@@ -159,6 +171,10 @@ inline emulator::Error EMULATED(EventCreateWithFlags)(emulator::EventHandle* eve
   const emulator::Status result = emulator::create_event(&created);
   *event = static_cast<emulator::EventHandle>(created);
   return emulator::error_of(result);
+}
+
+inline emulator::Error EMULATED(EventQuery)(emulator::EventHandle event) {
+  return emulator::error_of(emulator::query_event(event));
 }
 
 inline emulator::Error EMULATED(EventDestroy)(emulator::EventHandle event) {

@@ -5,6 +5,7 @@
 #define EMULATED(name) cuda##name
 #define EMULATED_PROPERTIES cudaDeviceProp
 #define EMULATED_SHARED_ON_REQUEST
+#define EMULATED_DEVICE_WITHOUT_POOLS 1  // as some virtual GPUs are
 #include "emulator/runtime.h"
 
 enum cudaFuncAttribute { cudaFuncAttributeMaxDynamicSharedMemorySize = 8 };
