@@ -88,4 +88,33 @@ struct Attention {
   OuterAxis outer[kMaxRank] = {};
 };
 
+// The addresses of one call. Those of absent tensors are ignored.
+struct AttentionData {
+  const void* query = nullptr;
+  const void* key = nullptr;  // both are written when tokens are appended
+  const void* value = nullptr;
+  void* out = nullptr;
+  void* log_sum_exp = nullptr;
+  const void* mask = nullptr;
+  const void* slopes = nullptr;
+  const void* query_starts = nullptr;
+  const void* key_starts = nullptr;
+  const void* cached = nullptr;
+  const void* left_padding = nullptr;
+  const void* cache_rows = nullptr;
+  const void* page_table = nullptr;
+  const void* new_key = nullptr;
+  const void* new_value = nullptr;
+  const void* cosines = nullptr;
+  const void* sines = nullptr;
+  int64_t all_cached = 0;  // in place of a tensor
+};
+
+struct AttentionArguments : AttentionData {
+  int64_t most_queries = 0;
+  int64_t most_keys = 0;
+  double scale = 1;
+  double softcap = 0;  // 0 for none
+};
+
 }  // namespace hotops::ops

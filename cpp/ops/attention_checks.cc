@@ -1,5 +1,7 @@
 #include "ops/attention_checks.h"
 
+#include <cmath>
+
 #include "ops/views.h"
 
 namespace hotops::ops {
@@ -130,6 +132,10 @@ Attention describe_flash(const FlashArguments& given) {
     attention.page_size = given.k.shape[1];
   }
   return attention;
+}
+
+double scale_or_default(std::optional<double> scale, const Attention& attention) {
+  return scale ? *scale : 1 / std::sqrt(static_cast<double>(greater(attention.key_size, 1)));
 }
 
 }  // namespace hotops::ops

@@ -42,4 +42,6 @@ struct FlashArguments {
 // Leaves the sequences and their lengths to the caller.
 Attention describe_flash(const FlashArguments& given);
 
+double scale_or_default(std::optional<double> scale, const Attention& attention);
+
 }  // namespace hotops::ops

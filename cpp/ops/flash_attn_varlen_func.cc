@@ -43,4 +43,22 @@ Attention attention_of(const FlashAttnVarlenFunc::Spec& spec) {
   return attention;
 }
 
+AttentionArguments arguments_of(const FlashAttnVarlenFunc::Args& args, const Attention& attention) {
+  AttentionArguments arguments;
+  arguments.query = args.q;
+  arguments.key = args.k;
+  arguments.value = args.v;
+  arguments.out = args.out;
+  arguments.log_sum_exp = args.softmax_lse;
+  arguments.slopes = args.alibi_slopes;
+  arguments.query_starts = args.cu_seqlens_q;
+  arguments.key_starts = args.cu_seqlens_k;
+  arguments.page_table = args.block_table;
+  arguments.most_queries = args.max_seqlen_q;
+  arguments.most_keys = args.max_seqlen_k;
+  arguments.scale = scale_or_default(args.softmax_scale, attention);
+  arguments.softcap = args.softcap;
+  return arguments;
+}
+
 }  // namespace hotops::ops

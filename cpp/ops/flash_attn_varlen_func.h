@@ -7,5 +7,6 @@ namespace hotops::ops {
 
 // Of a call that has been checked.
 Attention attention_of(const FlashAttnVarlenFunc::Spec& spec);
+AttentionArguments arguments_of(const FlashAttnVarlenFunc::Args& args, const Attention& attention);
 
 }  // namespace hotops::ops

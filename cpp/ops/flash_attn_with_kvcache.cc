@@ -118,4 +118,27 @@ Attention attention_of(const Spec& spec) {
   return attention;
 }
 
+AttentionArguments arguments_of(const FlashAttnWithKvcache::Args& args,
+                                const Attention& attention) {
+  AttentionArguments arguments;
+  arguments.query = args.q;
+  arguments.key = args.k_cache;
+  arguments.value = args.v_cache;
+  arguments.out = args.out;
+  arguments.log_sum_exp = args.softmax_lse;
+  arguments.slopes = args.alibi_slopes;
+  arguments.cached = args.cache_seqlens.data;
+  arguments.left_padding = args.cache_leftpad;
+  arguments.cache_rows = args.cache_batch_idx;
+  arguments.page_table = args.block_table;
+  arguments.new_key = args.k;
+  arguments.new_value = args.v;
+  arguments.cosines = args.rotary_cos;
+  arguments.sines = args.rotary_sin;
+  arguments.all_cached = args.cache_seqlens.number.optional_integer().value_or(attention.slots);
+  arguments.scale = scale_or_default(args.softmax_scale, attention);
+  arguments.softcap = args.softcap;
+  return arguments;
+}
+
 }  // namespace hotops::ops

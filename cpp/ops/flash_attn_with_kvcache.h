@@ -7,5 +7,6 @@ namespace hotops::ops {
 
 // Of a call that has been checked.
 Attention attention_of(const FlashAttnWithKvcache::Spec& spec);
+AttentionArguments arguments_of(const FlashAttnWithKvcache::Args& args, const Attention& attention);
 
 }  // namespace hotops::ops

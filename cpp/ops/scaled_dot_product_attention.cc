@@ -116,4 +116,16 @@ Attention attention_of(const Spec& spec) {
   return attention;
 }
 
+AttentionArguments arguments_of(const ScaledDotProductAttention::Args& args,
+                                const Attention& attention) {
+  AttentionArguments arguments;
+  arguments.query = args.query;
+  arguments.key = args.key;
+  arguments.value = args.value;
+  arguments.out = args.out;
+  arguments.mask = args.attn_mask;
+  arguments.scale = scale_or_default(args.scale, attention);
+  return arguments;
+}
+
 }  // namespace hotops::ops

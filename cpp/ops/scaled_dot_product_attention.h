@@ -7,5 +7,7 @@ namespace hotops::ops {
 
 // Of a call that has been checked.
 Attention attention_of(const ScaledDotProductAttention::Spec& spec);
+AttentionArguments arguments_of(const ScaledDotProductAttention::Args& args,
+                                const Attention& attention);
 
 }  // namespace hotops::ops

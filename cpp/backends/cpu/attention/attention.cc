@@ -1,7 +1,6 @@
 #include "backends/cpu/attention/attention.h"
 
 #include <algorithm>
-#include <cmath>
 #include <numeric>
 #include <span>
 
@@ -237,7 +236,6 @@ class Attention::Schedule {
 Attention::Attention(const ops::Attention& description)
     : kernels_(HOTOPS_FOR_ACTIVE_ISA(attention_kernels)(description.query.dtype)),
       sequences_(description.sequences),
-      default_scale_(1 / std::sqrt(static_cast<double>(greater(description.key_size, 1)))),
       plan_(in_bytes(description)) {
   for (int i = 0; i < plan_.outer_rank; ++i) sequences_ *= plan_.outer[i].length;
   const int64_t size = size_of(plan_.query.dtype), groups = greater(1, plan_.groups);

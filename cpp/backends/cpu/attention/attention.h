@@ -14,8 +14,8 @@ class Attention {
   bool is_long() const { return is_long_; }
 
  protected:
-  double default_scale() const { return default_scale_; }
-  int64_t slots() const { return plan_.slots; }
+  // With its strides in bytes.
+  const ops::Attention& description() const { return plan_; }
 
  private:
   class Schedule;
@@ -29,7 +29,6 @@ class Attention {
   float nanoseconds_per_key_;  // to fetch it and its value, for one group
   float nanoseconds_per_score_;
   bool is_long_;
-  double default_scale_;
   attention::Plan plan_;
 };
 

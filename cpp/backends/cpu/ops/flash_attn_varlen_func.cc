@@ -12,21 +12,7 @@ class FlashAttnVarlenFunc : public Attention {
       : Attention(attention_of(spec)) {}
 
   void run(const ops::FlashAttnVarlenFunc::Args& args) const {
-    Attention::run({
-        .query = args.q,
-        .key = args.k,
-        .value = args.v,
-        .out = args.out,
-        .log_sum_exp = args.softmax_lse,
-        .slopes = args.alibi_slopes,
-        .query_starts = args.cu_seqlens_q,
-        .key_starts = args.cu_seqlens_k,
-        .page_table = args.block_table,
-        .most_queries = args.max_seqlen_q,
-        .most_keys = args.max_seqlen_k,
-        .scale = args.softmax_scale.value_or(default_scale()),
-        .softcap = args.softcap,
-    });
+    Attention::run(arguments_of(args, description()));
   }
 };
 

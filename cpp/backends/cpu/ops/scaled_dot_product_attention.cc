@@ -12,14 +12,7 @@ class ScaledDotProductAttention : public Attention {
       : Attention(attention_of(spec)) {}
 
   void run(const ops::ScaledDotProductAttention::Args& args) const {
-    Attention::run({
-        .query = args.query,
-        .key = args.key,
-        .value = args.value,
-        .out = args.out,
-        .mask = args.attn_mask,
-        .scale = args.scale.value_or(default_scale()),
-    });
+    Attention::run(arguments_of(args, description()));
   }
 };
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <cmath>
 #include <numeric>
 
 #include "backends/simt/workspace.h"
@@ -60,8 +59,7 @@ int power_of_two_from(int64_t count) { return std::bit_ceil(static_cast<unsigned
 }  // namespace
 
 Attention::Attention(const ops::Attention& description)
-    : tokens_(description.queries * (is_ragged(description) ? 1 : count_sequences(description))),
-      default_scale_(1 / std::sqrt(static_cast<double>(greater(description.key_size, 1)))) {
+    : tokens_(description.queries * (is_ragged(description) ? 1 : count_sequences(description))) {
   Plan& plan = params_.plan;
   plan = {description, divisor_of(description.page_size), divisor_of(description.heads_per_key),
           divisor_of(description.heads_per_value)};
@@ -162,13 +160,14 @@ void Attention::plan_appending(DType rotated_dtype) {
   rotated_bytes_ = round_up(tokens_ * token_size * size_of(rotated_dtype), kPackBytes);
 }
 
-void Attention::run(const attention::Arguments& arguments, void* stream) const {
+void Attention::run(const ops::AttentionArguments& arguments, void* stream) const {
   const Workspace workspace(rotated_bytes_ + sums_bytes_ + tallies_bytes_, stream);
   attention::Params params = params_;
-  params.given = arguments;
+  params.given = {arguments, static_cast<float>(arguments.scale),
+                  static_cast<float>(arguments.softcap)};
   if (append_params_.jobs > 0) {
     attention::AppendParams append_params = append_params_;
-    append_params.given = arguments;
+    append_params.given = params.given;
     append_params.rotated = workspace.data();
     append_(params.plan.sequences * append_params.jobs, stream, append_params);
     if (rotated_bytes_ > 0) params.given.query = workspace.data();

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <optional>
-
 #include "backends/simt/attention/kernels.h"
 #include "backends/simt/launch.h"
 
@@ -13,10 +11,9 @@ class Attention {
  public:
   explicit Attention(const ops::Attention& description);
 
-  void run(const attention::Arguments& arguments, void* stream) const;
+  void run(const ops::AttentionArguments& arguments, void* stream) const;
 
  protected:
-  float scale_of(std::optional<double> given) const { return given ? *given : default_scale_; }
   const ops::Attention& description() const { return params_.plan; }
 
  private:
@@ -33,7 +30,6 @@ class Attention {
   int64_t combine_blocks_ = 0;
   // The workspace holds the rotated queries, the pieces' sums and their tallies.
   int64_t rotated_bytes_ = 0, sums_bytes_ = 0, tallies_bytes_ = 0;
-  float default_scale_;
 };
 
 }  // namespace hotops::simt

@@ -12,28 +12,9 @@ struct Plan : ops::Attention {
   Divisor by_page_size, by_heads_per_key, by_heads_per_value;
 };
 
-// The addresses and numbers of one call. Those of absent tensors are ignored.
-struct Arguments {
-  const void* query = nullptr;
-  const void* key = nullptr;  // both are written when tokens are appended
-  const void* value = nullptr;
-  void* out = nullptr;
-  void* log_sum_exp = nullptr;
-  const void* mask = nullptr;
-  const void* slopes = nullptr;
-  const void* query_starts = nullptr;
-  const void* key_starts = nullptr;
-  const void* cached = nullptr;
-  const void* left_padding = nullptr;
-  const void* cache_rows = nullptr;
-  const void* page_table = nullptr;
-  const void* new_key = nullptr;
-  const void* new_value = nullptr;
-  const void* cosines = nullptr;
-  const void* sines = nullptr;
-  int64_t all_cached = 0;  // in place of a tensor
-  float scale = 1;
-  float softcap = 0;  // 0 for none
+struct Arguments : ops::AttentionData {
+  float scale;
+  float softcap;  // 0 for none
 };
 
 // A block takes a tile of one sequence's tokens, a bundle of heads that share their keys and

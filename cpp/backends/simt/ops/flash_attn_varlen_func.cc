@@ -12,20 +12,7 @@ class FlashAttnVarlenFunc : public Attention {
       : Attention(attention_of(spec)) {}
 
   void run(const ops::FlashAttnVarlenFunc::Args& args) const {
-    const attention::Arguments arguments{
-        .query = args.q,
-        .key = args.k,
-        .value = args.v,
-        .out = args.out,
-        .log_sum_exp = args.softmax_lse,
-        .slopes = args.alibi_slopes,
-        .query_starts = args.cu_seqlens_q,
-        .key_starts = args.cu_seqlens_k,
-        .page_table = args.block_table,
-        .scale = scale_of(args.softmax_scale),
-        .softcap = static_cast<float>(args.softcap),
-    };
-    Attention::run(arguments, args.stream);
+    Attention::run(arguments_of(args, description()), args.stream);
   }
 };
 

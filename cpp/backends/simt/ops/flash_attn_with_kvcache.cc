@@ -24,25 +24,7 @@ class FlashAttnWithKvcache : public Attention {
       : Attention(attention_of(spec)) {}
 
   void run(const ops::FlashAttnWithKvcache::Args& args) const {
-    const attention::Arguments arguments{
-        .query = args.q,
-        .key = args.k_cache,
-        .value = args.v_cache,
-        .out = args.out,
-        .log_sum_exp = args.softmax_lse,
-        .slopes = args.alibi_slopes,
-        .cached = args.cache_seqlens.data,
-        .left_padding = args.cache_leftpad,
-        .cache_rows = args.cache_batch_idx,
-        .page_table = args.block_table,
-        .new_key = args.k,
-        .new_value = args.v,
-        .cosines = args.rotary_cos,
-        .sines = args.rotary_sin,
-        .all_cached = args.cache_seqlens.number.optional_integer().value_or(description().slots),
-        .scale = scale_of(args.softmax_scale),
-        .softcap = static_cast<float>(args.softcap),
-    };
+    const ops::AttentionArguments arguments = arguments_of(args, description());
     check_rotary_positions(description(), arguments.all_cached);
     Attention::run(arguments, args.stream);
   }

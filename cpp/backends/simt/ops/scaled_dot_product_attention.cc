@@ -12,15 +12,7 @@ class ScaledDotProductAttention : public Attention {
       : Attention(attention_of(spec)) {}
 
   void run(const ops::ScaledDotProductAttention::Args& args) const {
-    const attention::Arguments arguments{
-        .query = args.query,
-        .key = args.key,
-        .value = args.value,
-        .out = args.out,
-        .mask = args.attn_mask,
-        .scale = scale_of(args.scale),
-    };
-    Attention::run(arguments, args.stream);
+    Attention::run(arguments_of(args, description()), args.stream);
   }
 };
 
