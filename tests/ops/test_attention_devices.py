@@ -46,6 +46,8 @@ def assert_saw_no_key(out, lse):
         (4, 4, 72, 300),
         (17, 1, 64, 1300),
         (33, 4, 128, 150),
+        (1, 9, 64, 700),
+        (1, 32, 128, 300),
         (2, 131, 8, 70),
         (22, 3, 136, 600),
     ],
@@ -57,6 +59,19 @@ def test_every_kernel_with_a_split_context(target, dtype, queries, group, size, 
     out, lse = target.call(kvcache, *map(target.input, (q, k, v)), **options)
     tensor_cores = uses_tensor_cores(target, dtype, queries, group)
     attend_flash(q[0], k[0], v[0], causal=True).check(out[0], lse[0], tensor_cores=tensor_cores)
+
+
+def test_a_prefill_keeps_its_tensor_cores_among_many_decodes(target):
+    """Only they round the weights, so the same bits show the same path."""
+    if not uses_tensor_cores(target, torch.float16, 40):
+        pytest.skip("needs tensor cores")
+    q, k, v = tensors(torch.float16, (100,), (100,))
+    results = []
+    for lengths in [40], [40] + [1] * 60:
+        starts = target.input(starts_of(lengths))
+        given = (target.input(x[: sum(lengths)]) for x in (q, k, v))
+        results.append(target.call(varlen, *given, starts, starts, 40, 40, causal=True)[:40])
+    assert_same_bits(*results)
 
 
 @each_path

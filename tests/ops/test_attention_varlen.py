@@ -52,9 +52,9 @@ def call(target, arguments, **more):
 def check(target, arguments, out, lse=None, slopes=None, **options):
     """`arguments` are not paged, and `slopes` has a row for each sequence."""
     tokens, heads, _ = arguments["q"].shape
-    mean = -(-tokens // max(len(arguments["cu_seqlens_q"]) - 1, 1))
+    longest = tokens - len(arguments["cu_seqlens_q"]) + 2
     group = heads // arguments["k"].shape[1]
-    tensor_cores = uses_tensor_cores(target, arguments["q"].dtype, mean, group)
+    tensor_cores = uses_tensor_cores(target, arguments["q"].dtype, longest, group)
     starts = (pairwise(arguments[f"cu_seqlens_{name}"].tolist()) for name in "qk")
     for index, (queries, keys) in enumerate(zip(*starts, strict=True)):
         rows = slice(*queries)

@@ -18,9 +18,9 @@ key_counts = st.sampled_from([1, 3, 8, 31, 32, 33, 70, 127, 128, 129, 260, 0])
 
 
 def uses_tensor_cores(target, dtype, queries, group=1):
-    """`queries` is those of a sequence, or their mean rounded up, and `group` heads share keys."""
-    decodes = queries <= 1 or queries * group <= 16
-    return target.backend == "nvidia" and dtype.itemsize == 2 and not decodes
+    """`queries` is the most that a sequence could have, and `group` heads share keys."""
+    has_many_rows = queries * group > 16 or group > 8
+    return target.backend == "nvidia" and dtype.itemsize == 2 and has_many_rows
 
 
 def one_rounding(dtype, terms):

@@ -34,6 +34,22 @@ int64_t queries_per_sequence(const Plan& plan) {
   return is_ragged(plan) ? ceil_div(plan.queries, greater(plan.sequences, 1)) : plan.queries;
 }
 
+// Idle rows cost tensor cores little, so they take any batch that could hold a long sequence, and
+// any group that the decoding kernel would split, reading the keys again for each part.
+bool suits_tensor_cores(const Plan& plan, int64_t group) {
+  const int64_t longest = is_ragged(plan) ? plan.queries - plan.sequences + 1 : plan.queries;
+  return longest * group > kFewRows || group > attention::kMostDecodeRows;
+}
+
+bool fits(const Path& path) { return path.shared_bytes <= device_limits().max_shared_bytes; }
+
+// The smallest decoding kernel tiles any number of rows, and fits in the 28 KiB of Moore's mp_21.
+Path portable_path(DType dtype, int size, int64_t rows, bool decodes) {
+  const Path best =
+      decodes ? attention::decode_path(dtype, size, rows) : attention::tiles_path(dtype, size);
+  return fits(best) ? best : attention::decode_path(dtype, size, 1);
+}
+
 // No entry of a table reaches this, read as unsigned, unless it is out of range.
 int64_t count_pages(const ops::Attention& plan) {
   if (!plan.page_table) return INT64_MAX;
@@ -71,11 +87,9 @@ Attention::Attention(const ops::Attention& description)
   const int64_t queries = queries_per_sequence(plan), rows = queries * params_.tiling.group;
   const bool decodes = queries <= 1 || rows <= kFewRows;
   const Path tensor_cores = attention::tensor_core_path(dtype, size, device_limits().generation);
-  const bool uses_tensor_cores = !decodes && tensor_cores.kernel.entry != nullptr &&
-                                 tensor_cores.shared_bytes <= device_limits().max_shared_bytes;
-  const Path path = decodes             ? attention::decode_path(dtype, size, rows)
-                    : uses_tensor_cores ? tensor_cores
-                                        : attention::tiles_path(dtype, size);
+  const bool uses_tensor_cores = suits_tensor_cores(plan, params_.tiling.group) &&
+                                 tensor_cores.kernel.entry != nullptr && fits(tensor_cores);
+  const Path path = uses_tensor_cores ? tensor_cores : portable_path(dtype, size, rows, decodes);
   attend_ = {path.kernel, attention::kThreads, path.shared_bytes};
   plan_tiles(path);
   plan_pieces(path, decodes);

@@ -233,7 +233,7 @@ Path path_for(int size) {
 Path decode_path(DType dtype, int size, int64_t rows) {
   return visit_device_float(dtype, [=](auto type) {
     using T = decltype(type);
-    return rows <= 4 ? path_for<T, 4>(size) : path_for<T, 8>(size);
+    return rows <= 4 ? path_for<T, 4>(size) : path_for<T, kMostDecodeRows>(size);
   });
 }
 

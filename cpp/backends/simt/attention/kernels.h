@@ -71,6 +71,7 @@ struct AppendParams {
 };
 
 constexpr int kThreads = 128;
+constexpr int kMostDecodeRows = 8;
 constexpr int kCombineThreads = 256;
 constexpr int kCombinedColumns = 4;  // by each thread
 constexpr int kMaxAppendThreads = 512;
