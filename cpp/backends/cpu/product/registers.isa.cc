@@ -36,7 +36,7 @@ template <class W, int kDepth>
   int64_t row = 0;
   const auto multiply_rows = [&]<int kRows>() __attribute__((always_inline)) {
     for (; row + kRows <= rows; row += kRows) {
-      Vec<W> sums[kRows];
+      Vec<W> sums[kRows] = {};
       sum_rows<W>(sums, a + row * a_stride, a_stride, held);
       HOTOPS_UNROLL
       for (int i = 0; i < kRows; ++i) sums[i] *= alphas;
