@@ -1,7 +1,5 @@
 #include "bindings/arguments.h"
 
-#include <climits>
-
 #include "bindings/spelling.h"
 #include "bindings/streams.h"
 
@@ -172,7 +170,7 @@ void* read_stream(PyObject* value) {
   return reinterpret_cast<void*>(read_integer(value, {"stream"}));
 }
 
-int read_implementation(PyObject* value) {
+int read_any_implementation(PyObject* value) {
   const ArgumentName name{"implementation_index"};
   if (is_tensor(value)) refuse_type(name, value, "an integer");
   const int64_t index = read_integer(value, name);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <climits>
 #include <optional>
 
 #include "bindings/intake.h"
@@ -84,7 +85,9 @@ constexpr bool has_number_for_tensor(const Schema& schema, size_t place) {
     if (bound[index] != nullptr) refuse_repeat(schema.parameters[index]);
     bound[index] = given.values[i];
   }
-  for (size_t index = 0; is_short && keywords != 0 && index < parameters; ++index) {
+  if (!is_short || keywords == 0) return;
+#pragma GCC unroll 32
+  for (size_t index = 0; index < parameters; ++index) {
     const Parameter& parameter = schema.parameters[index];
     if (parameter.needs >= 0 && bound[index] != nullptr && bound[index] != Py_None &&
         bound[parameter.needs] == nullptr) {
@@ -98,7 +101,16 @@ void read_attribute(const Schema& schema, const Parameter& parameter, PyObject* 
                     Attributes attributes);
 
 void* read_stream(PyObject* value);
-int read_implementation(PyObject* value);
+int read_any_implementation(PyObject* value);
+
+[[gnu::always_inline]] inline int read_implementation(PyObject* value) {
+  if (PyLong_CheckExact(value)) [[likely]] {
+    int overflow = 0;
+    const long index = PyLong_AsLongAndOverflow(value, &overflow);
+    if (index >= 0 && index <= INT_MAX) return static_cast<int>(index);
+  }
+  return read_any_implementation(value);
+}
 
 // A tuple of the items, which no other code can change during the call.
 nb::object read_list(const Parameter& parameter, PyObject* value);
