@@ -43,6 +43,4 @@ foreach(vendor IN LISTS HOTOPS_EMULATED_VENDORS)
   emulate(probes_${vendor} ${vendor} probes.cu)
 endforeach()
 
-if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/blas/CMakeLists.txt")
-  add_subdirectory(blas)
-endif()
+add_subdirectory(blas)
