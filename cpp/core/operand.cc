@@ -68,4 +68,19 @@ void Operand::measure() {
   }
 }
 
+Shape byte_strides(const Operand& tensor, int rank, int dropped) {
+  Shape strides;
+  for (int axis = tensor.rank() - dropped - rank; strides.rank() < rank; ++axis) {
+    strides.push_back(axis < 0 ? 0 : tensor.strides[axis] * size_of(tensor.dtype));
+  }
+  return strides;
+}
+
+Operand without_repeats(Operand tensor) {
+  for (int axis = 0; axis < tensor.rank(); ++axis) {
+    if (tensor.strides[axis] == 0) tensor.shape[axis] = 1;
+  }
+  return tensor;
+}
+
 }  // namespace hotops

@@ -36,4 +36,10 @@ struct Operand {
   void measure();
 };
 
+// The byte strides of a tensor's axes, without its last `dropped`, right-aligned to `rank` axes.
+Shape byte_strides(const Operand& tensor, int rank, int dropped = 0);
+
+// With only one slice of each broadcast axis.
+Operand without_repeats(Operand tensor);
+
 }  // namespace hotops

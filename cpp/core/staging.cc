@@ -9,19 +9,11 @@ namespace {
 // No kernel looks at more alignment than this, in bytes or in elements.
 constexpr int64_t kAlignment = 64;
 
-Operand with_axes(const Operand& model, DType dtype, const Shape& shape, const Shape& strides) {
+Operand with_axes(const Operand& model, const Shape& shape, const Shape& strides) {
   Layout layout;
-  layout.set_head(dtype, shape.rank(), model.alignment, model.device);
+  layout.set_head(model.dtype, shape.rank(), model.alignment, model.device);
   for (int axis = 0; axis < shape.rank(); ++axis) layout.set_axis(axis, shape[axis], strides[axis]);
   return {model.name, layout};
-}
-
-Operand without_repeats(const Operand& tensor) {
-  Shape shape = tensor.shape;
-  for (int axis = 0; axis < shape.rank(); ++axis) {
-    if (tensor.strides[axis] == 0) shape[axis] = 1;
-  }
-  return with_axes(tensor, tensor.dtype, shape, tensor.strides);
 }
 
 }  // namespace
@@ -50,7 +42,7 @@ Operand without_wide_gaps(const Operand& tensor) {
     old_run = step * tensor.shape[axis];
     new_run = closed * tensor.shape[axis];
   }
-  return with_axes(tensor, tensor.dtype, tensor.shape, strides);
+  return with_axes(tensor, tensor.shape, strides);
 }
 
 StagedInput stage_input(const Backend& backend, const Operand& staged, const Operand& input,
@@ -63,7 +55,7 @@ StagedInput stage_input(const Backend& backend, const Operand& staged, const Ope
   std::byte* lowest = copy.memory.get() + skew;
   copy.data = lowest - extent.begin;
   if (staged.strides == input.strides) {
-    Operand span = with_axes(input, input.dtype, {bytes / size_of(input.dtype)}, {1});
+    Operand span = with_axes(input, {bytes / size_of(input.dtype)}, {1});
     span.alignment = static_cast<uint8_t>(alignment_class(lowest));
     backend.copy(span, lowest, span, static_cast<const std::byte*>(data) + extent.begin, stream);
   } else {

@@ -4,6 +4,9 @@
 
 namespace hotops::simt {
 
+// The widest access to memory.
+constexpr int kPackBytes = 16;
+
 // Grids have one axis. A device may allow fewer blocks than there is work, so kernels loop.
 struct Grid {
   unsigned blocks;

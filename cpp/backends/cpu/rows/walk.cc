@@ -4,14 +4,6 @@
 
 namespace hotops::cpu {
 
-Shape byte_strides(const Operand& tensor, int rank, int dropped) {
-  Shape strides;
-  for (int axis = tensor.rank() - dropped - rank; strides.rank() < rank; ++axis) {
-    strides.push_back(axis < 0 ? 0 : tensor.strides[axis] * size_of(tensor.dtype));
-  }
-  return strides;
-}
-
 Walk::Walk(const Shape& shape, std::span<const Shape> strides, bool in_memory_order)
     : steps_(shape.count()) {
   int count = 0;

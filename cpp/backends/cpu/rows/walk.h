@@ -24,9 +24,6 @@ struct Effort {
   }
 };
 
-// The byte strides of a tensor's axes, without its last `dropped`, right-aligned to `rank` axes.
-Shape byte_strides(const Operand& tensor, int rank, int dropped = 0);
-
 // Steps through an index space that a few tensors share, merging axes where all of them allow it.
 class Walk {
  public:

@@ -19,7 +19,6 @@ constexpr int64_t kMostPieces = 256;
 constexpr int64_t kWaves = 4;
 // A piece of so many steps repays finding it and combining it, even on a busy device.
 constexpr int kLongPieceSteps = 8;
-constexpr int kPackBytes = 16;
 
 bool is_ragged(const ops::Attention& plan) { return plan.lengths == Plan::Lengths::kCumulative; }
 

@@ -1,10 +1,10 @@
 #pragma once
 
+#include "backends/simt/kernel.h"
 #include "core/dtype.h"
 
 namespace hotops::simt {
 
-constexpr int kPackBytes = 16;
 // Each thread has this many loads in flight.
 constexpr int kTilePacks = 4;
 constexpr int kMaxTeamThreads = 1024;

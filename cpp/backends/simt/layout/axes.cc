@@ -21,12 +21,6 @@ Shape element_strides(const Operand& tensor, int rank) {
   return strides.last(rank);
 }
 
-Shape byte_strides(const Operand& tensor, int rank) {
-  Shape strides = element_strides(tensor, rank);
-  for (int axis = 0; axis < rank; ++axis) strides[axis] *= size_of(tensor.dtype);
-  return strides;
-}
-
 int alignment_after(int alignment, int64_t bytes) {
   return std::countr_zero(static_cast<uint64_t>(bytes | 1 << std::min(alignment, kFullyAligned)));
 }

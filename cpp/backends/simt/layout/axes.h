@@ -10,7 +10,6 @@ namespace hotops::simt {
 
 // A tensor's strides once it is broadcast to `rank` axes.
 Shape element_strides(const Operand& tensor, int rank);
-Shape byte_strides(const Operand& tensor, int rank);
 
 // Lowers an alignment class to what survives adding any multiple of `bytes`.
 int alignment_after(int alignment, int64_t bytes);

@@ -1,25 +1,12 @@
 #include "backends/simt/sampling/per_draw.h"
 
 #include <bit>
-#include <cmath>
 
+#include "backends/simt/transfer/conversion.h"
 #include "ops/top_k_top_p_sampling_from_logits.h"
 #include "ops/views.h"
 
 namespace hotops::simt {
-namespace {
-
-double to_double(double value) { return value; }
-double to_double(BFloat16 value) { return std::bit_cast<float>(uint32_t{value.bits} << 16); }
-double to_double(Half value) {
-  const int exponent = value.bits >> 10 & 31, fraction = value.bits & 1023;
-  const double size = exponent == 31  ? (fraction == 0 ? INFINITY : NAN)
-                      : exponent == 0 ? std::ldexp(fraction, -24)
-                                      : std::ldexp(1024 + fraction, exponent - 25);
-  return value.bits >> 15 ? -size : size;
-}
-
-}  // namespace
 
 PerDrawSource::PerDrawSource(const Operand& tensor, int64_t draws, Meaning meaning)
     : meaning_(meaning),
@@ -34,8 +21,11 @@ PerDrawSource::PerDrawSource(const Operand& tensor, int64_t draws, Meaning meani
 Number PerDrawSource::read_on_host(const void* data, int64_t draw) const {
   const int64_t index = draw * stride_;
   if (is_float(dtype_)) {
-    return Number::of_real(visit_float(
-        dtype_, [&]<class T>(T) { return to_double(static_cast<const T*>(data)[index]); }));
+    const uint64_t bits = visit_width(dtype_, [&]<class Word>(Word) -> uint64_t {
+      return static_cast<const Word*>(data)[index];
+    });
+    return Number::of_real(
+        std::bit_cast<double>(Conversion::between(DType::kFloat64, dtype_)(bits)));
   }
   return Number::of_integer(dtype_ == DType::kInt32 ? static_cast<const int32_t*>(data)[index]
                                                     : static_cast<const int64_t*>(data)[index]);

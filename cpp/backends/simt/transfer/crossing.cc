@@ -14,13 +14,6 @@ namespace {
 
 int64_t span_bytes(const Operand& tensor) { return tensor.extent.end - tensor.extent.begin; }
 
-Operand without_repeats(Operand tensor) {
-  for (int axis = 0; axis < tensor.rank(); ++axis) {
-    if (tensor.strides[axis] == 0) tensor.shape[axis] = 1;
-  }
-  return tensor;
-}
-
 // In the order of `other`, so that the device may have nothing left to do.
 Operand without_gaps(Operand tensor, const Operand& other) {
   const Shape model = element_strides(other, tensor.rank());
