@@ -31,6 +31,7 @@ target_link_libraries(hotops PUBLIC hotops_headers Threads::Threads PRIVATE ${CM
 target_compile_options(hotops PRIVATE -fno-semantic-interposition)
 target_link_options(hotops PRIVATE LINKER:-Bsymbolic-functions)
 add_subdirectory(cpp/backends/cpu)
+include(cmake/Install.cmake)
 
 if(HOTOPS_VENDOR)
   add_subdirectory(cpp/backends/${HOTOPS_VENDOR})
@@ -42,7 +43,6 @@ endif()
 if(HOTOPS_PYTHON)
   add_subdirectory(cpp/bindings)
   add_subdirectory(cpp/bench)
-  install(TARGETS hotops LIBRARY DESTINATION hotops)
 endif()
 
 if(HOTOPS_TESTS)

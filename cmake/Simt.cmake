@@ -80,7 +80,7 @@ endfunction()
 function(hotops_install_backend vendor)
   set_target_properties(hotops_${vendor} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON
                                                     LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
-  install(TARGETS hotops_${vendor} LIBRARY DESTINATION hotops)
+  install(TARGETS hotops_${vendor} LIBRARY DESTINATION "${hotops_library_folder}")
 endfunction()
 
 # Sets `variable` to the SDK folder that holds COMPILER, or stops. A variable that is set, in CMake

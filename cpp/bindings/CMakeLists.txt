@@ -16,5 +16,8 @@ if(HOTOPS_HAS_STRINGOP_STRATEGY)
   target_compile_options(_native PRIVATE -mstringop-strategy=libcall)
 endif()
 
+# nanobind is linked in, so its licence ships too.
+file(GLOB nanobind_licence "${nanobind_folder}-*.dist-info/licenses/LICENSE")
+install(FILES ${nanobind_licence} DESTINATION hotops/licenses/nanobind)
 install(TARGETS _native LIBRARY DESTINATION hotops)
 install(DIRECTORY "${hotops_generated}/python/hotops" DESTINATION .)

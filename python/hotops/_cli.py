@@ -6,6 +6,7 @@ import argparse
 import os
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NoReturn
 
 import hotops
@@ -67,7 +68,15 @@ def _build_parser() -> argparse.ArgumentParser:
     whole_model = add(benchmarks, "model", "prefill and decode, beside transformers and llama.cpp")
     model.add_arguments(whole_model)
     whole_model.set_defaults(run=model.run)
+
+    package = add(top, "cmake-dir", "print the folder that CMake's find_package(hotops) needs")
+    package.set_defaults(run=_print_cmake_folder)
     return parser
+
+
+def _print_cmake_folder(_: argparse.Namespace) -> int:
+    print(Path(_native.__file__).with_name("cmake"))
+    return 0
 
 
 def _flush_output() -> None:
