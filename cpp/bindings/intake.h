@@ -32,7 +32,7 @@ View read_for_stream(PyObject* object, ArgumentName name, void* stream, Layout& 
 // Copies a tensor's metadata into `layout`. Its memory is valid while `object` and `borrowed` live.
 [[gnu::always_inline]] inline View read_tensor(PyObject* object, ArgumentName name, Access access,
                                                Layout& layout, Borrowed& borrowed) {
-  if (active_profiles.load(std::memory_order_relaxed) != 0) [[unlikely]] {
+  if (is_observed()) [[unlikely]] {
     return read_timed(object, name, access, layout, borrowed);
   }
   if (Py_TYPE(object) == ndarray_type) return read_numpy(object, name, layout);

@@ -47,7 +47,7 @@ void bind_cache(nb::module_& module) {
 }
 
 void bind_profiling(nb::module_& module) {
-  module.def("add_active_profiles", [](int change) { active_profiles += change; });
+  module.def("add_active_profiles", [](int change) { observers += change; });
   module.def("range_totals", [] {
     nb::dict totals;
     for (Range range : kAllRanges) {

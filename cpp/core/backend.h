@@ -17,11 +17,19 @@ class Plan {
  public:
   virtual ~Plan() = default;
   virtual void run(const Frame& frame) const = 0;
-  // Whether running takes long enough to be worth releasing the GIL.
+  // Whether running takes long enough to be worth releasing the GIL. On a device, that is whether
+  // it may wait or read anything on the host, so such a plan is also kept out of device graphs.
   virtual bool is_long() const = 0;
 };
 
 using Planner = std::unique_ptr<Plan> (*)(const PlanRequest&);
+
+// Work that a vendor's runtime has captured, and submits in one call.
+class DeviceGraph {
+ public:
+  virtual ~DeviceGraph() = default;
+  virtual void launch(void* stream) const = 0;
+};
 
 constexpr int kMaxImplementations = 16;
 constexpr int kTorchImplementation = 8;
@@ -63,6 +71,16 @@ class Backend {
   virtual std::function<bool()> mark(Device, void* /*stream*/) const {
     return [] { return true; };
   }
+
+  // Captures, without running it, the work that `submit` gives to the stream that it is handed.
+  // Null if the back end has no graphs.
+  virtual std::unique_ptr<DeviceGraph> capture(
+      Device, const std::function<void(void* stream)>& /*submit*/) const {
+    return nullptr;
+  }
+
+  // Frees what dropped plans left behind for work that was not yet done.
+  virtual void release_retired() const {}
 
   // Only while its library loads.
   void add_planner(int op, int implementation, Planner planner);

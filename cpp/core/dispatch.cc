@@ -3,6 +3,14 @@
 #include "core/per_thread.h"
 
 namespace hotops {
+namespace {
+
+void finish_clearing() {
+  call_cache().obey_control();
+  for (const Backend* backend : loaded_backends()) backend->release_retired();
+}
+
+}  // namespace
 
 constinit CacheControl cache_control;
 constinit thread_local CallCache* cache_of_thread = nullptr;
@@ -11,12 +19,12 @@ CallCache& create_cache_of_thread() { return create_for_thread(cache_of_thread, 
 
 void clear_plans() {
   cache_control.clear();
-  call_cache().obey_control();
+  finish_clearing();
 }
 
 void clear_plans(const Schema& schema) {
   cache_control.clear(schema.id);
-  call_cache().obey_control();
+  finish_clearing();
 }
 
 }  // namespace hotops

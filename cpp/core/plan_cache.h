@@ -9,17 +9,9 @@
 
 #include "core/profile.h"
 #include "core/schema.h"
+#include "hotops/cache.h"
 
 namespace hotops {
-
-struct CacheInfo {
-  uint64_t hot_hits = 0;
-  uint64_t table_hits = 0;
-  uint64_t misses = 0;
-  uint64_t evictions = 0;
-  uint64_t size = 0;
-  uint64_t limit = 0;
-};
 
 // What any thread may ask of every thread's cache. Each obeys before its next lookup.
 class CacheControl {

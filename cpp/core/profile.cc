@@ -12,13 +12,10 @@ struct alignas(64) Counter {
 };
 Counter counters[std::size(kAllRanges)];
 
-int64_t now() {
-  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
-}
-
 }  // namespace
 
-std::atomic<int> active_profiles{0};
+std::atomic<int> observers{0};
+std::atomic<const RangeMarker*> range_marker{nullptr};
 
 const char* name_of(Range range) {
   constexpr const char* kNames[] = {"tensor.convert", "cache.lookup", "cache.construct", "kernel"};
@@ -30,10 +27,23 @@ RangeTotal total_of(Range range) {
   return {counter.count.load(), counter.nanoseconds.load()};
 }
 
-RangeTimer::RangeTimer(Range range) : range_(range), start_(now()) {}
+MarkedSpan::MarkedSpan(const char* name) : marker_(range_marker.load(std::memory_order_acquire)) {
+  if (marker_ != nullptr) marker_->push(name);
+  start_ = now();
+}
+
+MarkedSpan::~MarkedSpan() {
+  if (marker_ != nullptr) marker_->pop();
+}
+
+int64_t MarkedSpan::now() {
+  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+RangeTimer::RangeTimer(Range range) : range_(range), span_(name_of(range)) {}
 
 RangeTimer::~RangeTimer() {
-  const int64_t elapsed = now() - start_;
+  const int64_t elapsed = MarkedSpan::now() - span_.start();
   Counter& counter = counters[static_cast<int>(range_)];
   counter.count.fetch_add(1, std::memory_order_relaxed);
   counter.nanoseconds.fetch_add(elapsed, std::memory_order_relaxed);

@@ -18,8 +18,35 @@ struct RangeTotal {
 };
 RangeTotal total_of(Range range);
 
-// Ranges are timed while this is above 0.
-extern std::atomic<int> active_profiles;
+// Counts the profiles, traces and recordings that are open. One test of it serves them all.
+extern std::atomic<int> observers;
+
+[[gnu::always_inline]] inline bool is_observed() {
+  return observers.load(std::memory_order_relaxed) != 0;
+}
+
+// How a vendor's profiler is told of ranges, which nest on each thread.
+struct RangeMarker {
+  void (*push)(const char* name);
+  void (*pop)();
+};
+extern std::atomic<const RangeMarker*> range_marker;
+
+// A span of time, which the vendor's profiler sees too.
+class MarkedSpan {
+ public:
+  explicit MarkedSpan(const char* name);
+  MarkedSpan(const MarkedSpan&) = delete;
+  ~MarkedSpan();
+
+  // In nanoseconds of the steady clock.
+  static int64_t now();
+  int64_t start() const { return start_; }
+
+ private:
+  const RangeMarker* marker_;  // as it was, since a back end may load during the span
+  int64_t start_;
+};
 
 class RangeTimer {
  public:
@@ -29,7 +56,7 @@ class RangeTimer {
 
  private:
   Range range_;
-  int64_t start_;
+  MarkedSpan span_;
 };
 
 template <class Body>
@@ -38,10 +65,10 @@ template <class Body>
   return body();
 }
 
-// Runs `body` as a profiling range, for one branch when profiling is off.
+// Runs `body` as a profiling range, for one branch when nothing observes it.
 template <class Body>
 [[gnu::always_inline]] inline auto in_range(Range range, Body body) {
-  if (active_profiles.load(std::memory_order_relaxed) != 0) [[unlikely]] {
+  if (is_observed()) [[unlikely]] {
     return run_timed(range, body);
   }
   return body();
