@@ -17,16 +17,21 @@ target_include_directories(emulator PUBLIC include)
 target_compile_options(emulator PRIVATE ${host_options} -U_FORTIFY_SOURCE)
 set_target_properties(emulator PROPERTIES CXX_VISIBILITY_PRESET hidden)
 
-# Gives `library` a vendor's SDK, with devices of its own, and compiles the kernels that follow.
-function(emulate library vendor)
-  set(script "${CMAKE_CURRENT_SOURCE_DIR}/shared.ld")
-  target_sources(${library} PRIVATE sdk/${vendor}/traits.cc ${ARGN})
-  target_include_directories(${library} PRIVATE sdk/${vendor})
+# Gives `library` devices of its own.
+function(add_emulator library)
+  set(script "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/shared.ld")
   target_compile_definitions(${library} PRIVATE HOTOPS_EMULATED)
   target_link_libraries(${library} PRIVATE emulator Threads::Threads)
   target_link_options(${library} PRIVATE "LINKER:-T,${script}")
   set_target_properties(${library} PROPERTIES LINK_DEPENDS "${script}" CXX_VISIBILITY_PRESET hidden
                         LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/emulated")
+endfunction()
+
+# Gives `library` a SIMT vendor's SDK, and compiles the kernels that follow.
+function(emulate library vendor)
+  add_emulator(${library})
+  target_sources(${library} PRIVATE sdk/${vendor}/traits.cc ${ARGN})
+  target_include_directories(${library} PRIVATE sdk/${vendor})
   # Kernels read memory as any type. The emulator has its own handlers for the sanitizers.
   set(options -std=c++17 ${host_options} -fdata-sections -fno-strict-aliasing -Wno-unknown-pragmas
               -fsanitize=alignment -fno-sanitize-recover=alignment -include emulator/device.h)
@@ -36,7 +41,15 @@ function(emulate library vendor)
   set_source_files_properties(${ARGN} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS "${options}")
 endfunction()
 
+add_subdirectory(library)
+
+set(simt_vendors "")
 foreach(vendor IN LISTS HOTOPS_EMULATED_VENDORS)
+  if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/${vendor}/CMakeLists.txt")
+    add_subdirectory(${vendor})
+    continue()
+  endif()
+  list(APPEND simt_vendors ${vendor})
   hotops_add_simt_library(${vendor})
   emulate(hotops_${vendor} ${vendor} ${hotops_kernels})
   add_library(probes_${vendor} MODULE)

@@ -32,6 +32,13 @@ class Counters(NamedTuple):
     live_events: int
 
 
+class Objects(NamedTuple):
+    """The handles, descriptors and executors of an operator library."""
+
+    created: int
+    live: int
+
+
 class Traits(ctypes.Structure):
     _fields_ = (
         *((name, c_int) for name in ("warp_size", "multiprocessors", "max_blocks")),
@@ -153,6 +160,11 @@ class Emulator:
         action()
         changes = zip(Counters._fields, before, self.counters(device), strict=True)
         return {name: new - old for name, old, new in changes if new != old}
+
+    def objects(self):
+        created, live = c_int64(), c_int64()
+        self.library.emulator_objects(byref(created), byref(live))
+        return Objects(created.value, live.value)
 
     def launches(self, stream):
         """How many kernels and products a stream has been given."""

@@ -3,7 +3,7 @@ target_include_directories(emulated_blas PUBLIC include ../include)
 target_compile_options(emulated_blas PRIVATE ${host_options})
 set_target_properties(emulated_blas PROPERTIES CXX_VISIBILITY_PRESET hidden)
 
-foreach(vendor IN LISTS HOTOPS_EMULATED_VENDORS)
+foreach(vendor IN LISTS simt_vendors)
   target_sources(hotops_${vendor} PRIVATE $<TARGET_OBJECTS:emulated_blas>)
   target_include_directories(hotops_${vendor} PRIVATE include sdk/${vendor})
 endforeach()
