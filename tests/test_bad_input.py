@@ -55,7 +55,7 @@ def zeros(use, shape=None, dtype=None):
 def wrong_dtypes(use):
     own = use.values.dtype
     if not own.is_floating_point:
-        return [*FLOATS, torch.int8, torch.bool]
+        return [dtype for dtype in (*FLOATS, torch.int8, torch.bool) if dtype != own]
     others = [dtype for dtype in FLOATS if dtype != own and use.free_dtype is None]
     return others + ([] if use.free_dtype == "any" else [torch.int32, torch.uint8, torch.bool])
 

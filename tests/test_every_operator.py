@@ -58,11 +58,16 @@ def test_keywords_and_positions_mean_the_same(target, operator):
 
 
 @each_operator
-def test_a_call_returns_its_output_or_none(target, operator):
+def test_a_call_returns_its_outputs_or_none(target, operator):
     example = example_of(operator)
     arguments = placed(target, example)
     result = target.call(getattr(hotops, operator), **arguments)
-    assert result is (arguments["out"].tensor if "out" in example else None)
+    outputs = [arguments[name].tensor for name in names_with_role(example, "output")]
+    if len(outputs) > 1:
+        assert type(result) is tuple
+        assert list(map(id, result)) == list(map(id, outputs))
+    else:
+        assert result is (outputs[0] if outputs else None)
 
 
 @pytest.mark.parametrize(
@@ -71,10 +76,12 @@ def test_a_call_returns_its_output_or_none(target, operator):
 )
 def test_without_out_it_allocates_the_same_result(target, operator):
     function, example = getattr(hotops, operator), example_of(operator)
-    expected = written_by(target, function, example)[-1]
-    del example["out"]
-    for left_out in ({}, {"out": None}):
-        assert_same_bits(target.call(function, **placed(target, example), **left_out), expected)
+    outputs = names_with_role(example, "output")
+    expected = written_by(target, function, example)[-len(outputs) :]
+    inputs = {name: value for name, value in example.items() if name not in outputs}
+    for left_out in ({}, dict.fromkeys(outputs)):
+        result = target.call(function, **placed(target, inputs), **left_out)
+        assert_all_same(result if len(outputs) > 1 else [result], expected)
 
 
 @pytest.mark.smoke

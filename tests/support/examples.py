@@ -311,3 +311,48 @@ def top_k_top_p_sampling_from_logits(s):
         offset=3,
         out=s.out(s.tokens, dtype=torch.int32),
     )
+
+
+def _choices(s, count):
+    """Two distinct indices below `count` for each token."""
+    return Use((torch.arange(2 * s.tokens).view(-1, 2) * 3 + 1) % count, is_index=True)
+
+
+@_example
+def topk_softmax(s):
+    return dict(
+        gating_output=s.floats(*s.rows, free_dtype="float"),
+        bias=s.floats(s.width, free_dtype="float"),
+        is_padding=Use(torch.arange(s.tokens) % 4 == 1),
+        renormalize=True,
+        topk_weights=s.out(s.tokens, 2, dtype=torch.promote_types(s.dtype, torch.float32)),
+        topk_indices=s.out(s.tokens, 2, dtype=torch.int32),
+        token_expert_indices=s.out(s.tokens, 2, dtype=torch.int32),
+    )
+
+
+@_example
+def moe_permute(s):
+    return dict(
+        input=s.floats(*s.rows),
+        topk_indices=_choices(s, 5),
+        experts=5,
+        out=s.out(2 * s.tokens, s.width),
+        offsets=s.out(6, dtype=torch.int32),
+        rows=s.out(s.tokens, 2, dtype=torch.int32),
+    )
+
+
+@_example
+def moe_unpermute(s):
+    return dict(
+        input=s.floats(2 * s.tokens, s.width, free_axes=(0,)),
+        rows=_choices(s, 2 * s.tokens),
+        topk_weights=s.floats(s.tokens, 2, free_dtype="float"),
+        out=s.out(*s.rows),
+    )
+
+
+@_example
+def moe_sum(s):
+    return dict(input=s.floats(s.tokens, 2, s.width, free_axes=(1,)), out=s.out(*s.rows))

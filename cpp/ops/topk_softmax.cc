@@ -1,0 +1,29 @@
+#include "schemas/topk_softmax.h"
+
+#include "ops/checks.h"
+
+namespace hotops::ops {
+
+void TopkSoftmax::check(const Spec& spec) {
+  const Operand& logits = spec.gating_output;
+  expect_float(logits);
+  expect_rank(logits, 2);
+  const int64_t tokens = logits.shape[0], experts = logits.shape[1];
+  expect_float(spec.bias);
+  expect_shape(spec.bias, {experts});
+  expect_dtype(spec.is_padding, DType::kBool);
+  expect_shape(spec.is_padding, {tokens});
+
+  expect_dtype(spec.topk_weights, accumulation_dtype(logits.dtype));
+  expect_rank(spec.topk_weights, 2);
+  expect_length(spec.topk_weights, 0, tokens, logits);
+  const Shape& shape = spec.topk_weights.shape;
+  if (shape[1] > experts) {
+    fail(ErrorKind::kValue, "'topk_weights' has shape ", shape, ", expected at most ", experts,
+         " columns, one for each expert of 'gating_output'");
+  }
+  produce_indices(spec.topk_indices, DType::kInt32, shape, experts);
+  produce_indices(spec.token_expert_indices, DType::kInt32, shape, shape.count());
+}
+
+}  // namespace hotops::ops
