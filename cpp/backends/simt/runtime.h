@@ -1,35 +1,12 @@
 #pragma once
 
-// The vendor's runtime, without its names. Each function acts on the current device, and throws
-// with the vendor's message.
+// What launching a kernel needs of the vendor's runtime, beside what every accelerator has.
 
-#include <cstddef>
-#include <cstdint>
+#include "backends/device/runtime.h"
 
 namespace hotops::simt {
 
-struct Vendor {
-  const char* name;
-  const char* device_name;
-  int device_type;  // a DLDeviceType
-  bool is_emulated;
-};
-const Vendor& vendor();
-
-// Throws if there is no driver or no device.
-int device_count();
-int current_device();
-
-// Makes a device current while it lives.
-class DeviceScope {
- public:
-  explicit DeviceScope(int device);
-  DeviceScope(const DeviceScope&) = delete;
-  ~DeviceScope();
-
- private:
-  int restored_ = -1;
-};
+using namespace device;
 
 struct DeviceLimits {
   int processors;
@@ -46,50 +23,5 @@ const DeviceLimits& device_limits();
 // Lets `kernel` be launched with that much dynamic shared memory.
 void reserve_shared_memory(const void* kernel, int bytes);
 void check_launch();
-
-// Both are safe beside a capture. Releasing waits for the device.
-std::byte* allocate(int64_t bytes);
-void release(std::byte* memory) noexcept;
-
-// In the order of `stream` where the device has such an allocator, and else as above.
-std::byte* allocate(int64_t bytes, void* stream);
-void release(std::byte* memory, void* stream) noexcept;
-
-enum class Direction { kToDevice, kToHost, kWithinDevice };
-void copy_bytes(void* to, const void* from, int64_t bytes, Direction direction, void* stream);
-
-bool is_capturing(void* stream);
-void wait_for(void* stream);
-void wait_for_device();
-
-// The end of the work that a stream has now.
-class Event {
- public:
-  explicit Event(void* stream);
-  Event(const Event&) = delete;
-  ~Event();
-
-  // Makes later work on `stream` follow it. The host does not wait.
-  void hold_back(void* stream) const;
-  bool is_pending() const;
-
- private:
-  void* handle_;
-};
-
-// Tells streams apart, which their handles do not: one handle names each thread's own stream, and
-// a new stream may get the handle of one that is still draining.
-uint64_t identity_of(void* stream);
-
-// While it lives, this thread may allocate without spoiling a capture, its own or another's.
-class BesideCapture {
- public:
-  BesideCapture();
-  BesideCapture(const BesideCapture&) = delete;
-  ~BesideCapture();
-
- private:
-  int mode_;
-};
 
 }  // namespace hotops::simt

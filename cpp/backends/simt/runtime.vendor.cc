@@ -7,8 +7,11 @@
 #include "core/failure.h"
 #include "vendor_runtime.h"
 
-namespace hotops::simt {
+namespace hotops::device {
 namespace {
+
+using simt::DeviceLimits;
+using simt::DeviceProperties;
 
 using Status = HOTOPS_RUNTIME(Error_t);
 using EventHandle = HOTOPS_RUNTIME(Event_t);
@@ -118,43 +121,6 @@ DeviceScope::~DeviceScope() {
   if (restored_ >= 0) forget(HOTOPS_RUNTIME(SetDevice)(restored_));
 }
 
-const DeviceLimits& device_limits() {
-  struct Known {
-    std::once_flag once;
-    DeviceLimits limits;
-  };
-  static Known* const known = new Known[device_count()];
-  const int device = current_device();
-  std::call_once(known[device].once, [&] { known[device].limits = query_limits(device); });
-  return known[device].limits;
-}
-
-void reserve_shared_memory([[maybe_unused]] const void* kernel, [[maybe_unused]] int bytes) {
-#if HOTOPS_HAS_SHARED_MEMORY_OPT_IN
-  // Static shared memory counts against the plain limit too, so ask well before reaching it.
-  if (bytes <= device_limits().plain_shared_bytes / 2) return;
-  // The setting belongs to the kernel, so a plan that needs less must not lower it.
-  struct Reservation {
-    const void* kernel;
-    int device, bytes;
-  };
-  static std::mutex mutex;
-  static auto& reservations = *new std::vector<Reservation>;
-  const std::scoped_lock lock(mutex);
-  const int device = current_device();
-  for (const Reservation& made : reservations) {
-    if (made.kernel == kernel && made.device == device && made.bytes >= bytes) return;
-  }
-  const BesideCapture beside;
-  check(HOTOPS_RUNTIME(FuncSetAttribute)(
-            kernel, HOTOPS_RUNTIME(FuncAttributeMaxDynamicSharedMemorySize), bytes),
-        "reserve shared memory");
-  reservations.push_back({kernel, device, bytes});
-#endif
-}
-
-void check_launch() { check(HOTOPS_RUNTIME(GetLastError)(), "launch a kernel"); }
-
 std::byte* allocate(int64_t bytes) {
   const BesideCapture beside;
   void* memory = nullptr;
@@ -167,9 +133,11 @@ void release(std::byte* memory) noexcept {
   forget(HOTOPS_RUNTIME(Free)(memory));
 }
 
+bool has_ordered_allocator() { return simt::device_limits().has_ordered_allocator; }
+
 std::byte* allocate(int64_t bytes, [[maybe_unused]] void* stream) {
 #if HOTOPS_HAS_ORDERED_ALLOCATOR
-  if (device_limits().has_ordered_allocator) {
+  if (has_ordered_allocator()) {
     const BesideCapture beside;
     void* memory = nullptr;
     const Status status = HOTOPS_RUNTIME(MallocAsync)(&memory, bytes, handle(stream));
@@ -181,7 +149,7 @@ std::byte* allocate(int64_t bytes, [[maybe_unused]] void* stream) {
 
 void release(std::byte* memory, [[maybe_unused]] void* stream) noexcept {
 #if HOTOPS_HAS_ORDERED_ALLOCATOR
-  if (device_limits().has_ordered_allocator) {
+  if (has_ordered_allocator()) {
     const BesideCapture beside;
     return forget(HOTOPS_RUNTIME(FreeAsync)(memory, handle(stream)));
   }
@@ -220,6 +188,11 @@ Event::Event(void* stream) {
 
 Event::~Event() { forget(HOTOPS_RUNTIME(EventDestroy)(static_cast<EventHandle>(handle_))); }
 
+void Event::record(void* stream) {
+  check(HOTOPS_RUNTIME(EventRecord)(static_cast<EventHandle>(handle_), handle(stream)),
+        "record an event");
+}
+
 void Event::hold_back(void* stream) const {
   check(HOTOPS_RUNTIME(StreamWaitEvent)(handle(stream), static_cast<EventHandle>(handle_), 0),
         "order two streams");
@@ -250,5 +223,46 @@ BesideCapture::BesideCapture()
     : mode_(exchange_capture_mode(HOTOPS_RUNTIME(StreamCaptureModeRelaxed))) {}
 
 BesideCapture::~BesideCapture() { exchange_capture_mode(mode_); }
+
+}  // namespace hotops::device
+
+namespace hotops::simt {
+
+const DeviceLimits& device_limits() {
+  struct Known {
+    std::once_flag once;
+    DeviceLimits limits;
+  };
+  static Known* const known = new Known[device_count()];
+  const int device = current_device();
+  std::call_once(known[device].once, [&] { known[device].limits = query_limits(device); });
+  return known[device].limits;
+}
+
+void reserve_shared_memory([[maybe_unused]] const void* kernel, [[maybe_unused]] int bytes) {
+#if HOTOPS_HAS_SHARED_MEMORY_OPT_IN
+  // Static shared memory counts against the plain limit too, so ask well before reaching it.
+  if (bytes <= device_limits().plain_shared_bytes / 2) return;
+  // The setting belongs to the kernel, so a plan that needs less must not lower it.
+  struct Reservation {
+    const void* kernel;
+    int device, bytes;
+  };
+  static std::mutex mutex;
+  static auto& reservations = *new std::vector<Reservation>;
+  const std::scoped_lock lock(mutex);
+  const int device = current_device();
+  for (const Reservation& made : reservations) {
+    if (made.kernel == kernel && made.device == device && made.bytes >= bytes) return;
+  }
+  const BesideCapture beside;
+  check(HOTOPS_RUNTIME(FuncSetAttribute)(
+            kernel, HOTOPS_RUNTIME(FuncAttributeMaxDynamicSharedMemorySize), bytes),
+        "reserve shared memory");
+  reservations.push_back({kernel, device, bytes});
+#endif
+}
+
+void check_launch() { check(HOTOPS_RUNTIME(GetLastError)(), "launch a kernel"); }
 
 }  // namespace hotops::simt

@@ -4,7 +4,7 @@
 #include <bit>
 #include <numeric>
 
-#include "backends/simt/workspace.h"
+#include "backends/device/workspace.h"
 
 namespace hotops::simt {
 namespace {

@@ -1,7 +1,6 @@
 #include "backends/simt/layout/axes.h"
 
 #include <algorithm>
-#include <bit>
 #include <span>
 
 namespace hotops::simt {
@@ -14,16 +13,6 @@ bool follows_on(const Axes::Axis& outer, const Axes::Axis& inner) {
 }
 
 }  // namespace
-
-Shape element_strides(const Operand& tensor, int rank) {
-  Shape strides = tensor.strides;
-  while (strides.rank() < rank) strides.insert(0, 0);
-  return strides.last(rank);
-}
-
-int alignment_after(int alignment, int64_t bytes) {
-  return std::countr_zero(static_cast<uint64_t>(bytes | 1 << std::min(alignment, kFullyAligned)));
-}
 
 Axes Axes::row_major(const Shape& shape, std::initializer_list<Shape> strides) {
   return {shape, strides, false};

@@ -3,22 +3,13 @@
 #include <array>
 #include <initializer_list>
 
+#include "backends/device/strides.h"
 #include "backends/simt/layout/index_map.h"
 #include "core/operand.h"
 
 namespace hotops::simt {
 
-// A tensor's strides once it is broadcast to `rank` axes.
-Shape element_strides(const Operand& tensor, int rank);
-
-// Lowers an alignment class to what survives adding any multiple of `bytes`.
-int alignment_after(int alignment, int64_t bytes);
-
-// For planning on the tensor of the same strides that starts `bytes` further on.
-inline Operand shifted(Operand tensor, int64_t bytes) {
-  tensor.alignment = static_cast<uint8_t>(alignment_after(tensor.alignment, bytes));
-  return tensor;
-}
+using namespace device;
 
 // The fewest axes that step through a shape in several tensors at once. Axis 0 is the fastest, and
 // there is always one.

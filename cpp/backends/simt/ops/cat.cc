@@ -1,10 +1,10 @@
 #include "schemas/cat.h"
+#include "backends/device/transfer.h"
 #include "backends/simt/backend.h"
 #include "backends/simt/launch.h"
 #include "backends/simt/layout/units.h"
 #include "backends/simt/layout/words.h"
 #include "backends/simt/transfer/copy_kernels.h"
-#include "backends/simt/transfer/transfer.h"
 #include "ops/checks.h"
 
 namespace hotops::simt {

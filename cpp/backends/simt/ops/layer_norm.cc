@@ -2,11 +2,11 @@
 
 #include <optional>
 
+#include "backends/device/transfer.h"
+#include "backends/device/workspace.h"
 #include "backends/simt/backend.h"
 #include "backends/simt/layout/axes.h"
 #include "backends/simt/norm/plan.h"
-#include "backends/simt/transfer/transfer.h"
-#include "backends/simt/workspace.h"
 
 namespace hotops::simt {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <optional>
 
+#include "backends/device/transfer.h"
 #include "backends/simt/backend.h"
 #include "backends/simt/softmax/plan.h"
-#include "backends/simt/transfer/transfer.h"
 #include "ops/checks.h"
 #include "ops/views.h"
 

@@ -4,10 +4,10 @@
 #include <bit>
 #include <vector>
 
+#include "backends/device/workspace.h"
 #include "backends/simt/backend.h"
 #include "backends/simt/kernels/teams.h"
 #include "backends/simt/sampling/per_draw.h"
-#include "backends/simt/workspace.h"
 #include "ops/views.h"
 
 namespace hotops::simt {

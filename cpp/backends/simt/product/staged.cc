@@ -2,9 +2,9 @@
 
 #include <optional>
 
+#include "backends/device/transfer.h"
 #include "backends/simt/product/blas.h"
 #include "backends/simt/product/split.h"
-#include "backends/simt/transfer/transfer.h"
 #include "core/staging.h"
 
 namespace hotops::simt::product {

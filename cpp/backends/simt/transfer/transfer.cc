@@ -1,4 +1,4 @@
-#include "backends/simt/transfer/transfer.h"
+#include "backends/device/transfer.h"
 
 #include "backends/simt/launch.h"
 #include "backends/simt/layout/units.h"
@@ -65,18 +65,19 @@ Transfer::Submit by_conversion(const Axes& axes, const Operand& to, const Operan
       kUnitThreads, blocks_for_units(plan.units.count), plan);
 }
 
-}  // namespace
-
-Transfer::Transfer(const Operand& to, const Operand& from) {
+// In at most one launch.
+Transfer::Submit plan_transfer(const Operand& to, const Operand& from) {
   const Axes axes =
       Axes::in_memory_order(to.shape, {byte_strides(to, to.rank()), byte_strides(from, to.rank())});
-  if (axes.count() == 0) {
-    submit_ = [](char*, const char*, void*) {};
-  } else if (const int read_axis = transposed_axis(axes); read_axis != 0) {
-    submit_ = by_tiles(axes, read_axis, to.dtype, from.dtype);
-  } else {
-    submit_ = to.dtype == from.dtype ? by_words(axes, to, from) : by_conversion(axes, to, from);
+  if (axes.count() == 0) return [](char*, const char*, void*) {};
+  if (const int read_axis = transposed_axis(axes); read_axis != 0) {
+    return by_tiles(axes, read_axis, to.dtype, from.dtype);
   }
+  return to.dtype == from.dtype ? by_words(axes, to, from) : by_conversion(axes, to, from);
 }
 
+}  // namespace
 }  // namespace hotops::simt
+
+hotops::device::Transfer::Transfer(const Operand& to, const Operand& from)
+    : submit_(simt::plan_transfer(to, from)) {}

@@ -1,8 +1,8 @@
 #include "schemas/copy.h"
-#include "backends/simt/backend.h"
-#include "backends/simt/transfer/crossing.h"
+#include "backends/device/backend.h"
+#include "backends/device/crossing.h"
 
-namespace hotops::simt {
+namespace hotops::device {
 namespace {
 
 class Copy {
@@ -31,4 +31,4 @@ class Copy {
 const DeviceRegistration<ops::Copy, Copy> registration;
 
 }  // namespace
-}  // namespace hotops::simt
+}  // namespace hotops::device

@@ -1,15 +1,15 @@
-#include "backends/simt/transfer/crossing.h"
+#include "backends/device/crossing.h"
 
 #include <algorithm>
 #include <numeric>
 
-#include "backends/simt/layout/axes.h"
-#include "backends/simt/runtime.h"
-#include "backends/simt/workspace.h"
+#include "backends/device/runtime.h"
+#include "backends/device/strides.h"
+#include "backends/device/workspace.h"
 #include "core/backend.h"
 #include "core/host_memory.h"
 
-namespace hotops::simt {
+namespace hotops::device {
 namespace {
 
 int64_t span_bytes(const Operand& tensor) { return tensor.extent.end - tensor.extent.begin; }
@@ -81,4 +81,4 @@ void Crossing::run(void* to, const void* from, bool non_blocking, void* stream) 
   }
 }
 
-}  // namespace hotops::simt
+}  // namespace hotops::device

@@ -1,4 +1,4 @@
-#include "backends/simt/workspace.h"
+#include "backends/device/workspace.h"
 
 #include <algorithm>
 #include <atomic>
@@ -6,10 +6,10 @@
 #include <list>
 #include <mutex>
 
-#include "backends/simt/runtime.h"
+#include "backends/device/runtime.h"
 #include "core/arithmetic.h"
 
-namespace hotops::simt {
+namespace hotops::device {
 
 struct Workspace::Buffer {
   explicit Buffer(uint64_t stream) : stream(stream) {}
@@ -81,7 +81,7 @@ Workspace::Workspace(int64_t bytes, void* stream) : stream_(stream) {
   if (bytes == 0) return;
   if (is_capturing(stream)) {
     // Without an ordered allocator it is never freed, since the graph may live on.
-    is_owned_by_graph_ = device_limits().has_ordered_allocator;
+    is_owned_by_graph_ = has_ordered_allocator();
     memory_ = allocate(bytes, stream);
     return;
   }
@@ -104,4 +104,4 @@ Workspace::~Workspace() {
   }
 }
 
-}  // namespace hotops::simt
+}  // namespace hotops::device

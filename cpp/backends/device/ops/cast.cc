@@ -1,8 +1,8 @@
 #include "schemas/cast.h"
-#include "backends/simt/backend.h"
-#include "backends/simt/transfer/transfer.h"
+#include "backends/device/backend.h"
+#include "backends/device/transfer.h"
 
-namespace hotops::simt {
+namespace hotops::device {
 namespace {
 
 struct Cast : Transfer {
@@ -15,4 +15,4 @@ struct Cast : Transfer {
 const DeviceRegistration<ops::Cast, Cast> registration;
 
 }  // namespace
-}  // namespace hotops::simt
+}  // namespace hotops::device

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
-namespace hotops::simt {
+namespace hotops::device {
 
 // Scratch memory on the current device, for the work that is submitted to `stream` while this
 // lives. It is uninitialised and aligned to 256 bytes. Several may live at once.
@@ -27,4 +27,4 @@ class Workspace {
   bool is_owned_by_graph_ = false;
 };
 
-}  // namespace hotops::simt
+}  // namespace hotops::device

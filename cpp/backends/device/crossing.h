@@ -2,9 +2,9 @@
 
 #include <optional>
 
-#include "backends/simt/transfer/transfer.h"
+#include "backends/device/transfer.h"
 
-namespace hotops::simt {
+namespace hotops::device {
 
 // Copies between the host and the current device, broadcasting and converting.
 //
@@ -24,4 +24,4 @@ class Crossing {
   std::optional<Transfer> on_device_;
 };
 
-}  // namespace hotops::simt
+}  // namespace hotops::device

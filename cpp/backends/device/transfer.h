@@ -4,13 +4,13 @@
 
 #include "core/operand.h"
 
-namespace hotops::simt {
+namespace hotops::device {
 
-// Copies between two tensors on the current device, with any strides, in at most one launch. It
-// broadcasts, and converts as `cast` does. They share no memory, or are exactly the same elements.
+// Copies between two tensors on the current device, with any strides. It broadcasts, and converts
+// as `cast` does. They share no memory, or are exactly the same elements.
 class Transfer {
  public:
-  // Of the operands it reads the dtype, shape, strides and alignment.
+  // Each family of back ends defines it. It reads dtypes, shapes, strides and alignments.
   Transfer(const Operand& to, const Operand& from);
 
   void run(void* to, const void* from, void* stream) const {
@@ -23,4 +23,4 @@ class Transfer {
   Submit submit_;
 };
 
-}  // namespace hotops::simt
+}  // namespace hotops::device

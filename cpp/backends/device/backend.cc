@@ -1,10 +1,10 @@
-#include "backends/simt/backend.h"
+#include "backends/device/backend.h"
 
-#include "backends/simt/transfer/transfer.h"
-#include "backends/simt/workspace.h"
+#include "backends/device/transfer.h"
+#include "backends/device/workspace.h"
 #include "core/plugins.h"
 
-namespace hotops::simt {
+namespace hotops::device {
 namespace {
 
 // For a destructor, which can only leak if the device is gone.
@@ -15,17 +15,17 @@ void try_on_device(int device, Body body) noexcept try {
 } catch (const std::exception&) {
 }
 
-class SimtBackend final : public Backend {
+class DeviceBackend final : public Backend {
  public:
-  SimtBackend()
+  DeviceBackend()
       : Backend(vendor().name, vendor().device_name,
                 static_cast<DLDeviceType>(vendor().device_type), vendor().is_emulated) {}
 
-  int device_count() const override { return simt::device_count(); }
+  int device_count() const override { return device::device_count(); }
 
   std::shared_ptr<std::byte> allocate(Device device, int64_t bytes) const override {
     const DeviceScope scope(device.id);
-    return {simt::allocate(greater(bytes, 1)),
+    return {device::allocate(greater(bytes, 1)),
             [device](std::byte* memory) { try_on_device(device.id, [&] { release(memory); }); }};
   }
 
@@ -51,7 +51,7 @@ class SimtBackend final : public Backend {
 
   bool is_capturing(Device device, void* stream) const override {
     const DeviceScope scope(device.id);
-    return simt::is_capturing(stream);
+    return device::is_capturing(stream);
   }
 
   std::function<bool()> mark(Device device, void* stream) const override {
@@ -64,7 +64,7 @@ class SimtBackend final : public Backend {
 
 // Never destroyed: other threads may still call while the process exits.
 Backend& backend() {
-  static Backend* const instance = new SimtBackend;
+  static Backend* const instance = new DeviceBackend;
   return *instance;
 }
 
@@ -81,6 +81,6 @@ int device_of(const PlanRequest& request, bool takes_float64) {
   return device;
 }
 
-}  // namespace hotops::simt
+}  // namespace hotops::device
 
-const hotops::Backend* hotops_backend() { return &hotops::simt::backend(); }
+const hotops::Backend* hotops_backend() { return &hotops::device::backend(); }

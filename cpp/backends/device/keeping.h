@@ -1,0 +1,42 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+namespace hotops::device {
+
+using Kept = std::vector<std::shared_ptr<void>>;
+
+// Holds something that the graph which this thread is capturing needs. Nothing tells us when a
+// framework's graph is gone, so unless a GraphKeep lives, that is for ever.
+void keep_for_graph(std::shared_ptr<void> needed);
+
+// While it lives, what this thread's capture needs goes to `kept`, which must outlive the graph.
+class GraphKeep {
+ public:
+  explicit GraphKeep(Kept& kept);
+  GraphKeep(const GraphKeep&) = delete;
+  ~GraphKeep();
+
+ private:
+  Kept* outer_;
+};
+
+// Something of the vendor's that queued work may still use.
+class Retirable {
+ public:
+  virtual ~Retirable() = default;
+  virtual int device() const = 0;
+  virtual bool is_in_use() const = 0;
+
+  Retirable* next_parked = nullptr;
+};
+
+// Parks it until one of the next two finds its work done. This calls nothing of the vendor's, so it
+// is safe during exit, in a forked child and beside a capture.
+void retire(Retirable* retired) noexcept;
+void release_finished();
+// Waits for the device where one is still in use.
+void release_retired();
+
+}  // namespace hotops::device
