@@ -13,7 +13,9 @@ import pytest
 from build_backend import hotops_build
 
 ROOT = Path(__file__).parent.parent
-SOURCES = "build_backend cmake codegen cpp python CMakeLists.txt CMakePresets.json README.md LICENSE"
+SOURCES = (
+    "build_backend cmake codegen cpp python CMakeLists.txt CMakePresets.json README.md LICENSE"
+)
 
 # C++ keywords and macros, and whatever generated code or its templates call something.
 AWKWARD_NAMES = """

@@ -1,5 +1,6 @@
 #include "backends/device/backend.h"
 
+#include "backends/device/keeping.h"
 #include "backends/device/transfer.h"
 #include "backends/device/workspace.h"
 #include "core/plugins.h"
@@ -58,6 +59,8 @@ class DeviceBackend final : public Backend {
     const DeviceScope scope(device.id);
     return [event = std::make_shared<Event>(stream)] { return !event->is_pending(); };
   }
+
+  void release_retired() const override { device::release_retired(); }
 };
 
 }  // namespace

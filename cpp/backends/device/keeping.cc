@@ -5,8 +5,6 @@
 #include <set>
 #include <utility>
 
-#include "backends/device/runtime.h"
-
 namespace hotops::device {
 namespace {
 
@@ -20,7 +18,11 @@ void release_parked(bool waits) {
   for (Retirable* rest = parked.exchange(nullptr); rest != nullptr;) {
     Retirable* const retired = std::exchange(rest, rest->next_parked);
     try {
-      const DeviceScope scope(retired->device());
+      if (!waits && retired->device != current_device()) {
+        retire(retired);
+        continue;
+      }
+      const DeviceScope scope(retired->device);
       const BesideCapture beside;
       if (waits && retired->is_in_use()) wait_for_device();
       retired->is_in_use() ? retire(retired) : delete retired;

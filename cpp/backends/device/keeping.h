@@ -3,6 +3,8 @@
 #include <memory>
 #include <vector>
 
+#include "backends/device/runtime.h"
+
 namespace hotops::device {
 
 using Kept = std::vector<std::shared_ptr<void>>;
@@ -11,7 +13,8 @@ using Kept = std::vector<std::shared_ptr<void>>;
 // framework's graph is gone, so unless a GraphKeep lives, that is for ever.
 void keep_for_graph(std::shared_ptr<void> needed);
 
-// While it lives, what this thread's capture needs goes to `kept`, which must outlive the graph.
+// While it lives, what this thread's capture needs goes to `kept`, which must outlive the graph and
+// its work.
 class GraphKeep {
  public:
   explicit GraphKeep(Kept& kept);
@@ -26,17 +29,19 @@ class GraphKeep {
 class Retirable {
  public:
   virtual ~Retirable() = default;
-  virtual int device() const = 0;
-  virtual bool is_in_use() const = 0;
+  virtual bool is_in_use() const { return false; }
 
+  const int device = current_device();
   Retirable* next_parked = nullptr;
 };
 
 // Parks it until one of the next two finds its work done. This calls nothing of the vendor's, so it
 // is safe during exit, in a forked child and beside a capture.
 void retire(Retirable* retired) noexcept;
+
+// Frees those of the current device that are no longer in use.
 void release_finished();
-// Waits for the device where one is still in use.
+// Frees all, and waits for a device where it must.
 void release_retired();
 
 }  // namespace hotops::device

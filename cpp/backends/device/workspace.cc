@@ -6,6 +6,7 @@
 #include <list>
 #include <mutex>
 
+#include "backends/device/keeping.h"
 #include "backends/device/runtime.h"
 #include "core/arithmetic.h"
 
@@ -61,6 +62,16 @@ Pool& pool_of_current_device() {
   return pools[current_device()];
 }
 
+// A graph's workspace, on a device that has no ordered allocator.
+class GraphMemory final : public Retirable {
+ public:
+  explicit GraphMemory(std::byte* memory) : memory_(memory) {}
+  ~GraphMemory() override { release(memory_); }
+
+ private:
+  std::byte* memory_;
+};
+
 // With up to an eighth to spare, so that a growing context seldom allocates.
 int64_t generous(int64_t bytes) {
   const auto step = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(bytes)) / 8);
@@ -80,9 +91,10 @@ void grow(Buffer& buffer, int64_t bytes, void* stream) {
 Workspace::Workspace(int64_t bytes, void* stream) : stream_(stream) {
   if (bytes == 0) return;
   if (is_capturing(stream)) {
-    // Without an ordered allocator it is never freed, since the graph may live on.
     is_owned_by_graph_ = has_ordered_allocator();
     memory_ = allocate(bytes, stream);
+    if (!is_owned_by_graph_)
+      keep_for_graph(std::shared_ptr<void>(new GraphMemory(memory_), retire));
     return;
   }
   Buffer& buffer = pool_of_current_device().lend(identity_of(stream));

@@ -36,15 +36,17 @@ enum class Primitive : uint8_t {
   kScatter,  // (table [rows, n], int32 indices [m], from [m, n]). Indices may repeat, and the
              // rows that none names are not written.
 
-  // (to, from). Plain: float32 to and from float16, bfloat16 and int32; int32 from bool, uint8,
-  // int8 and int16; int64 from int32. Any other that is taken must round once, to nearest even.
+  // (to, from). Plain: float32 to and from float16, bfloat16, float64 and int32; float32 from
+  // int64; int32 from uint8, int8 and int16.
+  // Any other that is taken must round once, to nearest even.
   // Values fit an integer `to`, and a fraction is dropped.
   kCast,
   kFill,    // (out) = n0, in float32 or int32. It may be infinite or NaN.
   kArange,  // (int32 out [n]) = 0, 1, 2...
 
   // (out, a, b), in float32 or int32. All have one rank, and inputs broadcast from lengths of 1.
-  // Integers wrap. A 16-bit float that is taken must be computed in float32.
+  // Integers wrap. It pays to take int64 in kAdd and kMul.
+  // A 16-bit float that is taken must be computed in float32.
   kAdd,          // a + n0 * b. `out` may be exactly `a` or `b`. For integers n0 is 1 or -1.
   kMul,          // `out` may be exactly `a` or `b`.
   kFloorDivide,  // only int32, with a >= 0 and b > 0
@@ -68,7 +70,6 @@ enum class Primitive : uint8_t {
   kRmsNorm,    // (out, x, weight [n]), with eps n0. Other results go to scratch.
   kLayerNorm,  // (out, x, weight [n], bias [n]), likewise
   kMax,        // (out [rows, 1], x), also in int32. There is no NaN.
-  kSum,        // (out [rows, 1], x)
   kCumsum,     // (out, x), each sum including its own element
   kSort,       // (values, int64 indices, x): descending and stable. There is no NaN.
 

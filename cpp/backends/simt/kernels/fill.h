@@ -1,10 +1,12 @@
 #pragma once
 
+#include "backends/device/conversion.h"
 #include "backends/simt/kernel.h"
 #include "backends/simt/layout/index_map.h"
-#include "backends/simt/transfer/conversion.h"
 
 namespace hotops::simt {
+
+using device::Conversion;
 
 // A unit is the part of a run of adjacent elements that lies in one aligned window.
 struct FillParams {

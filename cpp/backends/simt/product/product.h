@@ -2,6 +2,7 @@
 
 #include "backends/device/workspace.h"
 #include "backends/simt/product/blas.h"
+#include "backends/simt/runtime.h"
 
 namespace hotops::simt::product {
 

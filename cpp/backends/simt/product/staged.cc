@@ -5,6 +5,7 @@
 #include "backends/device/transfer.h"
 #include "backends/simt/product/blas.h"
 #include "backends/simt/product/split.h"
+#include "backends/simt/runtime.h"
 #include "core/staging.h"
 
 namespace hotops::simt::product {

@@ -2,7 +2,7 @@
 
 #include <bit>
 
-#include "backends/simt/transfer/conversion.h"
+#include "backends/device/conversion.h"
 #include "ops/top_k_top_p_sampling_from_logits.h"
 #include "ops/views.h"
 

@@ -1,12 +1,14 @@
 #pragma once
 
+#include "backends/device/conversion.h"
 #include "backends/simt/kernel.h"
 #include "backends/simt/layout/index_map.h"
-#include "backends/simt/transfer/conversion.h"
 
 // In each map, tensor 0 is written and tensor 1 is read, and offsets count bytes.
 
 namespace hotops::simt {
+
+using device::Conversion;
 
 template <int kAxes>
 struct WordCopy {

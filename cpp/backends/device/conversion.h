@@ -7,7 +7,7 @@
 
 #include "core/dtype.h"
 
-namespace hotops::simt {
+namespace hotops::device {
 
 struct Format {
   static constexpr Format of(DType dtype) {
@@ -116,4 +116,4 @@ struct Conversion {
   Format to, from;
 };
 
-}  // namespace hotops::simt
+}  // namespace hotops::device
