@@ -55,6 +55,8 @@ T apply(Binary operation, T a, T b) {
       return a > b;
     case kGreaterEqual:
       return a >= b;
+    case kXor:
+      return static_cast<T>(static_cast<int64_t>(a) ^ static_cast<int64_t>(b));
     case kAnd:
       return a != 0 && b != 0;
     default:

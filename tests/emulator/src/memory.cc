@@ -70,6 +70,16 @@ Status release(void* address) {
   });
 }
 
+Status release_at_once(void* address) {
+  return api_call([&] {
+    if (const Status status = refuse_unsafe_call(); failed(status) || !address) return status;
+    heap::Allocation* allocation = starting_at(address);
+    if (allocation == nullptr) return Status::kInvalidValue;
+    heap::remove(*allocation);
+    return Status::kSuccess;
+  });
+}
+
 Status allocate_in_stream(void** address, size_t bytes, void* handle) {
   return api_call([&] {
     *address = nullptr;

@@ -1,10 +1,7 @@
 #include "backends/simt/product/blas.h"
 
-#include <list>
-#include <mutex>
-
+#include "backends/device/thread_handles.h"
 #include "backends/simt/product/blas_names.h"
-#include "core/per_thread.h"
 
 namespace hotops::simt::product {
 namespace {
@@ -51,50 +48,17 @@ class Handle {
   int64_t scratch_bytes_ = kUnset;
 };
 
-// A thread's handle for each device. Destroying one waits for the device, and at exit may crash,
-// so a thread that ends leaves them to the next.
-class ThreadHandles {
- public:
-  static Handle& of(int device) {
-    thread_local ThreadHandles* own = nullptr;
-    return (own != nullptr ? *own : create_for_thread(own)).held_.front()[device];
-  }
-
-  ThreadHandles() {
-    const std::scoped_lock lock(spare().mutex);
-    if (spare().sets.empty()) spare().sets.emplace_back(device_count());
-    held_.splice(held_.end(), spare().sets, spare().sets.begin());
-  }
-
-  ~ThreadHandles() {
-    const std::scoped_lock lock(spare().mutex);
-    spare().sets.splice(spare().sets.end(), held_);
-  }
-
- private:
-  using Sets = std::list<std::vector<Handle>>;
-  struct Spare {
-    std::mutex mutex;
-    Sets sets;
-  };
-
-  static Spare& spare() {
-    static Spare* const instance = new Spare;
-    return *instance;
-  }
-
-  Sets held_;
-};
+using Handles = device::ThreadHandles<Handle>;
 
 class Gemm final : public Step {
  public:
   explicit Gemm(const BlasCall& call) : call_(call), device_(current_device()) {
     if (HOTOPS_BLAS_TAKES_WORKSPACE) scratch_bytes_ = blas_scratch_bytes(call);
-    ThreadHandles::of(device_).get();  // so that it fails before anything is written
+    Handles::of(device_).get();  // so that it fails before anything is written
   }
 
   void run(const Arguments& given, std::byte* scratch) const override {
-    Handle& handle = ThreadHandles::of(device_);
+    Handle& handle = Handles::of(device_);
     handle.bind(given.stream, scratch_bytes_ > 0 ? scratch : nullptr, scratch_bytes_);
     const BlasCall::Matrix &left = call_.left, &right = call_.right, &out = call_.out;
     check(HOTOPS_BLAS(GemmStridedBatchedEx)(

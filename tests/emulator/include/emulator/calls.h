@@ -21,6 +21,8 @@ Status synchronize_device();
 
 Status allocate(void** address, size_t bytes);
 Status release(void* address);
+// Unlike CUDA's, under whatever work still uses it.
+Status release_at_once(void* address);
 Status allocate_in_stream(void** address, size_t bytes, void* stream);
 Status release_in_stream(void* address, void* stream);
 Status copy(void* to, const void* from, size_t bytes, CopyKind kind, void* stream);

@@ -51,6 +51,7 @@ enum class Binary {
   kGreaterEqual,
   kAnd,
   kOr,
+  kXor,  // of bits
 };
 // Of a_factor * a and b_factor * b.
 void binary(Binary operation, const Tensor& out, const Tensor& a, const Tensor& b,
