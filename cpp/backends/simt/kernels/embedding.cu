@@ -31,8 +31,8 @@ __device__ __forceinline__ void gather(const EmbeddingParams& p, Store store) {
         const int64_t row = at.row.value(p.index_dtype);
         if (row >= 0 && row < p.rows)
           return load_word<Word>(p.weight + row * p.row_stride + at.column);
-        const uint64_t nans[2] = {~uint64_t{0}, ~uint64_t{0}};  // in every float type
-        return bits_as<Word>(nans);
+        const uint64_t missing[2] = {p.missing, p.missing};
+        return bits_as<Word>(missing);
       },
       store);
 }

@@ -13,6 +13,7 @@ struct EmbeddingParams {
   const char* weight;
   const char* indices;
   int64_t rows, row_stride;
+  uint64_t missing;  // the bits of a row that `weight` lacks
   DType index_dtype, weight_dtype;
   int word_bytes;     // of the weight in one unit
   IndexMap<3> units;  // bytes into `out`, a row of `weight`, and `indices`

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "backends/simt/kernel.h"
+#include "backends/simt/kernels/teams.h"
+#include "backends/simt/layout/strided.h"
+
+namespace hotops::simt {
+
+constexpr int kRouterThreads = 128;
+// So many of a thread's experts stay in registers. It reads any more again for each choice.
+constexpr int kHeldExperts = 8;
+
+struct RouterParams {
+  Strided logits, bias, is_padding, weights, choices, places;
+  int64_t tokens;
+  int experts, k;
+  bool renormalizes;
+  Teams teams;
+};
+
+Kernel<RouterParams> router_kernel();
+
+}  // namespace hotops::simt
