@@ -6,7 +6,7 @@ namespace hotops::ops {
 
 void Embedding::check(const Spec& spec) {
   expect_index(spec.input);
-  expect_float(spec.weight);
+  if (spec.weight.dtype != DType::kUInt8) expect_float(spec.weight);
   expect_rank(spec.weight, 2);
   Shape shape = spec.input.shape;
   if (shape.rank() == kMaxRank) {

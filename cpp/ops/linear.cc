@@ -7,9 +7,7 @@ namespace hotops::ops {
 
 void Linear::check(const Spec& spec) {
   expect_float(spec.input);
-  if (spec.input.dtype != DType::kFloat32 || !is_16_bit_float(spec.weight.dtype)) {
-    expect_dtype_of(spec.weight, spec.input);
-  }
+  expect_weight_for(spec.weight, spec.input);
   if (spec.bias.dtype != spec.weight.dtype) expect_dtype_of(spec.bias, spec.input);
   expect_least_rank(spec.input, 1);
   expect_rank(spec.weight, 2);
@@ -21,9 +19,7 @@ void Linear::check(const Spec& spec) {
 }
 
 Product product_of(const Linear::Spec& spec) {
-  const Operand b = with_last_two_swapped(spec.weight);
-  if (spec.input.rank() > 1) return make_product(spec.input, b, spec.bias, spec.out);
-  return make_product(unsqueezed(spec.input, 0), b, spec.bias, unsqueezed(spec.out, 0));
+  return make_linear_product(spec.input, spec.weight, spec.bias, spec.out);
 }
 
 }  // namespace hotops::ops

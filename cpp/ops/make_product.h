@@ -1,5 +1,6 @@
 #pragma once
 
+#include "ops/checks.h"
 #include "ops/product.h"
 #include "ops/views.h"
 
@@ -27,6 +28,21 @@ inline Product make_product(const Operand& a, const Operand& b, const Operand& c
   describe(product.c, c);
   describe(product.out, out);
   return product;
+}
+
+// `input @ weight.T + bias`, for an input of any rank.
+inline Product make_linear_product(const Operand& input, const Operand& weight, const Operand& bias,
+                                   const Operand& out) {
+  const Operand b = with_last_two_swapped(weight);
+  if (input.rank() > 1) return make_product(input, b, bias, out);
+  return make_product(unsqueezed(input, 0), b, bias, unsqueezed(out, 0));
+}
+
+// A weight has the dtype of the input, or is a 16-bit float beside float32.
+inline void expect_weight_for(const Operand& weight, const Operand& input) {
+  if (input.dtype != DType::kFloat32 || !is_16_bit_float(weight.dtype)) {
+    expect_dtype_of(weight, input);
+  }
 }
 
 }  // namespace hotops::ops

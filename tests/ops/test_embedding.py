@@ -116,6 +116,13 @@ def test_out_over_its_own_indices(target):
     assert_same_bits(out, weight.initial[[3, 0, 1, 2]])
 
 
+@given(layout=layouts(), width=st.sampled_from([18, 34, 210, 288]))
+def test_rows_of_blocks(target, layout, width):
+    indices = target.input(random_indices((2, 3), 7))
+    table = target.input(random_values((7, width), torch.uint8), layout)
+    assert_same_bits(target.call(hotops.embedding, indices, table), table.initial[indices.initial])
+
+
 def test_only_widening_is_allowed(target):
     indices, weight = target.input(torch.tensor([0])), target.input(torch.ones(2, 4))
     with pytest.raises(TypeError, match=r"^embedding: 'out' .*float16.*expected"):

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import torch
 
+from support.blocks import block_bytes, random_blocks
 from support.dtypes import random_values
 from support.layouts import CONTIGUOUS
 
@@ -41,6 +42,7 @@ class Sizes:
         self.tokens, self.heads, self.head_size, self.dtype = tokens, heads, head_size, dtype
         self.width = heads * head_size
         self.rows = (tokens, self.width)
+        self.block_width = -(-self.width // 32) * 32
         self.split_rows = (tokens, heads, head_size)
         self.cache = (tokens + 1, _BLOCK, heads, head_size)
         self._seed = 100 * seed
@@ -48,6 +50,10 @@ class Sizes:
     def floats(self, *shape, **use):
         self._seed += 1
         return Use(random_values(shape, self.dtype, self._seed), **use)
+
+    def blocks(self, *shape, format):
+        self._seed += 1
+        return Use(random_blocks((*shape, self.block_width), format, self._seed))
 
     def updated(self, *shape, **use):
         return self.floats(*shape, role="updated", **use)
@@ -356,3 +362,37 @@ def moe_unpermute(s):
 @_example
 def moe_sum(s):
     return dict(input=s.floats(s.tokens, 2, s.width, free_axes=(1,)), out=s.out(*s.rows))
+
+
+@_example
+def quantize(s):
+    out = s.out(s.tokens, s.block_width // 32 * block_bytes("q4_0"), dtype=torch.uint8)
+    return dict(input=s.floats(s.tokens, s.block_width, free_dtype="float"), format="q4_0", out=out)
+
+
+@_example
+def dequantize(s):
+    out = s.out(s.tokens, s.block_width, free_dtype="float")
+    return dict(blocks=s.blocks(s.tokens, format="q5_0"), format="q5_0", out=out)
+
+
+@_example
+def quantized_linear(s):
+    return dict(
+        input=s.floats(s.tokens, s.block_width),
+        blocks=s.blocks(s.width + 3, format="q4_0"),
+        format="q4_0",
+        bias=s.floats(s.width + 3),
+        out=s.out(s.tokens, s.width + 3),
+    )
+
+
+@_example
+def grouped_linear(s):
+    return dict(
+        input=s.floats(s.tokens, s.block_width),
+        weights=s.blocks(3, s.width + 3, format="q8_0"),
+        offsets=Use(torch.tensor([0, 1, 1, s.tokens]), is_index=True),
+        format="q8_0",
+        out=s.out(s.tokens, s.width + 3),
+    )

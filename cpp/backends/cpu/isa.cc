@@ -1,5 +1,11 @@
 #include "backends/cpu/isa.h"
 
+#if defined(__x86_64__)
+#include <cpuid.h>
+#elif defined(__linux__)
+#include <sys/auxv.h>
+#endif
+
 #include <atomic>
 #include <cstdlib>
 #include <string>
@@ -54,6 +60,24 @@ bool is_supported(Isa isa) {
   if (isa == Isa::kNeon) return true;
 #endif
   return isa == Isa::kBaseline;
+}
+
+bool has_byte_dot_product([[maybe_unused]] Isa isa) {
+#if defined(__x86_64__)
+  if (isa == Isa::kAvx512) return __builtin_cpu_supports("avx512vnni");
+  // Older compilers have no name for AVX-VNNI, and a hypervisor makes `cpuid` slow.
+  static const bool has_avx_vnni = [] {
+    unsigned a = 0, b = 0, c = 0, d = 0;
+    return __get_cpuid_count(7, 1, &a, &b, &c, &d) != 0 && (a & 1 << 4) != 0;
+  }();
+  return isa == Isa::kAvx2 && has_avx_vnni;
+#elif defined(__ARM_FEATURE_DOTPROD)
+  return isa == Isa::kNeon;
+#elif defined(__aarch64__) && defined(__linux__)
+  return isa == Isa::kNeon && (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+#else
+  return false;
+#endif
 }
 
 Isa active_isa() { return chosen().load(std::memory_order_relaxed); }

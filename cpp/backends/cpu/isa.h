@@ -7,6 +7,8 @@ constexpr Isa kAllIsas[] = {Isa::kBaseline, Isa::kNeon, Isa::kAvx2, Isa::kAvx512
 
 const char* name_of(Isa isa);
 bool is_supported(Isa isa);
+// Whether the machine also has that set's instruction for sums of four products of bytes.
+bool has_byte_dot_product(Isa isa);
 
 // The best instruction set that the machine has and HOTOPS_CPU_ISA allows.
 Isa active_isa();

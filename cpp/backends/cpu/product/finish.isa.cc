@@ -62,6 +62,8 @@ void finish_as(const Plan& plan, const Block& block, const Sums<Wide<Out>>& sums
   if constexpr (std::is_same_v<Out, float>) {
     if (plan.c.dtype == DType::kFloat16) return finish_as<Out, Half>(plan, block, sums);
     if (plan.c.dtype == DType::kBFloat16) return finish_as<Out, BFloat16>(plan, block, sums);
+  } else if constexpr (std::is_same_v<Wide<Out>, float>) {
+    if (plan.c.dtype == DType::kFloat32) return finish_as<Out, float>(plan, block, sums);
   }
   finish_as<Out, Out>(plan, block, sums);
 }

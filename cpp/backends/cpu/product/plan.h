@@ -10,6 +10,8 @@
 namespace hotops::cpu::product {
 
 constexpr float kLongNanoseconds = 20'000;
+// Threads get whole pages of scratch, so that no prefetcher pulls in what another core is writing.
+constexpr int64_t kPageBytes = 4096;
 
 // Strides count bytes. Along an axis of length 1 the stride is the size of an element.
 struct Matrix {

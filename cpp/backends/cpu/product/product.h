@@ -23,6 +23,8 @@ class TunedProduct {
   }
 
   bool is_long() const { return plan_.nanoseconds > product::kLongNanoseconds; }
+  // The most workspace that a run asks for on each thread.
+  int64_t scratch_bytes() const { return round_up(plan_.scratch_bytes, product::kPageBytes); }
 
  private:
   product::Plan plan_;

@@ -1,7 +1,6 @@
 #include <algorithm>
-#include <utility>
 
-#include "backends/cpu/product/plan.h"
+#include "backends/cpu/product/batch.h"
 #include "backends/cpu/threads.h"
 #include "backends/cpu/workspace.h"
 
@@ -13,49 +12,6 @@ constexpr float kNanosecondsPerThread = 3'000;
 // Tasks of about this length let the others make up for a thread that is late.
 constexpr float kNanosecondsPerTask = 3'000;
 constexpr int64_t kMostTasksPerThread = 8;
-
-Block whole_matrix(const Plan& plan, const void* a, const void* b, const void* c, void* out,
-                   double alpha, double beta) {
-  if (plan.is_transposed) std::swap(a, b);
-  if (plan.c.dtype == DType::kNone || beta == 0) c = nullptr;
-  return {static_cast<const std::byte*>(a),
-          static_cast<const std::byte*>(b),
-          static_cast<const std::byte*>(c),
-          static_cast<std::byte*>(out),
-          plan.m,
-          plan.n,
-          alpha,
-          beta};
-}
-
-void move_along(Block& block, const BatchAxis& axis, int64_t steps) {
-  block.a += steps * axis.a_stride;
-  block.b += steps * axis.b_stride;
-  block.out += steps * axis.out_stride;
-  if (block.c != nullptr) block.c += steps * axis.c_stride;
-}
-
-// Calls `visit` with the block moved to each matrix of the batch from `first` up to `end`.
-template <class Visit>
-void for_each_matrix(const Plan& plan, const Block& block, int64_t first, int64_t end,
-                     Visit visit) {
-  if (plan.batch_rank == 0) return visit(block);
-  const BatchAxis& innermost = plan.batch[0];
-  while (first < end) {
-    Block moved = block;
-    int64_t rest = first;
-    for (int i = 0; i < plan.batch_rank; ++i) {
-      move_along(moved, plan.batch[i], rest % plan.batch[i].length);
-      rest /= plan.batch[i].length;
-    }
-    const int64_t run = lesser(end - first, innermost.length - first % innermost.length);
-    for (int64_t i = 0; i < run; ++i) {
-      if (i > 0) move_along(moved, innermost, 1);
-      visit(moved);
-    }
-    first += run;
-  }
-}
 
 // A length cut into nearly equal pieces at multiples of a grain.
 struct Cut {
@@ -146,8 +102,7 @@ void run_in_blocks(const Plan& plan, const void* a, const void* b, const void* c
   const Tasks tasks = cut_into_tasks(plan, threads);
   threads = static_cast<int>(lesser(threads, tasks.count()));
 
-  // Whole pages, so that one core's prefetcher does not pull in what another is writing.
-  const int64_t share = round_up(plan.scratch_bytes, 4096);
+  const int64_t share = round_up(plan.scratch_bytes, kPageBytes);
   std::byte* scratch = share > 0 ? workspace(share * threads) : nullptr;
   const Block whole = whole_matrix(plan, a, b, c, out, alpha, beta);
   LatestRows latest[kMaxThreads];

@@ -1,5 +1,6 @@
 #include <utility>
 
+#include "backends/cpu/product/batch.h"
 #include "backends/cpu/product/product.h"
 
 namespace hotops::cpu {
@@ -69,22 +70,28 @@ void product::transpose(Plan& plan) {
   }
 }
 
+bool product::describe(Plan& plan, const ops::Product& given) {
+  if (has_no_output(given)) return false;
+  plan.m = given.m;
+  plan.n = given.n;
+  plan.k = given.k;
+  plan.a = in_bytes(given.a, given.m, given.k);
+  plan.b = in_bytes(given.b, given.k, given.n);
+  plan.c = in_bytes(given.c, given.m, given.n);
+  plan.out = in_bytes(given.out, given.m, given.n);
+  plan.is_transposed = false;
+  plan.scratch_bytes = 0;
+  take_batch(plan, given);
+  return true;
+}
+
 TunedProduct::TunedProduct(const ops::Product& given) {
-  if (has_no_output(given)) {
+  if (product::describe(plan_, given)) {
+    HOTOPS_FOR_ACTIVE_ISA(choose_product_path)(plan_);
+  } else {
     plan_ = {};
     plan_.entry = do_nothing;
-    return;
   }
-  plan_.m = given.m;
-  plan_.n = given.n;
-  plan_.k = given.k;
-  plan_.a = in_bytes(given.a, given.m, given.k);
-  plan_.b = in_bytes(given.b, given.k, given.n);
-  plan_.c = in_bytes(given.c, given.m, given.n);
-  plan_.out = in_bytes(given.out, given.m, given.n);
-  plan_.is_transposed = false;
-  take_batch(plan_, given);
-  HOTOPS_FOR_ACTIVE_ISA(choose_product_path)(plan_);
 }
 
 }  // namespace hotops::cpu

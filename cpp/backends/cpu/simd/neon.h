@@ -2,6 +2,7 @@
 
 #include <arm_neon.h>
 
+#define HOTOPS_HAS_NEON 1
 #define HOTOPS_VECTOR_BYTES 16
 #include "backends/cpu/simd/types.h"
 

@@ -1,0 +1,101 @@
+#include <optional>
+#include <vector>
+
+#include "backends/cpu/backend.h"
+#include "backends/cpu/product/product.h"
+#include "backends/cpu/quantized/product.h"
+#include "backends/cpu/rows/index_table.h"
+#include "backends/cpu/workspace.h"
+#include "ops/block_checks.h"
+#include "ops/grouped_linear.h"
+
+namespace hotops::cpu {
+namespace {
+
+using product::Block;
+
+class GroupedLinear {
+ public:
+  explicit GroupedLinear(const ops::GroupedLinear::Spec& spec)
+      : product_(product_of(spec)),
+        experts_(spec.weights.shape[0]),
+        input_stride_(byte_strides(spec.input, 2)[0]),
+        weights_stride_(byte_strides(spec.weights, 3)[0]),
+        out_stride_(byte_strides(spec.out, 2)[0]),
+        check_(spec.offsets, 0, product_.m + 1),
+        offsets_(spec.offsets) {
+    // With no terms there are no blocks to read.
+    if (has_blocks(spec) && product_.k > 0 && !spec.out.empty()) {
+      quantized_.emplace(product_, ops::block_format(spec.format));
+    }
+    is_long_ = quantized_ ? quantized_->is_long() : plan_for(product_.m, product_.k).is_long();
+  }
+
+  void run(const ops::GroupedLinear::Args& args) const {
+    check_.run(args.offsets);
+    const auto rows_between = [&](int64_t begin, int64_t end, int64_t expert) {
+      return Block{static_cast<const std::byte*>(args.input) + begin * input_stride_,
+                   static_cast<const std::byte*>(args.weights) + expert * weights_stride_,
+                   nullptr,
+                   static_cast<std::byte*>(args.out) + begin * out_stride_,
+                   end - begin,
+                   product_.n,
+                   1,
+                   1};
+    };
+    const int64_t first = offsets_.read(args.offsets, 0, 0);
+    int64_t last = first;
+    std::vector<Block> groups;
+    groups.reserve(lesser(experts_, product_.m));
+    for (int64_t expert = 0; expert < experts_; ++expert) {
+      const int64_t end = offsets_.read(args.offsets, 0, expert + 1);
+      if (end < last) {
+        fail(ErrorKind::kIndex, "'offsets' holds ", end, " as its element ", expert + 1,
+             ", expected at least the ", last, " before it");
+      }
+      if (end > last) groups.push_back(rows_between(last, end, expert));
+      last = end;
+    }
+    quantized_ ? quantized_->run(groups) : multiply_floats(groups);
+    for (const Block& unused : {rows_between(0, first, 0), rows_between(last, product_.m, 0)}) {
+      if (unused.rows > 0)
+        plan_for(unused.rows, 0).run(nullptr, nullptr, nullptr, unused.out, 1, 1);
+    }
+  }
+  bool is_long() const { return is_long_; }
+
+ private:
+  // An expert's number of rows is data, and decides which kernel suits it.
+  TunedProduct plan_for(int64_t rows, int64_t k) const {
+    ops::Product product = product_;
+    product.m = rows;
+    product.k = k;
+    return TunedProduct(product);
+  }
+
+  void multiply_floats(const std::vector<Block>& groups) const {
+    std::vector<TunedProduct> plans;
+    plans.reserve(groups.size());
+    int64_t scratch_bytes = 0;
+    for (const Block& group : groups) {
+      const TunedProduct& plan = plans.emplace_back(plan_for(group.rows, product_.k));
+      scratch_bytes = greater(scratch_bytes, plan.scratch_bytes());
+    }
+    workspace(scratch_bytes, thread_count());  // so that no later expert runs out of memory
+    for (size_t i = 0; i < groups.size(); ++i) {
+      plans[i].run(groups[i].a, groups[i].b, nullptr, groups[i].out, 1, 1);
+    }
+  }
+
+  ops::Product product_;
+  int64_t experts_, input_stride_, weights_stride_, out_stride_;
+  IndexCheck check_;
+  IndexTable offsets_;
+  std::optional<QuantizedProduct> quantized_;
+  bool is_long_;
+};
+
+const Registration<ops::GroupedLinear, GroupedLinear> registration(backend());
+
+}  // namespace
+}  // namespace hotops::cpu

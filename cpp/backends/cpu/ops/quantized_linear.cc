@@ -1,0 +1,20 @@
+#include "ops/quantized_linear.h"
+#include "backends/cpu/backend.h"
+#include "backends/cpu/quantized/product.h"
+#include "ops/block_checks.h"
+
+namespace hotops::cpu {
+namespace {
+
+struct QuantizedLinear : QuantizedProduct {
+  explicit QuantizedLinear(const ops::QuantizedLinear::Spec& spec)
+      : QuantizedProduct(product_of(spec), ops::block_format(spec.format)) {}
+  void run(const ops::QuantizedLinear::Args& args) const {
+    QuantizedProduct::run(args.input, args.blocks, args.bias, args.out);
+  }
+};
+
+const Registration<ops::QuantizedLinear, QuantizedLinear> registration(backend());
+
+}  // namespace
+}  // namespace hotops::cpu

@@ -1,0 +1,148 @@
+#pragma once
+
+// The ways to multiply integers. In each, a 32-bit lane belongs to one column, and `add` gives it
+// the products of a few of the column's codes with as many of a row's, which fill a word.
+//
+//   kParts              words for four codes of a row: 1 as bytes, or 2 as 16-bit numbers
+//   kSumsInPairs        a lane holds two 16-bit sums until `total`
+//   kTakesSigned        the column's codes may be negative
+//   part(codes, part)   the column's side of `add`, from four codes as bytes
+
+#include "backends/cpu/product/verbs.h"
+#include "ops/blocks.h"
+
+namespace hotops::cpu::HOTOPS_ISA {
+
+using I16 = Vec<int16_t>;
+using U16 = Vec<uint16_t>;
+using U8 = Vec<uint8_t>;
+
+// Keeps a chain of additions in its order. GCC would make a tree that needs too many registers.
+HOTOPS_INLINE U32 in_order(U32 sum) {
+#if defined(__x86_64__)
+  asm("" : "+v"(sum));
+#endif
+  return sum;
+}
+
+// Multiplies signed 16-bit numbers, and adds the two products in each lane.
+HOTOPS_INLINE U32 multiply_pairs(U32 a, U32 b) {
+#if HOTOPS_VECTOR_BYTES == 64
+  return bits_as<U32>(_mm512_madd_epi16(bits_as<__m512i>(a), bits_as<__m512i>(b)));
+#elif HOTOPS_VECTOR_BYTES == 32
+  return bits_as<U32>(_mm256_madd_epi16(bits_as<__m256i>(a), bits_as<__m256i>(b)));
+#elif defined(__SSE2__)
+  return bits_as<U32>(__builtin_ia32_pmaddwd128(bits_as<I16>(a), bits_as<I16>(b)));
+#else
+  // Products of codes fit 16 bits.
+  const auto products = bits_as<U32>(bits_as<U16>(a) * bits_as<U16>(b));
+  return bits_as<U32>((bits_as<I32>(products << 16) >> 16) + (bits_as<I32>(products) >> 16));
+#endif
+}
+
+// The even codes and then the odd ones, widened. Any machine can do it.
+struct WideDot {
+  static constexpr int kParts = 2;
+  static constexpr bool kSumsInPairs = false, kTakesSigned = true;
+
+  HOTOPS_INLINE static U32 part(U32 codes, int part) {
+    const U16 pairs = bits_as<U16>(codes);
+    return bits_as<U32>(bits_as<I16>(part == 0 ? pairs << 8 : pairs) >> 8);
+  }
+  HOTOPS_INLINE static U32 add(U32 sum, U32 column, U32 row) {
+    return in_order(sum + multiply_pairs(column, row));
+  }
+  HOTOPS_INLINE static I32 total(U32 sum) { return bits_as<I32>(sum); }
+};
+
+struct ByteDot {
+  static constexpr int kParts = 1;
+  static constexpr bool kSumsInPairs = false;
+
+  HOTOPS_INLINE static U32 part(U32 codes, int) { return codes; }
+  HOTOPS_INLINE static I32 total(U32 sum) { return bits_as<I32>(sum); }
+};
+
+#if HOTOPS_VECTOR_BYTES >= 32
+
+// Twice as fast as WideDot, but only for codes of up to 6 bits. Its sums may wrap on their way, as
+// long as they end within 16 bits: 16 products of 127 and 16 do, and so do 8 of 127 and 32.
+struct NarrowDot : ByteDot {
+  static constexpr bool kSumsInPairs = true, kTakesSigned = false;
+
+  HOTOPS_INLINE static U32 add(U32 sum, U32 column, U32 row) {
+#if HOTOPS_VECTOR_BYTES == 64
+    const auto pairs = _mm512_maddubs_epi16(bits_as<__m512i>(column), bits_as<__m512i>(row));
+#else
+    const auto pairs = _mm256_maddubs_epi16(bits_as<__m256i>(column), bits_as<__m256i>(row));
+#endif
+    return in_order(bits_as<U32>(bits_as<U16>(sum) + bits_as<U16>(pairs)));
+  }
+  HOTOPS_INLINE static I32 total(U32 sum) {
+    return bits_as<I32>(multiply_pairs(sum, splat(0x00010001u)));
+  }
+};
+
+// VNNI. Its intrinsic would need a target attribute on each template that this is inlined into.
+struct FusedDot : ByteDot {
+  static constexpr bool kTakesSigned = false;
+
+#if HOTOPS_VECTOR_BYTES == 64
+  HOTOPS_INLINE static U32 add(U32 sum, U32 column, U32 row) {
+    asm("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(column), "v"(row));
+    return sum;
+  }
+#else
+  HOTOPS_INLINE static U32 add(U32 sum, U32 column, U32 row) {
+    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(column), "x"(row));
+    return sum;
+  }
+#endif
+};
+
+template <ops::BlockFormat kFormat>
+using PlainDot = std::conditional_t<kFormat == ops::BlockFormat::kQ8_0, WideDot, NarrowDot>;
+
+#elif defined(HOTOPS_HAS_NEON)
+
+// The dot product extension.
+struct FusedDot : ByteDot {
+  static constexpr bool kTakesSigned = true;
+
+  HOTOPS_INLINE static U32 add(U32 sum, U32 column, U32 row) {
+#if defined(__ARM_FEATURE_DOTPROD)
+    return bits_as<U32>(
+        vdotq_s32(bits_as<int32x4_t>(sum), bits_as<int8x16_t>(column), bits_as<int8x16_t>(row)));
+#else
+    asm(".arch_extension dotprod\n\tsdot %0.4s, %1.16b, %2.16b"
+        : "+w"(sum)
+        : "w"(column), "w"(row));
+    return sum;
+#endif
+  }
+};
+
+struct LongDot : ByteDot {
+  static constexpr bool kTakesSigned = true;
+
+  HOTOPS_INLINE static U32 add(U32 sum, U32 column, U32 row) {
+    const auto a = bits_as<int8x16_t>(column), b = bits_as<int8x16_t>(row);
+    const int16x8_t pairs =
+        vpaddq_s16(vmull_s8(vget_low_s8(a), vget_low_s8(b)), vmull_high_s8(a, b));
+    return bits_as<U32>(vpadalq_s16(bits_as<int32x4_t>(sum), pairs));
+  }
+};
+
+template <ops::BlockFormat>
+using PlainDot = LongDot;
+
+#else
+
+using FusedDot = WideDot;
+
+template <ops::BlockFormat>
+using PlainDot = WideDot;
+
+#endif
+
+}  // namespace hotops::cpu::HOTOPS_ISA

@@ -1,0 +1,135 @@
+#pragma once
+
+// Rounds the rows of `a` to 8 bits, with a scale for each piece.
+
+#include "backends/cpu/quantized/pieces.h"
+
+namespace hotops::cpu::HOTOPS_ISA {
+
+// A piece with an infinity has a scale of 0, and as its codes the signs of its infinities.
+template <int kParts>
+struct RoundedPiece {
+  uint32_t words[kPieceWords * kParts];
+  // What the sums of each group start from, which takes off the columns' zero code.
+  uint32_t starts[2];
+  float scale;
+  float sum;  // of the rounded values
+
+  int code(int index) const {
+    if (kParts == 1) return static_cast<int8_t>(words[index / 4] >> index % 4 * 8);
+    return static_cast<int16_t>(words[index / 4 * 2 + index % 2] >> index % 4 / 2 * 16);
+  }
+};
+
+// It follows a row's pieces.
+struct alignas(16) RowEnd {
+  bool has_infinity;
+};
+
+// Every other element of `x`, and then of `y`.
+struct EvenElements {
+  static constexpr int of(int lane, int) { return 2 * lane; }
+};
+
+// Of each four elements, the even ones and then the odd ones.
+struct EvenThenOddOfFour {
+  static constexpr int of(int lane, int) { return lane / 4 * 4 + lane % 2 * 2 + lane % 4 / 2; }
+};
+
+constexpr int kPieceVectors = kPieceLength / kColumns;
+
+template <int kParts>
+HOTOPS_INLINE void store_codes(uint32_t* words, const I32 (&codes)[kPieceVectors]) {
+  I16 narrow[kPieceVectors / 2];
+  HOTOPS_UNROLL
+  for (int i = 0; i < kPieceVectors / 2; ++i) {
+    narrow[i] = shuffle<EvenElements>(bits_as<I16>(codes[2 * i]), bits_as<I16>(codes[2 * i + 1]));
+    if (kParts == 1) continue;
+    store(words + i * kColumns, bits_as<U32>(shuffle<EvenThenOddOfFour>(narrow[i], narrow[i])));
+  }
+  if constexpr (kParts == 1 && kPieceVectors == 2) {
+    const auto bytes = __builtin_convertvector(narrow[0], VectorOf<int8_t, kVectorBytes / 2>::Type);
+    __builtin_memcpy(words, &bytes, sizeof bytes);
+  } else if constexpr (kParts == 1) {
+    HOTOPS_UNROLL
+    for (int i = 0; i < kPieceVectors / 4; ++i) {
+      const U8 first = bits_as<U8>(narrow[2 * i]), second = bits_as<U8>(narrow[2 * i + 1]);
+      store(words + i * kColumns, bits_as<U32>(shuffle<EvenElements>(first, second)));
+    }
+  }
+}
+
+// Adds up the lanes that are a multiple of four apart.
+template <class V>
+HOTOPS_INLINE auto sum_fours(V vector) {
+  if constexpr (sizeof(V) == 16) {
+    return vector;
+  } else {
+    constexpr int kHalf = sizeof(V) / 8;
+    return [&]<int... kLane>(std::integer_sequence<int, kLane...>) HOTOPS_INLINE_LAMBDA {
+      return sum_fours(__builtin_shufflevector(vector, vector, kLane...) +
+                       __builtin_shufflevector(vector, vector, (kHalf + kLane)...));
+    }(std::make_integer_sequence<int, kHalf>());
+  }
+}
+
+// Below this a piece counts as zeros, so that no product of scales is subnormal.
+constexpr float kLeastMagnitude = 0x1p-95f;
+
+template <int kParts, bool kSumsInPairs, int kGroups>
+void round_row(std::byte* rounded, const float* values, int64_t pieces, int zero_code) {
+  // Adding it leaves the nearest integer in the low bits.
+  constexpr float kIntegerMaker = 0x1.8p23f;
+  constexpr float kInfinite = __builtin_inff();
+  auto* piece = as<RoundedPiece<kParts>>(rounded);
+  bool has_infinity = false;
+  for (; pieces > 0; --pieces, ++piece, values += kPieceLength) {
+    // As integers, magnitudes keep their order, and NaN comes last.
+    I32 sizes{};
+    HOTOPS_UNROLL
+    for (int i = 0; i < kPieceVectors; ++i) {
+      sizes = max(sizes, bits_as<I32>(load(values + i * kColumns)) & 0x7fffffff);
+    }
+    const float size = bits_as<float>(max_lanes(sizes));
+    I32 codes[kPieceVectors];
+    float scale = size * (1.0f / 127);
+    if (size >= kLeastMagnitude && size < kInfinite) [[likely]] {
+      const F32 inverse = splat(127 / size);
+      HOTOPS_UNROLL
+      for (int i = 0; i < kPieceVectors; ++i) {
+        codes[i] = bits_as<I32>(load(values + i * kColumns) * inverse + kIntegerMaker) -
+                   bits_as<int32_t>(kIntegerMaker);
+      }
+    } else {
+      if (size == size) scale = 0;
+      has_infinity |= size == kInfinite;
+      HOTOPS_UNROLL
+      for (int i = 0; i < kPieceVectors; ++i) {
+        const F32 some = load(values + i * kColumns);
+        codes[i] = (some == -kInfinite) - (some == kInfinite);
+      }
+    }
+    store_codes<kParts>(piece->words, codes);
+
+    int32_t total = 0;
+    HOTOPS_UNROLL
+    for (int group = 0; group < kGroups; ++group) {
+      I32 sums{};
+      HOTOPS_UNROLL
+      for (int i = 0; i < kPieceVectors / kGroups; ++i) {
+        sums += codes[group * kPieceVectors / kGroups + i];
+      }
+      const auto four = sum_fours(sums);
+      const int32_t first = four[0] + four[1], second = four[2] + four[3];
+      const auto start = [&](int32_t sum) { return static_cast<uint32_t>(-zero_code * sum); };
+      piece->starts[group] =
+          kSumsInPairs ? (start(first) & 0xffff) | start(second) << 16 : start(first + second);
+      total += first + second;
+    }
+    piece->scale = scale;
+    piece->sum = scale * static_cast<float>(total);
+  }
+  reinterpret_cast<RowEnd*>(piece)->has_infinity = has_infinity;
+}
+
+}  // namespace hotops::cpu::HOTOPS_ISA

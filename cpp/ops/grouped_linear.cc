@@ -1,0 +1,36 @@
+#include "ops/grouped_linear.h"
+
+#include "ops/block_checks.h"
+#include "ops/checks.h"
+#include "ops/make_product.h"
+
+namespace hotops::ops {
+
+void GroupedLinear::check(const Spec& spec) {
+  expect_float(spec.input);
+  expect_index(spec.offsets);
+  expect_rank(spec.input, 2);
+  expect_rank(spec.weights, 3);
+  expect_rank(spec.offsets, 1);
+  if (has_blocks(spec)) {
+    expect_blocks_for(spec.weights, spec.format, spec.input);
+  } else {
+    if (spec.weights.dtype == DType::kUInt8) {
+      fail(ErrorKind::kType,
+           "'weights' has dtype uint8, expected a float, or a 'format' of blocks");
+    }
+    expect_weight_for(spec.weights, spec.input);
+    expect_length(spec.weights, 2, spec.input.shape[1], spec.input);
+  }
+  if (spec.offsets.shape[0] - 1 != spec.weights.shape[0]) {
+    fail(ErrorKind::kValue, "'offsets' has shape ", spec.offsets.shape,
+         ", expected one more than the ", spec.weights.shape[0], " experts of 'weights'");
+  }
+  produce(spec.out, spec.input.dtype, {spec.input.shape[0], spec.weights.shape[1]});
+}
+
+Product product_of(const GroupedLinear::Spec& spec) {
+  return make_linear_product(spec.input, spec.weights, Operand({"bias"}, Layout{}), spec.out);
+}
+
+}  // namespace hotops::ops

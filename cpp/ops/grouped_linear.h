@@ -1,0 +1,13 @@
+#pragma once
+
+#include "ops/product.h"
+#include "schemas/grouped_linear.h"
+
+namespace hotops::ops {
+
+inline bool has_blocks(const GroupedLinear::Spec& spec) { return spec.format != "float"; }
+
+// All the rows, times the first expert's weight. Blocks are as in the product of QuantizedLinear.
+Product product_of(const GroupedLinear::Spec& spec);
+
+}  // namespace hotops::ops

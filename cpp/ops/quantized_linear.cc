@@ -1,0 +1,25 @@
+#include "ops/quantized_linear.h"
+
+#include "ops/block_checks.h"
+#include "ops/checks.h"
+#include "ops/make_product.h"
+
+namespace hotops::ops {
+
+void QuantizedLinear::check(const Spec& spec) {
+  expect_float(spec.input);
+  if (spec.bias.dtype != DType::kFloat32) expect_dtype_of(spec.bias, spec.input);
+  expect_least_rank(spec.input, 1);
+  expect_rank(spec.blocks, 2);
+  expect_blocks_for(spec.blocks, spec.format, spec.input);
+  Shape shape = spec.input.shape;
+  shape[-1] = spec.blocks.shape[0];
+  expect_broadcasts_to(spec.bias, shape);
+  produce(spec.out, spec.input.dtype, shape);
+}
+
+Product product_of(const QuantizedLinear::Spec& spec) {
+  return make_linear_product(spec.input, spec.blocks, spec.bias, spec.out);
+}
+
+}  // namespace hotops::ops

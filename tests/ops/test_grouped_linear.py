@@ -1,0 +1,100 @@
+"""grouped_linear against a product for each expert."""
+
+from itertools import accumulate, pairwise
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+import hotops
+from support import FLOATS, INDICES, assert_close, layouts, random_values, to_torch
+from support.blocks import FORMATS, assert_within_bound, block_length, random_blocks
+from support.layouts import widths
+from support.tolerances import slack_of_product
+
+pytestmark = pytest.mark.operator("grouped_linear")
+
+# The input's dtype, and the weights'.
+DTYPES = [(dtype, dtype) for dtype in FLOATS] + [(torch.float32, half) for half in FLOATS[1:3]]
+row_counts = st.sampled_from([0, 0, 1, 1, 2, 5, 9])
+both_kinds = pytest.mark.parametrize("format", [None, "q4_0"])
+
+
+def random_weights(shape, format):
+    return random_blocks(shape, format) if format else random_values(shape, seed=2)
+
+
+def assert_grouped(actual, x, weights, offsets, format):
+    actual = to_torch(actual)
+    assert (actual[: offsets[0]] == 0).all() and (actual[offsets[-1] :] == 0).all()
+    for weight, (begin, end) in zip(weights, pairwise(offsets), strict=True):
+        found, rows = actual[begin:end], x[begin:end].double()
+        if format:
+            assert_within_bound(found, rows, weight, format)
+        else:
+            columns = weight.double().T
+            magnitude, slack = rows.abs() @ columns.abs(), slack_of_product(rows, columns)
+            assert_close(found, rows @ columns, magnitude=magnitude, slack=slack)
+
+
+def check_any_layout(target, draw, dtype, k, make_weights, format=None):
+    offsets = list(accumulate(draw(st.lists(row_counts, min_size=1, max_size=6))))
+    rows, n = offsets[-1] + draw(row_counts), draw(widths())
+    x = target.input(random_values((rows, k), dtype, 1), draw(layouts()))
+    layout = draw(layouts().filter(lambda layout: not format or -1 not in layout.broadcast))
+    weights = target.input(make_weights((len(offsets) - 1, n, k)), layout)
+    indices = torch.tensor(offsets, dtype=draw(st.sampled_from(INDICES)))
+    placed = target.input(indices, draw(layouts(writable=True)))
+    out = target.output((rows, n), dtype, draw(layouts(writable=True)))
+    target.call(hotops.grouped_linear, x, weights, placed, format, out)
+    assert_grouped(out, x.initial, weights.initial, offsets, format)
+
+
+@pytest.mark.smoke
+@given(data=st.data(), dtypes=st.sampled_from(DTYPES), k=widths())
+def test_floats_in_any_layout(target, data, dtypes, k):
+    dtype, weight_dtype = map(target.narrowed, dtypes)
+    check_any_layout(target, data.draw, dtype, k, lambda shape: random_values(shape, weight_dtype))
+
+
+@given(data=st.data(), format=st.sampled_from(FORMATS), dtype=st.sampled_from(FLOATS[:3]))
+def test_blocks_in_any_layout(target, data, format, dtype):
+    k = block_length(format) * data.draw(st.sampled_from([1, 2, 1, 2, 0]))
+    check_any_layout(target, data.draw, dtype, k, lambda s: random_blocks(s, format), format)
+
+
+@both_kinds
+def test_new_offsets_need_no_new_plan(target, format):
+    rows, experts = target.sized(400, 60), 40
+    x, weights = random_values((rows, 96)), random_weights((experts, 50, 96), format)
+    spread = [rows * expert // experts for expert in range(experts + 1)]
+    arguments = target.input(x), target.input(weights)
+    plan = target.call(hotops.GroupedLinear, *arguments, target.input(torch.tensor(spread)), format)
+    for offsets in (spread, [0] * 7 + [rows - 1] * 33 + [rows], [0] * (experts + 1)):
+        result = target.call(plan, *arguments, target.input(torch.tensor(offsets)), format)
+        assert_grouped(result, x, weights, offsets, format)
+
+
+@both_kinds
+def test_an_expert_without_rows_has_no_effect(target, format):
+    x, weights = random_values((5, 64)), random_weights((3, 20, 64), format)
+    weights[1] = 255 if format else torch.nan
+    arguments = map(target.input, (x, weights, torch.tensor([0, 2, 2, 5])))
+    assert to_torch(target.call(hotops.grouped_linear, *arguments, format)).isfinite().all()
+
+
+@pytest.mark.cpu_only("a device cannot read offsets without waiting")
+@both_kinds
+@pytest.mark.parametrize("offsets", [[-1, 2, 5], [0, 2, 6], [0, 4, 3], [3, 2, 5]], ids=str)
+def test_bad_offsets_raise_before_anything_is_written(target, format, offsets):
+    x, weights = random_values((5, 64)), random_weights((2, 20, 64), format)
+    out = target.output((5, 20), torch.float32)
+    with pytest.raises(IndexError, match=r"^grouped_linear: 'offsets' holds .*expected"):
+        target.call(hotops.grouped_linear, x, weights, torch.tensor(offsets), format, out)
+
+
+def test_blocks_need_their_format(target):
+    tensors = torch.ones(1, 32), random_blocks((1, 4, 32), "q8_0"), torch.tensor([0, 1])
+    with pytest.raises(TypeError, match=r"^grouped_linear: 'weights' .*uint8.*'format'"):
+        target.call(hotops.grouped_linear, *map(target.input, tensors))
