@@ -16,8 +16,13 @@ if(HOTOPS_HAS_STRINGOP_STRATEGY)
   target_compile_options(_native PRIVATE -mstringop-strategy=libcall)
 endif()
 
-# nanobind is linked in, so its licence ships too.
+# nanobind and its hash map are linked in, so their licences ship too.
 file(GLOB nanobind_licence "${nanobind_folder}-*.dist-info/licenses/LICENSE")
-install(FILES ${nanobind_licence} DESTINATION hotops/licenses/nanobind)
+install(FILES ${nanobind_licence} DESTINATION hotops/licenses RENAME nanobind.txt)
+file(READ "${nanobind_folder}/ext/robin_map/include/tsl/robin_map.h" header LIMIT 4096)
+string(REGEX MATCH "^/\\*.* SOFTWARE\\.\n \\*/\n" notice "${header}")
+file(WRITE "${CMAKE_CURRENT_BINARY_DIR}/robin_map.txt" "${notice}")
+install(FILES "${CMAKE_CURRENT_BINARY_DIR}/robin_map.txt" DESTINATION hotops/licenses)
+
 install(TARGETS _native LIBRARY DESTINATION hotops)
 install(DIRECTORY "${hotops_generated}/python/hotops" DESTINATION .)
