@@ -73,8 +73,9 @@ def definition(operator: Operator) -> str:
 
 def emit_cpp_header(operators: list[Operator]) -> str:
     includes = "".join(f"#include <{h}>\n" for h in ("optional", "span", "string_view", "vector"))
+    own = "".join(f'#include "hotops/{h}.h"\n' for h in ("cache", "threads", "types"))
     return (
-        f'{BANNER}#pragma once\n\n{includes}\n#include "hotops/types.h"\n\nnamespace hotops {{\n\n'
+        f"{BANNER}#pragma once\n\n{includes}\n{own}\nnamespace hotops {{\n\n"
         f"{''.join(map(declaration, operators))}}}  // namespace hotops\n"
     )
 

@@ -21,24 +21,23 @@ void translate_error(const std::exception_ptr& thrown, void*) {
   }
 }
 
-void set_cache_limit(nb::handle n) {
+uint64_t read_cache_limit(nb::handle n) {
   const int64_t limit = read_integer(n.ptr(), {"n"});
   if (limit < 0) fail(ErrorKind::kValue, "'n' is ", limit, ", expected at least 0");
-  cache_control.set_limit(limit);
-  call_cache().obey_control();
+  return limit;
 }
 
 void bind_cache(nb::module_& module) {
   module.def("cache_info", [] {
-    const CacheInfo info = call_cache().info();
+    const CacheInfo info = cache_info();
     return nb::make_tuple(info.hot_hits, info.table_hits, info.misses, info.evictions, info.size,
                           info.limit);
   });
-  module.def("clear_cache", [] { clear_plans(); }, "Drops every cached plan, on all threads.");
+  module.def("clear_cache", clear_cache, "Drops every cached plan, on all threads.");
   module.def(
       "set_cache_limit",
-      [](nb::handle n) { named("set_cache_limit", [&] { set_cache_limit(n); }); }, "n"_a.none(),
-      "Bounds each thread's cached plans. 0 turns caching off.");
+      [](nb::handle n) { named("set_cache_limit", [&] { set_cache_limit(read_cache_limit(n)); }); },
+      "n"_a.none(), "Bounds each thread's cached plans. 0 turns caching off.");
   module.def("set_duck_cache_limit", set_duck_cache_limit);
   module.def("duck_cache_info", [] {
     const DuckCacheInfo info = duck_cache_info();
@@ -80,7 +79,7 @@ void bind_cpu(nb::module_& module) {
     if (found == std::end(cpu::kAllIsas))
       fail(ErrorKind::kValue, "no instruction set is named ", name);
     cpu::set_active_isa(*found);
-    clear_plans();
+    clear_cache();
   });
 }
 

@@ -17,7 +17,14 @@ constinit thread_local CallCache* cache_of_thread = nullptr;
 
 CallCache& create_cache_of_thread() { return create_for_thread(cache_of_thread, cache_control); }
 
-void clear_plans() {
+CacheInfo cache_info() { return call_cache().info(); }
+
+void set_cache_limit(uint64_t plans) {
+  cache_control.set_limit(plans);
+  call_cache().obey_control();
+}
+
+void clear_cache() {
   cache_control.clear();
   finish_clearing();
 }

@@ -31,8 +31,7 @@ CallCache& create_cache_of_thread();
                           [&schema, signature] { return PreparedCall(schema, signature); });
 }
 
-// Both act at once on the calling thread, and on each other thread at its next call.
-void clear_plans();
+// Like clear_cache, it acts at once on the calling thread, and on each other at its next call.
 void clear_plans(const Schema& schema);
 
 }  // namespace hotops

@@ -163,7 +163,7 @@ void threads_call_while_another_clears() {
   start.arrive_and_wait();
   for (int round = 0; running > 0; ++round) {
     hotops::cpu::set_thread_count(1 + round % 3);
-    round % 8 == 0 ? hotops::clear_plans() : hotops::cache_control.set_limit(round % 8 * 2 - 2);
+    round % 8 == 0 ? hotops::clear_cache() : hotops::cache_control.set_limit(round % 8 * 2 - 2);
     std::this_thread::sleep_for(std::chrono::microseconds(200));
   }
   for (std::thread& caller : callers) caller.join();

@@ -10,6 +10,7 @@
 #include "backends/cpu/threads.h"
 #include "core/arithmetic.h"
 #include "hotops/error.h"
+#include "hotops/threads.h"
 
 namespace hotops::cpu {
 namespace {
@@ -89,3 +90,6 @@ void set_thread_count(int64_t count) {
 }
 
 }  // namespace hotops::cpu
+
+int hotops::get_num_threads() { return cpu::thread_count(); }
+void hotops::set_num_threads(int64_t count) { cpu::set_thread_count(count); }
