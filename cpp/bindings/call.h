@@ -7,6 +7,7 @@
 
 #include "bindings/arguments.h"
 #include "bindings/lingering.h"
+#include "bindings/observe.h"
 #include "bindings/results.h"
 #include "bindings/streams.h"
 #include "core/dispatch.h"
@@ -50,7 +51,11 @@ class Call {
     // Tensors come last, so that no `__index__` or `__float__` runs while their memory is borrowed.
     [&]<size_t... kIndex>(std::index_sequence<kIndex...>) __attribute__((always_inline)) {
       (read_non_tensor<kIndex>(required_are_kept), ...);
-      (read_tensors<kIndex>(), ...);
+      if (is_observed()) [[unlikely]] {
+        (read_tensors<kIndex, true>(), ...);
+      } else {
+        (read_tensors<kIndex, false>(), ...);
+      }
     }(std::make_index_sequence<kParameters>());
     if (!borrowed_.empty()) [[unlikely]] {
       read_awaiting_stream(kSchema, objects(), layouts_.data(), data_.data(), stream_, borrowed_);
@@ -144,23 +149,24 @@ class Call {
     }
   }
 
-  template <size_t kIndex>
+  template <size_t kIndex, bool kIsObserved>
   [[gnu::always_inline]] void read_tensors() {
     constexpr const Parameter& kParameter = Op::kParameters[kIndex];
     if constexpr (kParameter.kind == Kind::kTensorList) {
       for (int item = 0; item < tensor_count() - int{kSlots}; ++item) {
-        read_slot(kSlots + item, PyTuple_GET_ITEM(list_.ptr(), item), {kParameter.name, item},
-                  false);
+        read_slot<kIsObserved>(kSlots + item, PyTuple_GET_ITEM(list_.ptr(), item),
+                               {kParameter.name, item}, false);
       }
     } else if constexpr (kParameter.tensor >= 0) {
       bool is_written = kParameter.role != Role::kInput;
       if constexpr (kParameter.written_with >= 0) {
         is_written = bound_[Op::kSlots[kParameter.written_with]] != nullptr;
       }
-      read_slot(kParameter.tensor, bound_[kIndex], {kParameter.name}, is_written);
+      read_slot<kIsObserved>(kParameter.tensor, bound_[kIndex], {kParameter.name}, is_written);
     }
   }
 
+  template <bool kIsObserved>
   [[gnu::always_inline]] void read_slot(size_t slot, PyObject* object, ArgumentName name,
                                         bool is_written) {
     objects_[slot] = object;
@@ -169,8 +175,10 @@ class Call {
       data_[slot] = nullptr;
       return;
     }
-    const View view = read_tensor(object, name, is_written ? Access::kWrite : Access::kRead,
-                                  layouts_[slot], borrowed_);
+    const Access access = is_written ? Access::kWrite : Access::kRead;
+    const View view = kIsObserved
+                          ? read_observed(kSchema, slot, object, access, layouts_[slot], borrowed_)
+                          : read_tensor(object, name, access, layouts_[slot], borrowed_);
     if (is_written && view.why_read_only != nullptr) refuse_output(name, view.why_read_only);
     data_[slot] = view.data;
   }

@@ -165,12 +165,6 @@ View read_for_stream(PyObject* object, ArgumentName name, void* stream, Layout& 
       });
 }
 
-View read_timed(PyObject* object, ArgumentName name, Access access, Layout& layout,
-                Borrowed& borrowed) {
-  const RangeTimer timer(Range::kTensorConvert);
-  return read_by_route(object, name, access, layout, borrowed);
-}
-
 View read_by_route(PyObject* object, ArgumentName name, Access access, Layout& layout,
                    Borrowed& borrowed) {
   const Producer& producer = producer_of(object);

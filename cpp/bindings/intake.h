@@ -3,7 +3,6 @@
 #include "bindings/numpy_array.h"
 #include "bindings/producer.h"
 #include "bindings/view.h"
-#include "core/profile.h"
 
 namespace hotops::python {
 
@@ -18,8 +17,6 @@ inline bool is_tensor(PyObject* object) {
 
 View read_by_route(PyObject* object, ArgumentName name, Access access, Layout& layout,
                    Borrowed& borrowed);
-View read_timed(PyObject* object, ArgumentName name, Access access, Layout& layout,
-                Borrowed& borrowed);
 
 // A tensor on a device that only has `__dlpack__` is exported for one stream. So `read_tensor` only
 // notes its device and adds it to `borrowed`, and `read_for_stream` does the rest.
@@ -32,9 +29,6 @@ View read_for_stream(PyObject* object, ArgumentName name, void* stream, Layout& 
 // Copies a tensor's metadata into `layout`. Its memory is valid while `object` and `borrowed` live.
 [[gnu::always_inline]] inline View read_tensor(PyObject* object, ArgumentName name, Access access,
                                                Layout& layout, Borrowed& borrowed) {
-  if (is_observed()) [[unlikely]] {
-    return read_timed(object, name, access, layout, borrowed);
-  }
   if (Py_TYPE(object) == ndarray_type) return read_numpy(object, name, layout);
   return read_by_route(object, name, access, layout, borrowed);
 }

@@ -3,6 +3,7 @@
 #include "backends/cpu/isa.h"
 #include "backends/cpu/threads.h"
 #include "bindings/duck.h"
+#include "bindings/graph.h"
 #include "bindings/operator.h"
 #include "bindings/spelling.h"
 #include "bindings/tensor.h"
@@ -58,6 +59,7 @@ void bind_profiling(nb::module_& module) {
 }
 
 void bind_cpu(nb::module_& module) {
+  module.attr("MAX_THREADS") = cpu::kMaxThreads;
   module.def("get_num_threads", cpu::thread_count, "The most threads that a CPU kernel uses.");
   module.def(
       "set_num_threads",
@@ -117,6 +119,8 @@ NB_MODULE(_native, module) {
   bind_operators(module);
   bind_cache(module);
   bind_profiling(module);
+  bind_trace(module);
+  bind_graph(module);
   bind_cpu(module);
   bind_registry(module);
 }

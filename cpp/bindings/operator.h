@@ -27,9 +27,9 @@ struct PlanObject {
 // sixth of a small call. Neither entry catches the unwinding by which Python ends a thread.
 
 template <class Op>
-PyObject* call_function(PyObject*, PyObject* const* values, Py_ssize_t positional,
-                        PyObject* keywords) try {
-  Call<Op> call({values, positional, keywords});
+[[gnu::noinline]] PyObject* run_function(PyObject*, PyObject* const* values, size_t positional,
+                                         PyObject* keywords) try {
+  Call<Op> call({values, static_cast<Py_ssize_t>(positional), keywords});
   call.read(Op::kSettings.data(), Op::kNumbers.data(), false);
   const int implementation =
       call.implementation() ? *call.implementation() : call.default_implementation();
@@ -40,8 +40,8 @@ PyObject* call_function(PyObject*, PyObject* const* values, Py_ssize_t positiona
 }
 
 template <class Op>
-PyObject* call_plan(PyObject* self, PyObject* const* values, size_t positional,
-                    PyObject* keywords) try {
+[[gnu::noinline]] PyObject* run_plan(PyObject* self, PyObject* const* values, size_t positional,
+                                     PyObject* keywords) try {
   HeldPlan*& held = reinterpret_cast<PlanObject*>(self)->held;
   Call<Op> call({values, PyVectorcall_NARGS(positional), keywords});
   call.read(held ? held->plan.settings() : Op::kSettings.data(),
@@ -63,6 +63,24 @@ PyObject* call_plan(PyObject* self, PyObject* const* values, size_t positional,
 } catch (const std::exception& error) {
   set_python_error(error, Op::schema.name);
   return nullptr;
+}
+
+template <class Op>
+PyObject* call_function(PyObject* module, PyObject* const* values, Py_ssize_t positional,
+                        PyObject* keywords) {
+  if (is_observed()) [[unlikely]] {
+    return observe_call(module, values, positional, keywords, Op::schema, run_function<Op>);
+  }
+  return run_function<Op>(module, values, positional, keywords);
+}
+
+template <class Op>
+PyObject* call_plan(PyObject* self, PyObject* const* values, size_t positional,
+                    PyObject* keywords) {
+  if (is_observed() && reinterpret_cast<PlanObject*>(self)->held != nullptr) [[unlikely]] {
+    return observe_call(self, values, positional, keywords, Op::schema, run_plan<Op>);
+  }
+  return run_plan<Op>(self, values, positional, keywords);
 }
 
 PyObject* construct_plan(PyTypeObject* type, vectorcallfunc call, PyObject* arguments,

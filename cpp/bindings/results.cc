@@ -68,15 +68,7 @@ nb::object hand_to_framework(Tensor tensor, PyObject* model) {
 }  // namespace
 
 void run_without_gil(const Schema& schema, const PreparedCall& prepared, const Frame& frame) {
-  std::exception_ptr failure;
-  PyThreadState* state = PyEval_SaveThread();
-  try {
-    prepared.run(schema, frame);
-  } catch (const std::exception&) {
-    failure = std::current_exception();
-  }
-  in_python(PyEval_RestoreThread, state);
-  if (failure) std::rethrow_exception(failure);
+  without_gil([&] { prepared.run(schema, frame); });
 }
 
 nb::object run_with_new_outputs(const Schema& schema, const PreparedCall& prepared,

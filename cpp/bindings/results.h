@@ -7,6 +7,19 @@ namespace hotops::python {
 
 constexpr int kMaxOutputs = 4;
 
+template <class Body>
+void without_gil(Body body) {
+  std::exception_ptr failure;
+  PyThreadState* state = PyEval_SaveThread();
+  try {
+    body();
+  } catch (const std::exception&) {
+    failure = std::current_exception();
+  }
+  in_python(PyEval_RestoreThread, state);
+  if (failure) std::rethrow_exception(failure);
+}
+
 void run_without_gil(const Schema& schema, const PreparedCall& prepared, const Frame& frame);
 
 [[gnu::always_inline]] inline void run(const Schema& schema, const PreparedCall& prepared,

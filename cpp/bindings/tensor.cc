@@ -13,13 +13,17 @@ namespace {
 
 using namespace nb::literals;
 
+struct DropWithGil {
+  void operator()(Borrowed* dying) const {
+    if (!Py_IsInitialized()) return;  // the objects went with the interpreter
+    const PyGILState_STATE state = in_python(PyGILState_Ensure);
+    delete dying;
+    PyGILState_Release(state);
+  }
+};
+
 std::shared_ptr<void> share(Borrowed objects) {
-  return {new Borrowed(std::move(objects)), [](Borrowed* dying) {
-            if (!Py_IsInitialized()) return;  // the objects went with the interpreter
-            const PyGILState_STATE state = in_python(PyGILState_Ensure);
-            delete dying;
-            PyGILState_Release(state);
-          }};
+  return {new Borrowed(std::move(objects)), DropWithGil()};
 }
 
 Tensor empty(nb::handle shape, nb::handle dtype, nb::handle device) {
@@ -99,6 +103,11 @@ Tensor wrap_tensor(nb::handle source) {
       share(std::move(kept)),        view.data, operand.dtype, operand.device, {}, {},
       view.why_read_only != nullptr, streams};
   return whole.view(0, operand.shape, operand.strides);
+}
+
+nb::object wrapped_by(const Tensor& tensor) {
+  if (std::get_deleter<DropWithGil>(tensor.owner) == nullptr) return nb::none();
+  return static_cast<const Borrowed*>(tensor.owner.get())->back();
 }
 
 void bind_tensor(nb::module_& module) {

@@ -41,6 +41,8 @@ inline const Tensor& tensor_of(PyObject* object) { return *nb::inst_ptr<Tensor>(
 
 // Shares the memory of any tensor. It consumes a raw capsule.
 Tensor wrap_tensor(nb::handle source);
+// The object whose memory it shares, or None if it owns its memory.
+nb::object wrapped_by(const Tensor& tensor);
 
 DLManagedTensorVersioned* export_versioned(Tensor tensor);
 

@@ -5,6 +5,7 @@
 #include "core/attributes.h"
 #include "core/dispatch.h"
 #include "core/dlpack_view.h"
+#include "core/observed_call.h"
 
 namespace hotops {
 namespace {
@@ -74,9 +75,11 @@ class CppCall {
   Attributes attributes() { return {settings_.data(), numbers_.data()}; }
 
   void read(int slot, const DLTensor& tensor) {
-    data_[slot] = in_range(Range::kTensorConvert, [&] {
-      return read_dlpack(tensor, schema_.name_at(slot), layouts_[slot]);
-    });
+    const ArgumentName name = schema_.name_at(slot);
+    const auto convert = [&] { data_[slot] = read_dlpack(tensor, name, layouts_[slot]); };
+    if (!is_observed()) return convert();
+    run_timed(Range::kTensorConvert, convert);
+    if (ObservedCall* call = ObservedCall::current()) call->note_tensor(name, layouts_[slot]);
   }
 
   const Schema& schema_;
@@ -86,10 +89,8 @@ class CppCall {
   InlineArray<Number, 8> numbers_;
 };
 
-}  // namespace
-
-void call_from_cpp(const Schema& schema, std::initializer_list<CppArgument> arguments, void* stream,
-                   std::optional<int> implementation) {
+void make_call(const Schema& schema, std::initializer_list<CppArgument> arguments, void* stream,
+               std::optional<int> implementation) {
   named(schema.name, [&] {
     size_t list_size = 0;
     if (schema.list_parameter >= 0) {
@@ -103,6 +104,14 @@ void call_from_cpp(const Schema& schema, std::initializer_list<CppArgument> argu
     }
     call.run(stream, implementation);
   });
+}
+
+}  // namespace
+
+void call_from_cpp(const Schema& schema, std::initializer_list<CppArgument> arguments, void* stream,
+                   std::optional<int> implementation) {
+  if (!is_observed()) return make_call(schema, arguments, stream, implementation);
+  run_as(ObservedCall(schema.name), [&] { make_call(schema, arguments, stream, implementation); });
 }
 
 }  // namespace hotops

@@ -1,5 +1,8 @@
 #include "core/prepared_call.h"
 
+#include <algorithm>
+
+#include "core/observed_call.h"
 #include "core/overlap.h"
 #include "core/staging.h"
 
@@ -57,7 +60,8 @@ bool same_elements(const Operand& a, const Operand& b) {
 }  // namespace
 
 PreparedCall::PreparedCall(const Schema& schema, const Signature& signature)
-    : extents_(signature.tensor_count) {
+    : implementation_(static_cast<uint8_t>(signature.implementation)),
+      extents_(signature.tensor_count) {
   operands_.reserve(signature.tensor_count);
   for (int slot = 0; slot < signature.tensor_count; ++slot) {
     operands_.emplace_back(schema.name_at(slot), signature.layouts[slot]);
@@ -76,16 +80,43 @@ PreparedCall::PreparedCall(const Schema& schema, const Signature& signature)
   backend_ = &backend_for(device_, leader.name);
   planner_ = find_planner(schema, *backend_, signature.implementation);
 
-  const PlanRequest request{operands_, signature.settings};
-  schema.check(request);
+  schema.check({operands_, signature.settings});
   for (int slot = 0; slot < signature.tensor_count; ++slot) {
     extents_[slot] = operands_[slot].extent;
     if (operands_[slot].empty() || !schema.writes(slot, signature.layouts)) continue;
     expect_distinct_elements(operands_[slot]);
     written_ |= 1u << slot;
   }
-  plan_ = written_ != 0 ? planner_(request) : std::make_unique<NothingToWrite>();
+  make_plan(signature.settings);
+}
+
+PreparedCall::PreparedCall(const PreparedCall& other, const int64_t* settings)
+    : implementation_(other.implementation_),
+      written_(other.written_),
+      device_(other.device_),
+      extents_(other.extents_.size()),
+      operands_(other.operands_),
+      backend_(other.backend_),
+      planner_(other.planner_) {
+  std::copy_n(other.extents_.data(), extents_.size(), extents_.data());
+  make_plan(settings);
+}
+
+inline void PreparedCall::make_plan(const int64_t* settings) {
+  plan_ = written_ != 0 ? planner_({operands_, settings}) : std::make_unique<NothingToWrite>();
   is_long_ = plan_->is_long();
+}
+
+void PreparedCall::run_observed(const Schema& schema, const Frame& frame) const {
+  if (ObservedCall* call = ObservedCall::current()) call->note_run(*this, frame);
+  run_timed(Range::kKernel, [&] { run_unobserved(schema, frame); });
+}
+
+const Plan* PreparedCall::plan_without_copies(const Schema& schema, const Frame& frame) const {
+  for (int slot = 0; slot < std::ssize(operands_); ++slot) {
+    if (is_endangered(schema, slot, frame)) return nullptr;
+  }
+  return plan_.get();
 }
 
 void PreparedCall::check_stream(const void* stream) const {
@@ -115,17 +146,21 @@ bool PreparedCall::needs_copy(const Schema& schema, int written, int slot,
   return found != Overlap::kNo;
 }
 
+[[gnu::always_inline]] inline bool PreparedCall::is_endangered(const Schema& schema, int slot,
+                                                               const Frame& frame) const {
+  bool found = false;
+  for (uint32_t rest = written_; rest != 0; rest &= rest - 1) {
+    found |= needs_copy(schema, __builtin_ctz(rest), slot, frame);
+  }
+  return found;
+}
+
 // An input that would be overwritten is copied with its strides and alignment, so that the same
 // plan runs on it. Only wide gaps are not worth copying, and closing them takes a new plan.
 void PreparedCall::run_with_overlap(const Schema& schema, const Frame& frame) const {
   const int count = static_cast<int>(operands_.size());
   InlineArray<bool, 16> endangered(count);
-  for (int slot = 0; slot < count; ++slot) {
-    endangered[slot] = false;
-    for (uint32_t rest = written_; rest != 0; rest &= rest - 1) {
-      endangered[slot] |= needs_copy(schema, __builtin_ctz(rest), slot, frame);
-    }
-  }
+  for (int slot = 0; slot < count; ++slot) endangered[slot] = is_endangered(schema, slot, frame);
   InlineArray<void*, 16> data(count);
   std::vector<StagedInput> copies;
   std::vector<Operand> restrided;

@@ -13,10 +13,14 @@ namespace hotops {
 class PreparedCall {
  public:
   PreparedCall(const Schema& schema, const Signature& signature);
+  // The same call with a plan of its own. `settings` are those that `other` was made with.
+  PreparedCall(const PreparedCall& other, const int64_t* settings);
 
   const Backend& backend() const { return *backend_; }
   Device device() const { return device_; }
+  int implementation() const { return implementation_; }
   bool is_long() const { return is_long_; }
+  bool writes(int slot) const { return slot < 32 && (written_ >> slot & 1) != 0; }
   // Outputs that the call left out are described here, to be allocated.
   std::span<const Operand> operands() const { return operands_; }
 
@@ -30,14 +34,22 @@ class PreparedCall {
   }
 
   [[gnu::always_inline]] void run(const Schema& schema, const Frame& frame) const {
-    in_range(Range::kKernel, [&]() __attribute__((always_inline)) {
-      if (written_extent_is_shared(schema, frame)) [[unlikely]] {
-        run_with_overlap(schema, frame);
-      } else {
-        plan_->run(frame);
-      }
-    });
+    if (is_observed()) [[unlikely]] {
+      return run_observed(schema, frame);
+    }
+    run_unobserved(schema, frame);
   }
+
+  [[gnu::always_inline]] void run_unobserved(const Schema& schema, const Frame& frame) const {
+    if (written_extent_is_shared(schema, frame)) [[unlikely]] {
+      run_with_overlap(schema, frame);
+    } else {
+      plan_->run(frame);
+    }
+  }
+
+  // All that `run` would run on these addresses, or null if it would copy an input first.
+  const Plan* plan_without_copies(const Schema& schema, const Frame& frame) const;
 
  private:
   [[gnu::always_inline]] bool extents_meet(int a, int b, const Frame& frame) const {
@@ -63,12 +75,16 @@ class PreparedCall {
     return false;
   }
 
+  void make_plan(const int64_t* settings);
   void check_stream(const void* stream) const;
+  [[gnu::cold]] void run_observed(const Schema& schema, const Frame& frame) const;
+  bool is_endangered(const Schema& schema, int slot, const Frame& frame) const;
   bool needs_copy(const Schema& schema, int written, int slot, const Frame& frame) const;
   void run_with_overlap(const Schema& schema, const Frame& frame) const;
 
   std::unique_ptr<Plan> plan_;
   bool is_long_;
+  uint8_t implementation_;
   uint32_t written_ = 0;  // the slots that this call does write
   Device device_;
   InlineArray<Extent, 4> extents_;

@@ -3,6 +3,8 @@
 #include <chrono>
 #include <iterator>
 
+#include "core/observed_call.h"
+
 namespace hotops {
 namespace {
 
@@ -43,10 +45,11 @@ int64_t MarkedSpan::now() {
 RangeTimer::RangeTimer(Range range) : range_(range), span_(name_of(range)) {}
 
 RangeTimer::~RangeTimer() {
-  const int64_t elapsed = MarkedSpan::now() - span_.start();
+  const TimedRange timed{range_, span_.start(), MarkedSpan::now()};
   Counter& counter = counters[static_cast<int>(range_)];
   counter.count.fetch_add(1, std::memory_order_relaxed);
-  counter.nanoseconds.fetch_add(elapsed, std::memory_order_relaxed);
+  counter.nanoseconds.fetch_add(timed.end - timed.start, std::memory_order_relaxed);
+  if (ObservedCall* call = ObservedCall::current()) call->note_range(timed);
 }
 
 }  // namespace hotops

@@ -1,5 +1,6 @@
 #include "backends/device/backend.h"
 
+#include "backends/device/graph.h"
 #include "backends/device/keeping.h"
 #include "backends/device/transfer.h"
 #include "backends/device/workspace.h"
@@ -58,6 +59,12 @@ class DeviceBackend final : public Backend {
   std::function<bool()> mark(Device device, void* stream) const override {
     const DeviceScope scope(device.id);
     return [event = std::make_shared<Event>(stream)] { return !event->is_pending(); };
+  }
+
+  std::unique_ptr<DeviceGraph> capture(
+      Device device, const std::function<void(void* stream)>& submit) const override {
+    const DeviceScope scope(device.id);
+    return capture_graph(submit);
   }
 
   void release_retired() const override { device::release_retired(); }

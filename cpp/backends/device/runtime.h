@@ -47,6 +47,17 @@ bool is_capturing(void* stream);
 void wait_for(void* stream);
 void wait_for_device();
 
+// It does not take turns with the default stream.
+void* create_stream();
+void destroy_stream(void* stream) noexcept;
+
+// Other threads may do as they like meanwhile.
+void begin_capture(void* stream);
+// Gives a graph that is ready to launch. The capture ends even if this throws.
+void* end_capture(void* stream);
+void launch_graph(void* graph, void* stream);
+void destroy_graph(void* graph) noexcept;
+
 // The end of the work that a stream has now.
 class Event {
  public:

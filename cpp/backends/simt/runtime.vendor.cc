@@ -15,6 +15,7 @@ using simt::DeviceProperties;
 
 using Status = HOTOPS_RUNTIME(Error_t);
 using EventHandle = HOTOPS_RUNTIME(Event_t);
+using GraphHandle = HOTOPS_RUNTIME(GraphExec_t);
 using CaptureMode = HOTOPS_RUNTIME(StreamCaptureMode);
 
 HOTOPS_RUNTIME(Stream_t) handle(void* stream) {
@@ -175,6 +176,46 @@ void wait_for(void* stream) {
 }
 
 void wait_for_device() { check(HOTOPS_RUNTIME(DeviceSynchronize)(), "wait for the device"); }
+
+void* create_stream() {
+  HOTOPS_RUNTIME(Stream_t) made;
+  check(HOTOPS_RUNTIME(StreamCreateWithFlags)(&made, HOTOPS_RUNTIME(StreamNonBlocking)),
+        "create a stream");
+  return made;
+}
+
+void destroy_stream(void* stream) noexcept {
+  forget(HOTOPS_RUNTIME(StreamDestroy)(handle(stream)));
+}
+
+void begin_capture(void* stream) {
+  check(HOTOPS_RUNTIME(StreamBeginCapture)(handle(stream),
+                                           HOTOPS_RUNTIME(StreamCaptureModeThreadLocal)),
+        "begin a capture");
+}
+
+void* end_capture(void* stream) {
+  HOTOPS_RUNTIME(Graph_t) captured;
+  check(HOTOPS_RUNTIME(StreamEndCapture)(handle(stream), &captured), "end a capture");
+  GraphHandle made;
+#if HOTOPS_INSTANTIATES_WITH_LOG
+  const Status status = HOTOPS_RUNTIME(GraphInstantiate)(&made, captured, nullptr, nullptr, 0);
+#else
+  const Status status = HOTOPS_RUNTIME(GraphInstantiate)(&made, captured, 0);
+#endif
+  forget(HOTOPS_RUNTIME(GraphDestroy)(captured));
+  check(status, "instantiate a graph");
+  return made;
+}
+
+void launch_graph(void* graph, void* stream) {
+  check(HOTOPS_RUNTIME(GraphLaunch)(static_cast<GraphHandle>(graph), handle(stream)),
+        "launch a graph");
+}
+
+void destroy_graph(void* graph) noexcept {
+  forget(HOTOPS_RUNTIME(GraphExecDestroy)(static_cast<GraphHandle>(graph)));
+}
 
 Event::Event(void* stream) {
   EventHandle made;

@@ -106,6 +106,16 @@ Status end_capture(void* handle, void** graph_handle) {
   });
 }
 
+Status share_graph(void** shared, void* graph_handle) {
+  return api_call([&] {
+    const auto found = forever<Graphs>().find(graph_handle);
+    if (found == forever<Graphs>().end()) return Status::kInvalidHandle;
+    *shared = static_cast<char*>(graph_handle) + 1;
+    const bool is_first = forever<Graphs>().emplace(*shared, found->second).second;
+    return is_first ? Status::kSuccess : Status::kInvalidValue;
+  });
+}
+
 Status launch_graph(void* graph_handle, void* handle) {
   return api_call([&] {
     const auto found = forever<Graphs>().find(graph_handle);

@@ -43,6 +43,8 @@ Status begin_capture(void* stream, CaptureMode mode);
 Status end_capture(void* stream, void** graph);
 Status capture_status(void* stream, CaptureStatus* status);
 CaptureMode exchange_capture_mode(CaptureMode mode);
+// Gives another handle, which is destroyed on its own. A graph can have one.
+Status share_graph(void** shared, void* graph);
 Status launch_graph(void* graph, void* stream);
 Status destroy_graph(void* graph);
 

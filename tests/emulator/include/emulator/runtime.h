@@ -37,8 +37,11 @@ enum EMULATED(StreamCaptureStatus) {
 
 using EMULATED(Stream_t) = struct EMULATED(OpaqueStream) *;
 using EMULATED(Event_t) = struct EMULATED(OpaqueEvent) *;
+using EMULATED(Graph_t) = struct EMULATED(OpaqueGraph) *;
+using EMULATED(GraphExec_t) = struct EMULATED(OpaqueGraphExec) *;
 
 constexpr unsigned EMULATED(EventDisableTiming) = 2;
+constexpr unsigned EMULATED(StreamNonBlocking) = 1;
 
 struct EMULATED_PROPERTIES {
   int multiProcessorCount;
@@ -147,6 +150,19 @@ inline emulator::Error EMULATED(MemsetAsync)(void* to, int value, size_t bytes,
   return emulator::error_of(emulator::set_bytes(to, value, bytes, stream));
 }
 
+inline emulator::Error EMULATED(StreamCreateWithFlags)(emulator::StreamHandle* stream,
+                                                       unsigned flags) {
+  void* created = nullptr;
+  const emulator::Status result =
+      emulator::create_stream(&created, flags != EMULATED(StreamNonBlocking));
+  *stream = static_cast<emulator::StreamHandle>(created);
+  return emulator::error_of(result);
+}
+
+inline emulator::Error EMULATED(StreamDestroy)(emulator::StreamHandle stream) {
+  return emulator::error_of(emulator::destroy_stream(stream));
+}
+
 inline emulator::Error EMULATED(StreamSynchronize)(emulator::StreamHandle stream) {
   return emulator::error_of(emulator::synchronize_stream(stream));
 }
@@ -164,6 +180,45 @@ inline emulator::Error EMULATED(ThreadExchangeStreamCaptureMode)(EMULATED(Stream
   *mode = static_cast<EMULATED(StreamCaptureMode)>(
       emulator::exchange_capture_mode(static_cast<emulator::CaptureMode>(*mode)));
   return EMULATED(Success);
+}
+
+inline emulator::Error EMULATED(StreamBeginCapture)(emulator::StreamHandle stream,
+                                                    EMULATED(StreamCaptureMode) mode) {
+  return emulator::error_of(
+      emulator::begin_capture(stream, static_cast<emulator::CaptureMode>(mode)));
+}
+
+inline emulator::Error EMULATED(StreamEndCapture)(emulator::StreamHandle stream,
+                                                  EMULATED(Graph_t) * graph) {
+  void* captured = nullptr;
+  const emulator::Status result = emulator::end_capture(stream, &captured);
+  *graph = static_cast<EMULATED(Graph_t)>(captured);
+  return emulator::error_of(result);
+}
+
+inline emulator::Error EMULATED(GraphInstantiate)(EMULATED(GraphExec_t) * launchable,
+                                                  EMULATED(Graph_t) graph,
+#ifdef EMULATED_INSTANTIATION_LOG
+                                                  void** /*failed_node*/, char* /*log*/,
+#endif
+                                                  size_t /*flags or log_size*/) {
+  void* shared = nullptr;
+  const emulator::Status result = emulator::share_graph(&shared, graph);
+  *launchable = static_cast<EMULATED(GraphExec_t)>(shared);
+  return emulator::error_of(result);
+}
+
+inline emulator::Error EMULATED(GraphLaunch)(EMULATED(GraphExec_t) graph,
+                                             emulator::StreamHandle stream) {
+  return emulator::error_of(emulator::launch_graph(graph, stream));
+}
+
+inline emulator::Error EMULATED(GraphDestroy)(EMULATED(Graph_t) graph) {
+  return emulator::error_of(emulator::destroy_graph(graph));
+}
+
+inline emulator::Error EMULATED(GraphExecDestroy)(EMULATED(GraphExec_t) graph) {
+  return emulator::error_of(emulator::destroy_graph(graph));
 }
 
 inline emulator::Error EMULATED(EventCreateWithFlags)(emulator::EventHandle* event, unsigned) {

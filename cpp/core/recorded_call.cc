@@ -1,0 +1,53 @@
+#include "core/recorded_call.h"
+
+#include <algorithm>
+
+namespace hotops {
+namespace {
+
+Layout layout_of(const Operand& tensor) {
+  Layout layout{};
+  if (!tensor) return layout;
+  layout.set_head(tensor.dtype, tensor.rank(), tensor.alignment, tensor.device);
+  for (int axis = 0; axis < tensor.rank(); ++axis) {
+    layout.set_axis(axis, tensor.shape[axis], tensor.strides[axis]);
+  }
+  return layout;
+}
+
+}  // namespace
+
+std::shared_ptr<const PreparedCall> RecordedPlans::copy_of(const Schema& schema,
+                                                           const PreparedCall& prepared,
+                                                           const int64_t* settings) {
+  std::vector<Layout> layouts;
+  for (const Operand& tensor : prepared.operands()) layouts.push_back(layout_of(tensor));
+  const Signature signature{prepared.implementation(), static_cast<int>(layouts.size()),
+                            static_cast<int>(schema.default_settings.size()), layouts.data(),
+                            settings};
+  const uint64_t hash = CallKey::hash_of(signature);
+  for (auto [found, end] = entries_.equal_range(hash); found != end; ++found) {
+    const Entry& entry = found->second;
+    if (entry.op == schema.id && entry.key.matches(signature)) return entry.prepared;
+  }
+  const auto copy = std::make_shared<const PreparedCall>(prepared, settings);
+  entries_.emplace(std::piecewise_construct, std::tuple(hash), std::tie(schema, signature, copy));
+  return copy;
+}
+
+RecordedCall::RecordedCall(const Schema& schema, std::shared_ptr<const PreparedCall> prepared,
+                           const Frame& frame)
+    : schema_(&schema),
+      prepared_(std::move(prepared)),
+      data_(frame.data, frame.data + prepared_->operands().size()),
+      numbers_(frame.numbers, frame.numbers + schema.default_numbers.size()),
+      settings_(frame.settings, frame.settings + schema.default_settings.size()),
+      is_on_host_(prepared_->device() == kHost),
+      plan_(prepared_->plan_without_copies(schema, frame)) {}
+
+bool RecordedCall::can_be_captured() const {
+  return !prepared_->is_long() &&
+         std::ranges::count(prepared_->operands(), kHost, &Operand::device) == 0;
+}
+
+}  // namespace hotops
