@@ -1,5 +1,6 @@
 #include "backends/device/backend.h"
 
+#include "backends/device/fusing.h"
 #include "backends/device/graph.h"
 #include "backends/device/keeping.h"
 #include "backends/device/transfer.h"
@@ -93,4 +94,7 @@ int device_of(const PlanRequest& request, bool takes_float64) {
 
 }  // namespace hotops::device
 
-const hotops::Backend* hotops_backend() { return &hotops::device::backend(); }
+const hotops::Backend* hotops_backend() {
+  hotops::device::put_fused_planners_first();
+  return &hotops::device::backend();
+}
