@@ -54,3 +54,23 @@ def test_kernels_go_to_the_vendors_compiler_and_its_libraries_are_linked(tmp_pat
     assert len(kernels) == len(list((ROOT / "cpp/backends/simt").rglob("*.cu"))) > 0
     assert all(f"-I{ROOT}/cpp/backends/{preset} " in command for command in kernels)
     assert all(f"-l{name}" in commands[-1] or f"lib{name}.so" in commands[-1] for name in libraries)
+
+
+@pytest.mark.parametrize("operators", [["opapi"], ["opapi_math", "opapi_nn", "opapi_transformer"]])
+def test_ascend_needs_the_operator_package_and_links_its_libraries(tmp_path, operators):
+    sdk, build = tmp_path / "sdk", tmp_path / "build"
+    libraries = ["ascendcl", "nnopbase", *operators]
+
+    def configure_with(*files):
+        for name in files:
+            (sdk / name).parent.mkdir(parents=True, exist_ok=True)
+            (sdk / name).touch()
+        return configure("ascend", build, ASCEND_HOME_PATH=str(sdk))
+
+    assert "Set ASCEND_HOME_PATH to the folder" in " ".join(configure_with().stderr.split())
+    assert "operator package" in " ".join(configure_with("include/acl/acl.h").stderr.split())
+    files = ["include/aclnnop/aclnn_add.h", *(f"lib64/lib{name}.so" for name in libraries)]
+    configured = configure_with(*files)
+    assert configured.returncode == 0, configured.stderr
+    link = run("ninja", "-C", build, "-t", "commands", "hotops_ascend").stdout.splitlines()[-1]
+    assert all(f"-l{name}" in link or f"lib{name}.so" in link for name in libraries)

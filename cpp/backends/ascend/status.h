@@ -1,0 +1,22 @@
+#pragma once
+
+#include <acl/acl.h>
+
+#include <string>
+
+namespace hotops::ascend {
+
+// The runtime and aclnn share one kind of status, and one text for each thread.
+[[noreturn, gnu::cold]] void raise(aclError status, const std::string& action);
+
+inline void check(aclError status, const char* action) {
+  if (status != ACL_SUCCESS) raise(status, action);
+}
+
+// The text stays until it is read, and the next failure would be blamed for it.
+inline bool succeeded(aclError status) {
+  if (status != ACL_SUCCESS) aclGetRecentErrMsg();
+  return status == ACL_SUCCESS;
+}
+
+}  // namespace hotops::ascend
