@@ -1,5 +1,6 @@
 #include <nanobind/stl/string_view.h>
 
+#include "backends/cpu/cores.h"
 #include "backends/cpu/isa.h"
 #include "backends/cpu/threads.h"
 #include "bindings/duck.h"
@@ -67,6 +68,7 @@ void bind_cpu(nb::module_& module) {
         named("set_num_threads", [&] { cpu::set_thread_count(read_integer(n.ptr(), {"n"})); });
       },
       "n"_a.none(), "Sets the most threads that a CPU kernel uses. Results do not depend on it.");
+  module.def("usable_cores", cpu::usable_cores);
   module.def("cpu_isa", [] { return name_of(cpu::active_isa()); });
   module.def("supported_cpu_isas", [] {
     nb::list names;

@@ -1,7 +1,9 @@
 """`python -m hotops generate`: streams a language model's reply."""
 
 import argparse
+import contextlib
 import io
+import os
 import sys
 import time
 from collections.abc import Collection, Iterator
@@ -12,7 +14,13 @@ DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("prompt", metavar="PROMPT", help="the message to answer, or with --raw the text to go on")
-    add("--model", default=DEFAULT_MODEL, help="Hugging Face folder or name (default: %(default)s)")
+    add(
+        "--model",
+        default=DEFAULT_MODEL,
+        help="GGUF file, or Hugging Face folder or name (default: %(default)s)",
+    )
+    add("--tokenizer", help="as --model, or a tokenizer.json (default: the model's own)")
+    add("--quantize", choices=["q8_0", "q4_0"], help="convert float weights as they are loaded")
     add("--max-tokens", type=int, default=256, metavar="N", help="default: %(default)s")
     add(
         "--temperature",
@@ -34,9 +42,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    # Other launchers set WORLD_SIZE too, for jobs whose processes know nothing of each other.
+    parallel = "TORCHELASTIC_RUN_ID" in os.environ and os.environ.get("WORLD_SIZE", "1") != "1"
+    if not parallel or os.environ.get("RANK") == "0":
+        return _generate(arguments, parallel)
+    with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+        return _generate(arguments, parallel)
+
+
+def _generate(arguments: argparse.Namespace, tensor_parallel: bool) -> int:
     from hotops.llama import Model, Tokenizer
 
-    tokenizer = Tokenizer(arguments.model)
+    tokenizer = Tokenizer(arguments.tokenizer or arguments.model)
     chat = tokenizer.has_chat_template and not arguments.raw
     if chat:
         prompt = tokenizer.encode_chat([{"role": "user", "content": arguments.prompt}])
@@ -49,6 +66,8 @@ def run(arguments: argparse.Namespace) -> int:
         arguments.model,
         device=arguments.device,
         dtype=arguments.dtype,
+        quantize=arguments.quantize,
+        tensor_parallel=tensor_parallel,
         max_batch=1,
         cache_tokens=len(prompt) + max(arguments.max_tokens, 1),
     )

@@ -220,7 +220,13 @@ def test_bad_generation_options(model, name, value):
 
 @pytest.mark.parametrize(
     ("name", "value"),
-    [("dtype", "int8"), ("max_batch", 0), ("cache_tokens", 0), ("chunk_tokens", -1)],
+    [
+        ("dtype", "int8"),
+        ("quantize", "q4_k"),
+        ("max_batch", 0),
+        ("cache_tokens", 0),
+        ("chunk_tokens", -1),
+    ],
 )
 def test_bad_model_options(tiny, name, value):
     with pytest.raises(ValueError, match=f"'{name}' is {value!r}"):

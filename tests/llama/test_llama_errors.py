@@ -1,21 +1,14 @@
 """A checkpoint that cannot run is refused, with the name of what is wrong."""
 
-import re
-
 import huggingface_hub
 import pytest
 import torch
 
-from hotops.llama import CheckpointError, Model, Tokenizer
-from support.llama_models import edit_json, edit_tensors, write_model
+from hotops.llama import Model, Tokenizer
+from support.llama_models import assert_refused, edit_json, edit_tensors, write_model
 
 LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 269060552\n"
 KEY_WEIGHT = "model.layers.1.self_attn.k_proj.weight"
-
-
-def assert_refused(model, *words, load=Model):
-    with pytest.raises(CheckpointError, match=".*".join(map(re.escape, words))):
-        load(model)
 
 
 @pytest.mark.parametrize(
@@ -33,9 +26,12 @@ def assert_refused(model, *words, load=Model):
         ({"rope_scaling": {"type": "linear"}}, ["factor", "missing"]),
         ({"rope_scaling": {"rope_type": "llama3", "factor": 8}}, ["low_freq_factor", "missing"]),
         ({"rope_scaling": "linear"}, ["rope_scaling", "linear"]),
-        ({"model_type": "mistral", "sliding_window": 16}, ["sliding_window", "16"]),
-        ({"model_type": "mistral", "max_position_embeddings": 8192}, ["sliding_window", "4096"]),
-        ({"model_type": "qwen2", "use_sliding_window": True}, ["use_sliding_window"]),
+        ({"sliding_window": 16}, ["sliding_window", "16"]),
+        ({"model_type": "mistral", "sliding_window": 0}, ["sliding_window", "0"]),
+        ({"layer_types": ["full_attention", "linear_attention"]}, ["layer_types", "linear_att"]),
+        ({"model_type": "qwen3", "layer_types": ["sliding_attention"] * 2}, ["layer_types"]),
+        ({"model_type": "mixtral", "num_experts_per_tok": 9}, ["per_tok", "9", "8 experts"]),
+        ({"model_type": "mixtral"}, ["no tensor", "experts.0.w2"]),
         ({"hidden_size": None}, ["hidden_size", "missing"]),
         ({"vocab_size": "260"}, ["vocab_size", "'260'"]),
         ({"num_hidden_layers": 1.5}, ["num_hidden_layers", "1.5"]),
@@ -43,7 +39,7 @@ def assert_refused(model, *words, load=Model):
         ({"num_key_value_heads": 4}, ["num_key_value_heads", "4"]),
         ({"head_dim": 512}, ["head_dim", "512"]),
         ({"rms_norm_eps": -1}, ["rms_norm_eps", "-1"]),
-        ({"attention_bias": True}, ["no tensor", "model.layers.0.self_attn.q_proj.bias"]),
+        ({"attention_bias": True}, ["no tensor", "model.layers.0.self_attn.k_proj.bias"]),
         ({"num_hidden_layers": 3}, ["no tensor", "model.layers.2."]),
         ({"num_hidden_layers": 1}, ["model.layers.1.", "no place"]),
         ({"intermediate_size": 80}, ["gate_proj.weight", "(76, 42)", "(80, 42)"]),
@@ -130,7 +126,7 @@ def test_unknown_name(hub):
 
 
 def test_missing_folder_is_not_looked_for_on_the_hub(hub, tiny):
-    for path in (tiny / "absent", str(tiny / "absent"), "./absent", str(tiny / "config.json")):
+    for path in (tiny / "absent", str(tiny / "absent"), "./absent"):
         assert_refused(path, str(path), "is not a folder")
     assert hub == []
 

@@ -5,6 +5,8 @@ import torch
 
 from hotops.llama import Model
 from support.llama_models import (
+    EXPERTS,
+    LLAMA3,
     assert_within_rounding,
     edit_json,
     edit_tensors,
@@ -19,12 +21,6 @@ from support.llama_models import (
 TOKENS = random_tokens(135)
 LAST = 10  # so decoding crosses the page boundary at 128
 WEIGHT_DTYPES = (torch.float32, torch.float16, torch.bfloat16)
-LLAMA3 = {
-    "factor": 8.0,
-    "low_freq_factor": 1.0,
-    "high_freq_factor": 4.0,
-    "original_max_position_embeddings": 64,
-}
 
 
 def expected_logits(folder, dtype=torch.float32):
@@ -84,12 +80,54 @@ def test_tied_matrix_stored_as_the_head(tmp_path, device, keep_embedding):
         {"num_key_value_heads": 6},
         {"num_key_value_heads": 1},
         {"model_type": "mistral", "sliding_window": None},
+        {"model_type": "mistral", "sliding_window": 40},
+        {"model_type": "mistral", "sliding_window": 1},
         {"model_type": "qwen2"},
+        {"model_type": "qwen2", "sliding_window": 9, "max_window_layers": 0},
+        {"model_type": "qwen3"},
+        {"model_type": "qwen3", "attention_bias": True, "tie_word_embeddings": True},
+        {"num_hidden_layers": 1},
     ],
     ids=str,
 )
 def test_architectures(tmp_path, device, settings):
     assert_matches_transformers(write_model(tmp_path, **settings), device)
+
+
+@pytest.mark.parametrize("layer_types", [None, ["sliding_attention", "full_attention"]], ids=str)
+def test_window_in_some_layers(tmp_path, device, layer_types):
+    window = {"use_sliding_window": True, "sliding_window": 9, "max_window_layers": 1}
+    expected = expected_logits(write_model(tmp_path, "qwen3", layer_types=layer_types, **window))
+    edit_json(tmp_path / "config.json", layer_types=layer_types)
+    assert_matches_transformers(tmp_path, device, expected)
+
+
+@pytest.mark.operator("grouped_linear")
+@pytest.mark.parametrize("chosen", [1, 2, 5])
+@pytest.mark.parametrize("fused", [False, True])
+def test_experts(tmp_path, device, fused, chosen):
+    settings = EXPERTS | {"num_experts_per_tok": chosen, "sliding_window": 100}
+    reference = load_reference(write_model(tmp_path, **settings))
+    reference.save_pretrained(folder := tmp_path / "again", save_original_format=not fused)
+    assert (b"experts.gate_up_proj" in (folder / "model.safetensors").read_bytes()) == fused
+    assert_matches_transformers(folder, device)
+
+
+@pytest.mark.operator("grouped_linear")
+@pytest.mark.parametrize("idle", [0, 2, 4])
+def test_expert_that_gets_no_token(tmp_path, device, idle):
+    def shun(tensors):
+        """With logits of r, -r, s and -s for the others, 0 is never among the best two."""
+        for name, tensor in tensors.items():
+            if name.endswith("moe.gate.weight"):
+                r, s = tensor[:2].clone()
+                rows = [r, -r, s, -s]
+                tensor.copy_(torch.stack([*rows[:idle], 0 * r, *rows[idle:]]))
+            elif f"experts.{idle}." in name:
+                tensor.fill_(torch.nan)
+
+    edit_tensors(write_model(tmp_path, **EXPERTS), shun)
+    assert_matches_transformers(tmp_path, device)
 
 
 def test_first_generation_config(tmp_path, device):
@@ -125,8 +163,9 @@ def test_config_with_a_byte_order_mark(tiny, editable, device):
 
 
 @pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
-def test_16_bit_activations_are_as_close_as_transformers(tmp_path, device, dtype):
-    edit_tensors(write_model(tmp_path, attention_bias=True), mix_dtypes)
+@pytest.mark.parametrize("model_type", ["llama", "qwen3"])
+def test_16_bit_activations_are_as_close_as_transformers(tmp_path, device, model_type, dtype):
+    edit_tensors(write_model(tmp_path, model_type, attention_bias=True), mix_dtypes)
     last = len(TOKENS)  # enough logits for the errors to average out
     exact = reference_logits(load_reference(tmp_path), TOKENS, last)
     theirs = reference_logits(load_reference(tmp_path, getattr(torch, dtype)), TOKENS, last)

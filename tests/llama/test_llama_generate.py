@@ -7,7 +7,8 @@ import pytest
 from hotops import _cli
 from hotops.llama import Model, Tokenizer
 from support import run_python
-from support.llama_models import CONTEXT, columns, edit_json
+from support.gguf_models import write_gguf
+from support.llama_models import BLOCK_SIZES, CONTEXT, columns, edit_json, write_model
 
 RATES = r"prefill: {} tokens, [\d.]+ tokens/s\ndecode: {} tokens, [\d.]+ tokens/s\n\Z"
 
@@ -27,9 +28,9 @@ def chat_model(editable):
     return editable
 
 
-def reply(folder, text, max_tokens, **options):
-    tokenizer = Tokenizer(folder)
-    (tokens,) = columns(Model(folder).generate([tokenizer.encode(text)], max_tokens, **options))
+def reply(folder, text, max_tokens, quantize=None, **options):
+    tokenizer, model = Tokenizer(folder), Model(folder, quantize=quantize)
+    (tokens,) = columns(model.generate([tokenizer.encode(text)], max_tokens, **options))
     return tokenizer.decode(tokens) + "\n"
 
 
@@ -64,6 +65,26 @@ def test_missing_library_names_the_extra(chat_model, missing):
     done = run_command(["generate", "Hello", "--model", chat_model], without=[missing])
     assert done.returncode == 2
     assert re.fullmatch(f"hotops: error: .*{missing}.*'llm' extra\n", done.stderr)
+
+
+def test_gguf_file_with_its_own_tokenizer_or_another(generate, chat_model):
+    path, template = chat_model / "model.gguf", "{{ messages[0].content }}!"
+    write_gguf(chat_model, path, settings={"tokenizer.chat_template": template})
+    assert generate(path, "Hello", "--max-tokens=12")[:2] == (0, reply(chat_model, "Hello!", 12))
+
+    write_gguf(chat_model, path, settings={"tokenizer.ggml.pre": "viking"})
+    status, _, err = generate(path, "Hello")
+    assert status == 2 and re.fullmatch("hotops: error: .*'viking'.*--tokenizer.*\n", err)
+    for tokenizer in chat_model, chat_model / "tokenizer.json":
+        status, out, _ = generate(path, "Hello", "--max-tokens=12", f"--tokenizer={tokenizer}")
+        assert (status, out) == (0, reply(chat_model, "<turn>Hello<turn>", 12))
+
+
+def test_quantize(generate, tmp_path):
+    folder = write_model(tmp_path, **BLOCK_SIZES)
+    status, out, _ = generate(folder, "Hello", "--max-tokens=40", "--quantize=q4_0")
+    assert status == 0
+    assert reply(folder, "Hello", 40) != out == reply(folder, "Hello", 40, quantize="q4_0")
 
 
 def test_chat_template_is_applied_unless_raw(generate, chat_model):

@@ -1,13 +1,16 @@
 """Small random checkpoints written by transformers, ways to alter them, and reference results."""
 
 import json
+import re
 
+import pytest
 import safetensors.torch
 import tokenizers
 import torch
 import transformers
 from tokenizers import decoders, models, pre_tokenizers
 
+from hotops.llama import CheckpointError, Model
 from support.frameworks import to_torch
 
 VOCAB = 260  # 256 bytes, then the special tokens
@@ -28,15 +31,32 @@ SIZES = {
     "bos_token_id": BOS,
     "eos_token_id": EOS,
 }
+# Rows that are whole blocks of quantized weights. With a hidden size of 256, all are of any type.
+BLOCK_SIZES = {
+    "hidden_size": 96,
+    "intermediate_size": 256,
+    "num_attention_heads": 8,
+    "head_dim": 32,
+    "spread": 0.06,
+}
+EXPERTS = {"model_type": "mixtral", "num_local_experts": 5, "num_experts_per_tok": 2}
+LLAMA3 = {
+    "factor": 8.0,
+    "low_freq_factor": 1.0,
+    "high_freq_factor": 4.0,
+    "original_max_position_embeddings": 64,
+}
 
 
-def write_model(folder, model_type="llama", dtype=torch.float32, shard_size="1GB", **settings):
+def write_model(
+    folder, model_type="llama", dtype=torch.float32, shard_size="1GB", spread=0.2, **settings
+):
     config = transformers.AutoConfig.for_model(model_type, **SIZES | settings)
     model = transformers.AutoModelForCausalLM.from_config(config)
     generator = torch.Generator().manual_seed(0)
     # transformers starts with unit norms, zero biases and flat attention, which hide mistakes.
     for name, parameter in model.named_parameters():
-        parameter.data.normal_(1.0 if "norm" in name else 0.0, 0.2, generator=generator)
+        parameter.data.normal_(*(1, 0.2) if "norm" in name else (0, spread), generator=generator)
     model.to(dtype).save_pretrained(folder, max_shard_size=shard_size)
     write_byte_tokenizer(folder)
     return folder
@@ -71,7 +91,10 @@ def random_tokens(count, seed=0, vocab=256):
 
 
 def load_reference(folder, dtype=torch.float32):
-    return transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=dtype).eval()
+    # The default for experts, torch's grouped product, refuses rows of odd sizes.
+    return transformers.AutoModelForCausalLM.from_pretrained(
+        folder, dtype=dtype, experts_implementation="eager"
+    ).eval()
 
 
 @torch.no_grad()
@@ -91,6 +114,20 @@ def stepwise_logits(model, tokens, last):
 def assert_within_rounding(logits, expected):
     """Float32 rounding comes to some 1e-6 of the largest logit; one bfloat16 step to 1e-3."""
     torch.testing.assert_close(logits, expected, rtol=0, atol=5e-5 * expected.abs().max().item())
+
+
+def assert_near_quantized(logits, expected):
+    """Rounding inputs to 8 bits moves logits by 1 or 2%, and rounding weights to 4 by 15 or more.
+
+    Now and then it also sends a token to another expert, so a few rows may be further off.
+    """
+    errors = (logits - expected).norm(dim=-1) / expected.norm(dim=-1)
+    assert errors.quantile(0.75) < 0.04, errors
+
+
+def assert_refused(model, *words, load=Model):
+    with pytest.raises(CheckpointError, match=".*".join(map(re.escape, words))):
+        load(model)
 
 
 def rms_error(logits, expected):

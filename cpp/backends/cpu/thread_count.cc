@@ -7,6 +7,7 @@
 #include <string>
 #include <thread>
 
+#include "backends/cpu/cores.h"
 #include "backends/cpu/threads.h"
 #include "core/arithmetic.h"
 #include "hotops/error.h"
@@ -68,8 +69,7 @@ int default_thread_count() {
     const int64_t count = std::strtoll(text, nullptr, 10);
     if (count >= 1) return static_cast<int>(lesser(count, kMaxThreads));
   }
-  return static_cast<int>(
-      std::min({cores_in_affinity(), cores_in_cgroup_v1(), cores_in_cgroup_v2()}));
+  return usable_cores();
 }
 
 std::atomic<int>& chosen() {
@@ -78,6 +78,11 @@ std::atomic<int>& chosen() {
 }
 
 }  // namespace
+
+int usable_cores() {
+  return static_cast<int>(
+      std::min({cores_in_affinity(), cores_in_cgroup_v1(), cores_in_cgroup_v2()}));
+}
 
 int thread_count() { return chosen().load(std::memory_order_relaxed); }
 

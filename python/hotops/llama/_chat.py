@@ -16,7 +16,7 @@ _GENERATION_TAG = re.compile(r"(\{%[-+]?)\s*(?:end)?generation\s*([-+]?%\})")
 
 
 class ChatTemplate(NamedTuple):
-    path: Path
+    file: str
     source: str
     special_tokens: dict[str, str]
 
@@ -36,7 +36,7 @@ class ChatTemplate(NamedTuple):
                 **self.special_tokens,
             )
         except Exception as error:  # a template is a program, and can raise anything
-            raise CheckpointError(f"the chat template in {self.path} failed: {error}") from error
+            raise CheckpointError(f"the chat template in {self.file} failed: {error}") from error
         return text
 
 
@@ -54,7 +54,7 @@ def read_chat_template(folder: Path) -> ChatTemplate | None:
         for name, token in settings.items()
         if name.endswith("_token") and isinstance(token, str | dict)
     }
-    return ChatTemplate(path, source, special_tokens)
+    return ChatTemplate(str(path), source, special_tokens)
 
 
 def _refuse(message: str) -> NoReturn:

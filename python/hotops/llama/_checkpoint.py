@@ -6,14 +6,13 @@ from typing import Any
 from numpy.typing import NDArray
 
 from hotops.llama._files import CheckpointError, check_present, read_json, require
-
-_DTYPES = {"F32": "float32", "F16": "float16", "BF16": "bfloat16"}
+from hotops.llama._formats import FLOATS
 
 
 class Checkpoint:
     def __init__(self, folder: Path) -> None:
         require("ml_dtypes")  # importing it teaches NumPy bfloat16
-        self.folder = folder
+        self.path = folder
         self._file_of: dict[str, Any] = {}
         for path in _tensor_files(folder):
             file = _open(path)
@@ -23,22 +22,18 @@ class Checkpoint:
     def describe(self, name: str) -> tuple[str, tuple[int, ...]]:
         """Gives a tensor's dtype and shape without reading it."""
         if name not in self.names:
-            raise CheckpointError(f"{self.folder} has no tensor '{name}'")
+            raise CheckpointError(f"{self.path} has no tensor '{name}'")
         header = self._file_of[name].get_slice(name)
         dtype = header.get_dtype()
-        if dtype not in _DTYPES:
+        if dtype not in FLOATS:
             raise CheckpointError(f"tensor '{name}' has dtype {dtype}, expected F32, F16 or BF16")
-        return _DTYPES[dtype], tuple(header.get_shape())
+        return FLOATS[dtype], tuple(header.get_shape())
 
-    def check(self, name: str, shape: tuple[int, ...]) -> str:
-        """Checks that the tensor is there, with this shape, and gives its dtype."""
-        dtype, found = self.describe(name)
-        if found != shape:
-            raise CheckpointError(f"tensor '{name}' has shape {found}; config.json implies {shape}")
-        return dtype
-
-    def read(self, name: str) -> NDArray[Any]:
-        array: NDArray[Any] = self._file_of[name].get_tensor(name)
+    def read(self, name: str, window: tuple[slice, ...] = ()) -> NDArray[Any]:
+        """Gives a copy of a tensor, or of the part that has a slice of each axis."""
+        file, (_, shape) = self._file_of[name], self.describe(name)
+        is_whole = window in ((), tuple(slice(0, size) for size in shape))
+        array: NDArray[Any] = file.get_tensor(name) if is_whole else file.get_slice(name)[window]
         return array
 
 

@@ -3,23 +3,19 @@
 import math
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
-from hotops.llama._files import CheckpointError, read_json
+from hotops.llama._files import read_json
+from hotops.llama._settings import Settings
 
-Settings = dict[str, Any]
-
-# The values that are implemented. A setting that is absent or null has the first.
-_MODEL_CHOICES: dict[str, tuple[object, ...]] = {
-    "model_type": ("llama", "mistral", "qwen2"),
-    "hidden_act": ("silu", "swish"),
-    "quantization_config": (None,),
-    "rope_interleaved": (False,),
-    "use_sliding_window": (False,),
-}
-_ROTARY_CHOICES: dict[str, tuple[object, ...]] = {
-    "rope_type": ("default", "linear", "llama3"),
-    "partial_rotary_factor": (1,),
+_QWEN = {"num_key_value_heads": 32, "max_position_embeddings": 32768, "sliding_window": 4096}
+_MISTRAL = {"num_key_value_heads": 8, "max_position_embeddings": 131072}
+# What transformers takes for a setting that the file leaves out, where the types differ.
+_DEFAULTS: dict[str, dict[str, float]] = {
+    "llama": {},
+    "mistral": {**_MISTRAL, "sliding_window": 4096},
+    "mixtral": {**_MISTRAL, "rms_norm_eps": 1e-5, "rope_theta": 1e6, "num_local_experts": 8},
+    "qwen2": {**_QWEN},
+    "qwen3": {**_QWEN, "head_dim": 128},
 }
 
 
@@ -35,52 +31,111 @@ class Config:
     kv_heads: int
     head_size: int
     context_length: int
+    experts: int  # 0 for a plain MLP
+    experts_per_token: int
     norm_eps: float
     tied_embeddings: bool
+    qk_norm: bool
     qkv_bias: bool
     output_bias: bool
     mlp_bias: bool
     eos_tokens: tuple[int, ...]
+    windows: tuple[int, ...] = field(repr=False)  # the most tokens that a query sees, by layer
     rotary_frequencies: tuple[float, ...] = field(repr=False)  # radians per position
+    rotary_interleaved: bool  # neighbouring features pair, and not those of the two halves
 
 
 def read_config(folder: Path) -> Config:
-    settings = read_json(folder / "config.json")
-    generation = read_json(folder / "generation_config.json", optional=True)
-    _check_choices(settings, _MODEL_CHOICES)
+    values = read_json(folder / "config.json")
+    model_type = Settings("config.json", values).choice("model_type", *_DEFAULTS)
+    settings = Settings("config.json", _DEFAULTS[model_type] | values)
+    generation_file = folder / "generation_config.json"
+    generation = Settings(generation_file.name, read_json(generation_file, optional=True))
+    settings.choice("hidden_act", "silu", "swish")
+    settings.choice("quantization_config", None)
+    settings.choice("rope_interleaved", False)
 
-    hidden_size = _size(settings, "hidden_size")
-    heads = _size(settings, "num_attention_heads")
-    kv_heads = _size(settings, "num_key_value_heads", heads)
-    head_size = _size(settings, "head_dim", hidden_size // heads)
-    context_length = _size(settings, "max_position_embeddings", 2048)
-    if heads % kv_heads:
-        raise _refusal("num_key_value_heads", kv_heads, f"a divisor of the {heads} heads")
-    if head_size % 2 or head_size > 256:
-        raise _refusal("head_dim", head_size, "an even number up to 256")
-    if settings.get("model_type") == "mistral":
-        window = _size({"sliding_window": 4096} | settings, "sliding_window", context_length)
-        if window < context_length:
-            raise _refusal("sliding_window", window, "null, as windows are not implemented")
-
+    heads, kv_heads, head_size = read_heads(
+        settings, "hidden_size", "num_attention_heads", "num_key_value_heads", "head_dim"
+    )
+    layers = settings.size("num_hidden_layers")
+    context_length = settings.size("max_position_embeddings", 2048)
+    experts = experts_per_token = 0
+    if model_type == "mixtral":
+        experts, experts_per_token = read_experts(
+            settings, "num_local_experts", "num_experts_per_tok"
+        )
     attention_bias = bool(settings.get("attention_bias"))
     return Config(
-        vocab_size=_size(settings, "vocab_size"),
-        hidden_size=hidden_size,
-        intermediate_size=_size(settings, "intermediate_size"),
-        layers=_size(settings, "num_hidden_layers"),
+        vocab_size=settings.size("vocab_size"),
+        hidden_size=settings.size("hidden_size"),
+        intermediate_size=settings.size("intermediate_size"),
+        layers=layers,
         heads=heads,
         kv_heads=kv_heads,
         head_size=head_size,
         context_length=context_length,
-        norm_eps=_positive(settings, "rms_norm_eps", 1e-6),
+        experts=experts,
+        experts_per_token=experts_per_token,
+        norm_eps=settings.positive("rms_norm_eps", 1e-6),
         tied_embeddings=bool(settings.get("tie_word_embeddings")),
-        qkv_bias=attention_bias or settings.get("model_type") == "qwen2",
+        qk_norm=model_type == "qwen3",
+        qkv_bias=attention_bias or model_type == "qwen2",
         output_bias=attention_bias,
         mlp_bias=bool(settings.get("mlp_bias")),
-        eos_tokens=_eos_tokens(generation) or _eos_tokens(settings),
+        eos_tokens=generation.tokens("eos_token_id") or settings.tokens("eos_token_id"),
+        windows=_windows(settings, model_type, layers, context_length),
         rotary_frequencies=_rotary_frequencies(settings, head_size),
+        rotary_interleaved=False,
     )
+
+
+def read_heads(
+    settings: Settings, hidden_name: str, heads_name: str, kv_heads_name: str, size_name: str
+) -> tuple[int, int, int]:
+    """Gives the numbers of heads and of KV heads, and their size."""
+    heads = settings.size(heads_name)
+    kv_heads = settings.size(kv_heads_name, heads)
+    head_size = settings.size(size_name, settings.size(hidden_name) // heads)
+    if heads % kv_heads:
+        raise settings.refusal(kv_heads_name, f"a divisor of the {heads} heads")
+    if head_size % 2 or head_size > 256:
+        raise settings.refusal(size_name, f"an even head size up to 256, and not {head_size}")
+    return heads, kv_heads, head_size
+
+
+def read_experts(settings: Settings, experts_name: str, chosen_name: str) -> tuple[int, int]:
+    """Gives the number of experts, and how many of them a token goes to."""
+    experts = settings.size(experts_name)
+    chosen = settings.size(chosen_name, min(experts, 2))
+    if chosen > experts:
+        raise settings.refusal(chosen_name, f"at most the {experts} experts")
+    return experts, chosen
+
+
+def plain_frequencies(base: float, head_size: int) -> list[float]:
+    return [base ** (-index / head_size) for index in range(0, head_size, 2)]
+
+
+def _windows(settings: Settings, model_type: str, layers: int, context: int) -> tuple[int, ...]:
+    is_qwen = model_type.startswith("qwen")
+    is_on = settings.get("sliding_window") is not None
+    if is_qwen and not settings.get("use_sliding_window"):
+        is_on = False
+    window = min(settings.size("sliding_window"), context) if is_on else context
+    if model_type == "llama" and window < context:
+        raise settings.refusal("sliding_window", "null, as the type 'llama' has no window")
+    first = settings.get("max_window_layers", 28) if is_qwen else 0
+    if type(first) is not int:
+        raise settings.refusal("max_window_layers", "an integer")
+
+    windows = {"full_attention": context} | ({"sliding_attention": window} if is_on else {})
+    kinds = settings.get("layer_types")
+    if kinds is None:
+        return tuple(context if layer < first else window for layer in range(layers))
+    if not isinstance(kinds, list) or len(kinds) != layers or set(map(str, kinds)) - set(windows):
+        raise settings.refusal("layer_types", f"{' or '.join(windows)} for each of {layers} layers")
+    return tuple(windows[kind] for kind in kinds)
 
 
 def _rotary_frequencies(settings: Settings, head_size: int) -> tuple[float, ...]:
@@ -89,56 +144,24 @@ def _rotary_frequencies(settings: Settings, head_size: int) -> tuple[float, ...]
     group = "rope_scaling" if settings.get("rope_scaling") else "rope_parameters"
     nested = settings.get(group) or {}
     if not isinstance(nested, dict):
-        raise _refusal(group, nested, "an object")
-    rotary = settings | {"rope_type": nested.get("type")} | nested
-    _check_choices(rotary, _ROTARY_CHOICES)
+        raise settings.refusal(group, "an object")
+    rotary = settings._replace(
+        values={**settings.values, "rope_type": nested.get("type"), **nested}
+    )
+    kind = rotary.choice("rope_type", "default", "linear", "llama3")
+    rotary.choice("partial_rotary_factor", 1)
 
-    base = _positive(rotary, "rope_theta", 10000.0)
-    frequencies = [base ** (-index / head_size) for index in range(0, head_size, 2)]
-    if rotary["rope_type"] == "linear":
-        frequencies = [frequency / _positive(rotary, "factor") for frequency in frequencies]
-    elif rotary["rope_type"] == "llama3":
+    frequencies = plain_frequencies(rotary.positive("rope_theta", 10000.0), head_size)
+    if kind == "linear":
+        frequencies = [frequency / rotary.positive("factor") for frequency in frequencies]
+    elif kind == "llama3":
         frequencies = [_llama3_frequency(frequency, rotary) for frequency in frequencies]
     return tuple(frequencies)
 
 
 def _llama3_frequency(frequency: float, rotary: Settings) -> float:
     """Slows the pairs that turned few times in the training context, and keeps the fast ones."""
-    few, many = _positive(rotary, "low_freq_factor"), _positive(rotary, "high_freq_factor")
-    turns = _size(rotary, "original_max_position_embeddings") * frequency / math.tau
+    few, many = rotary.positive("low_freq_factor"), rotary.positive("high_freq_factor")
+    turns = rotary.size("original_max_position_embeddings") * frequency / math.tau
     kept = 0.0 if turns <= few else 1.0 if turns >= many else (turns - few) / (many - few)
-    return frequency * (kept + (1 - kept) / _positive(rotary, "factor"))
-
-
-def _eos_tokens(settings: Settings) -> tuple[int, ...]:
-    value = settings.get("eos_token_id")
-    tokens = [] if value is None else value if isinstance(value, list) else [value]
-    if any(type(token) is not int for token in tokens):
-        raise CheckpointError(f"'eos_token_id' is {value!r}, expected an integer or a list of them")
-    return tuple(tokens)
-
-
-def _check_choices(settings: Settings, choices: dict[str, tuple[object, ...]]) -> None:
-    for name, implemented in choices.items():
-        if settings.get(name) not in (None, *implemented):
-            only = " or ".join(map(repr, implemented))
-            raise _refusal(name, settings[name], f"{only}, as nothing else is implemented")
-
-
-def _positive(settings: Settings, name: str, default: float | None = None) -> float:
-    value = default if settings.get(name) is None else settings[name]
-    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value < math.inf:
-        raise _refusal(name, value, "a positive number")
-    return value
-
-
-def _size(settings: Settings, name: str, default: int | None = None) -> int:
-    value = _positive(settings, name, default)
-    if value != int(value):
-        raise _refusal(name, value, "an integer")
-    return int(value)
-
-
-def _refusal(name: str, value: object, expected: str) -> CheckpointError:
-    found = "missing" if value is None else repr(value)
-    return CheckpointError(f"config.json: '{name}' is {found}, expected {expected}")
+    return frequency * (kept + (1 - kept) / rotary.positive("factor"))

@@ -27,6 +27,13 @@ def require(module: str) -> ModuleType:
         ) from error
 
 
+def find_file(model: ModelName) -> Path | None:
+    """Gives `model` if it names a file, and not a folder or a model to download."""
+    path = Path(model).expanduser()
+    is_file = path.is_file() or (path.suffix.lower() == ".gguf" and not path.is_dir())
+    return path if is_file else None
+
+
 def find_folder(model: ModelName, files: Sequence[str]) -> Path:
     """Gives `model` if it is a folder, else downloads `files` of the Hugging Face model."""
     path = Path(model).expanduser()

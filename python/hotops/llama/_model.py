@@ -7,10 +7,15 @@ import hotops
 from hotops import Tensor
 from hotops.llama._checkpoint import Checkpoint
 from hotops.llama._config import Config, read_config
-from hotops.llama._files import ModelName, find_folder
+from hotops.llama._files import ModelName, find_file, find_folder
+from hotops.llama._formats import QUANTIZE_FORMATS
+from hotops.llama._gguf_config import read_gguf_config
+from hotops.llama._gguf_file import GgufFile
+from hotops.llama._loading import Source
 from hotops.llama._paging import PagedBatch, pages_for
+from hotops.llama._ranks import OneRank, TorchRanks
 from hotops.llama._sampler import Sampler
-from hotops.llama._transformer import Transformer
+from hotops.llama._transformer import AddUp, Transformer
 from hotops.llama._weights import load_weights
 
 CONFIG_FILES = ("config.json", "generation_config.json")
@@ -21,10 +26,13 @@ class Model:
     """A Llama-family model with its buffers and KV cache. It runs one batch at a time.
 
     Args:
-        model: A Hugging Face folder, or the name of a model to download.
+        model: A GGUF file, a Hugging Face folder, or the name of a model to download.
         device: Where the weights and buffers live.
         dtype: Of the activations and the KV cache. With "float32" the weights stay as they are
-            stored; with "bfloat16" or "float16" they are converted to it.
+            stored; with "bfloat16" or "float16" those that are floats are converted to it.
+        quantize: "q8_0" or "q4_0", to convert float weights as they are loaded.
+        tensor_parallel: Share the model among the ranks of torch.distributed, all of which must
+            then make the same calls.
         max_batch: The most prompts in a batch.
         cache_tokens: The size of the KV cache, which a batch's sequences share.
         chunk_tokens: The most prompt tokens in one forward pass.
@@ -38,27 +46,30 @@ class Model:
         *,
         device: str = "cpu",
         dtype: str = "float32",
+        quantize: str | None = None,
+        tensor_parallel: bool = False,
         max_batch: int = 16,
         cache_tokens: int = 8192,
         chunk_tokens: int = 512,
     ) -> None:
         if dtype not in ("float32", "bfloat16", "float16"):
             raise ValueError(f"'dtype' is {dtype!r}, expected 'float32', 'bfloat16' or 'float16'")
+        if quantize not in (None, *QUANTIZE_FORMATS):
+            raise ValueError(f"'quantize' is {quantize!r}, expected None, 'q8_0' or 'q4_0'")
         _check_counts(max_batch=max_batch, cache_tokens=cache_tokens, chunk_tokens=chunk_tokens)
-        self._device, self._max_batch, self._chunk_tokens = device, max_batch, chunk_tokens
-        # The small files come first, so that a model that cannot run is not downloaded.
-        self.config = config = read_config(find_folder(model, CONFIG_FILES))
+        self._max_batch, self._chunk_tokens = max_batch, chunk_tokens
+        self._ranks = ranks = TorchRanks(device) if tensor_parallel else OneRank(device)
+        config, source = _open(model)
+        self.config, device = config, ranks.device
         pages = min(pages_for(cache_tokens), max_batch * pages_for(config.context_length))
         max_rows = max(chunk_tokens, max_batch)
         self._batch = PagedBatch(pages, max_batch, max_rows, device)
-        weights = load_weights(Checkpoint(find_folder(model, WEIGHT_FILES)), config, dtype, device)
+        weights = load_weights(source, config, dtype, quantize, ranks)
         self._transformer = Transformer(config, weights, pages, max_rows, dtype, device)
-        self._head = weights.head
 
         # Logits are float32 whatever the activations are: in 16 bits, the best two often tie.
-        last = hotops.empty((max_batch, config.hidden_size), "float32", device)
+        self._last_states = hotops.empty((max_batch, config.hidden_size), "float32", device)
         logits = hotops.empty((max_batch, config.vocab_size), "float32", device)
-        self._last_states = [last[:size] for size in range(max_batch + 1)]
         self._logits = [logits[:size] for size in range(max_batch + 1)]
         self._calls = 0
 
@@ -70,20 +81,19 @@ class Model:
         waiting = self._checked_prompts(prompts)
         self._calls += 1
         self._batch.restart(len(waiting))
-        last_states = self._last_states[len(waiting)]
-        while any(waiting):
-            pieces, last_rows, rows = [], {}, 0
-            for sequence, tokens in enumerate(waiting):
-                piece = tokens[: self._chunk_tokens - rows]
-                del tokens[: len(piece)]
-                pieces.append(piece)
-                rows += len(piece)
-                if piece and not tokens:
-                    last_rows[sequence] = rows - 1
-            hidden = self._transformer.forward(self._batch.append(pieces))
-            for sequence, row in last_rows.items():
-                hotops.copy(hidden[row], last_states[sequence])
-        return self._project(last_states)
+        done, add_up = 0, self._ranks.add_up
+        while done < len(waiting):
+            pieces, room = [], self._chunk_tokens
+            for tokens in waiting:
+                pieces.append(tokens[:room])
+                del tokens[:room]
+                room -= len(pieces[-1])
+            step = self._batch.append_pieces(pieces, [not tokens for tokens in waiting])
+            states = self._transformer.forward(step, add_up)
+            hotops.copy(states, self._last_states[done : done + len(states)])
+            done += len(states)
+        self._transformer.write_logits(self._last_states[:done], self._logits[done], add_up)
+        return self._logits[done]
 
     def decode(self, tokens: Sequence[int | None]) -> Tensor:
         """Adds a token to each sequence of the batch, and gives logits as `prefill` does.
@@ -94,11 +104,7 @@ class Model:
         lengths = self._batch.lengths
         if not lengths or len(tokens) != len(lengths):
             raise ValueError(f"got {len(tokens)} tokens, but prefill began {len(lengths)} prompts")
-        pieces = [None if token is None else [self._checked_token(token)] for token in tokens]
-        self._check_lengths([n + bool(piece) for n, piece in zip(lengths, pieces, strict=True)])
-        self._calls += 1
-        hidden = self._transformer.forward(self._batch.append(pieces))
-        return self._project(hidden)
+        return self._decode([None if t is None else self._checked_token(t) for t in tokens])
 
     def generate(
         self,
@@ -120,7 +126,7 @@ class Model:
         prompts = self._checked_prompts(prompts)
         vocab_size = self.config.vocab_size
         top_k = vocab_size if top_k is None else min(top_k, vocab_size)
-        sampler = Sampler(len(prompts), temperature, top_k, top_p, seed, self._device)
+        sampler = Sampler(len(prompts), temperature, top_k, top_p, seed, self._ranks)
         stop = frozenset(self.config.eos_tokens if stop_tokens is None else stop_tokens)
         limits = [min(max_tokens, self.config.context_length - len(p) + 1) for p in prompts]
         return self._steps(prompts, limits, sampler, stop)
@@ -141,12 +147,21 @@ class Model:
                 return
             if self._calls != calls:
                 raise RuntimeError("the model was used for something else in mid-generation")
-            logits = self.decode([t if n else None for t, n in zip(drawn, limits, strict=True)])
+            logits = self._decode([t if n else None for t, n in zip(drawn, limits, strict=True)])
 
-    def _project(self, states: Tensor) -> Tensor:
-        logits = self._logits[states.shape[0]]
-        hotops.linear(states, self._head, None, logits)
-        return logits
+    def _decode(self, tokens: list[int | None]) -> Tensor:
+        batch = self._batch
+        self._check_lengths(
+            [n + (t is not None) for n, t in zip(batch.lengths, tokens, strict=True)]
+        )
+        self._calls += 1
+        batch.append_tokens(tokens)
+        self._run_decode_step(self._ranks.add_up)
+        return self._logits[len(tokens)]
+
+    def _run_decode_step(self, add_up: AddUp) -> None:
+        states = self._transformer.forward(self._batch.decode_step(), add_up)
+        self._transformer.write_logits(states, self._logits[len(states)], add_up)
 
     def _checked_prompts(self, prompts: Sequence[Sequence[int]]) -> list[list[int]]:
         if not 1 <= len(prompts) <= self._max_batch:
@@ -176,6 +191,15 @@ class Model:
                 f"context length of {self.config.context_length}"
             )
         self._batch.check_room(lengths)
+
+
+def _open(model: ModelName) -> tuple[Config, Source]:
+    if path := find_file(model):
+        file = GgufFile(path)
+        return read_gguf_config(file), file
+    # The small files come first, so that a model that cannot run is not downloaded.
+    config = read_config(find_folder(model, CONFIG_FILES))
+    return config, Checkpoint(find_folder(model, WEIGHT_FILES))
 
 
 def _check_counts(**counts: int) -> None:

@@ -3,10 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-
-import hotops
 from hotops import Tensor
+from hotops.llama._mirror import Mirror
 
 PAGE_SIZE = 64  # tokens
 
@@ -23,9 +21,11 @@ class Step(NamedTuple):
     slots: Tensor
     query_starts: Tensor  # running totals of each sequence's new tokens
     key_starts: Tensor  # and of all its tokens
+    kept_starts: Tensor  # and of its kept rows
     page_table: Tensor
+    kept_rows: list[int]  # those that give logits, at most one of each sequence
     longest_query: int
-    longest_key: int
+    key_bound: int  # at least the longest sequence
 
 
 class PagedBatch:
@@ -34,17 +34,17 @@ class PagedBatch:
     def __init__(self, pages: int, max_batch: int, max_rows: int, device: str) -> None:
         self.lengths: list[int] = []
         self._pages = pages
-        self._pages_taken = 0
-        # The five lists of a step share a buffer, so that one copy takes them to the device.
-        self._host_lists = np.zeros((5, max(max_rows, max_batch + 1)), np.int32)
-        self._host_table = np.zeros((max_batch, pages), np.int32)
-        self._lists = hotops.empty(self._host_lists.shape, "int32", device)
-        self._table = hotops.empty(self._host_table.shape, "int32", device)
-        self._views: dict[tuple[int, int], tuple[Tensor, ...]] = {}
+        self._pages_taken = self._pages_uploaded = 0
+        # The six lists of a step share a buffer, so that one copy takes them to the device.
+        self._lists = Mirror((6, max(max_rows, max_batch + 1)), "int32", device)
+        self._table = Mirror((max_batch, pages), "int32", device)
+        # Python writes to a memoryview several times as fast as to an array.
+        self._host_lists = [row.data for row in self._lists.array]
+        self._host_table = self._table.array.data
 
     def restart(self, sequences: int) -> None:
         self.lengths = [0] * sequences
-        self._pages_taken = 0
+        self._pages_taken = self._pages_uploaded = 0
 
     def check_room(self, lengths: Sequence[int]) -> None:
         needed = sum(map(pages_for, lengths))
@@ -54,42 +54,64 @@ class PagedBatch:
                 f"{PAGE_SIZE}, but 'cache_tokens' gives {self._pages * PAGE_SIZE}"
             )
 
-    def append(self, pieces: Sequence[Sequence[int] | None]) -> Step:
-        """Adds a piece to each sequence. None stands for one row of padding, which is not kept."""
-        tokens, positions, slots, query_starts, key_starts = self._host_lists
-        pages_before = self._pages_taken
-        row = keys = longest_query = longest_key = 0
-        for sequence, piece in enumerate(pieces):
-            if piece is None:
-                tokens[row], positions[row], slots[row] = 0, 0, -1
+    def append_pieces(self, pieces: Sequence[Sequence[int]], are_last: Sequence[bool]) -> Step:
+        """Adds a piece to each sequence, and keeps the final row of those that are its last."""
+        query_starts, key_starts, kept_starts = self._host_lists[3:]
+        row, keys, kept_rows = 0, 0, []
+        for sequence, (piece, is_last) in enumerate(zip(pieces, are_last, strict=True)):
+            for token in piece:
+                self._write_row(row, sequence, token)
                 row += 1
-            for token in piece or ():
-                tokens[row], positions[row] = token, self.lengths[sequence]
-                slots[row] = self._take_slot(sequence)
-                row += 1
-            visible = self.lengths[sequence] if piece else 0
-            keys += visible
+            if piece:
+                keys += self.lengths[sequence]
+                kept_rows += [row - 1] * is_last
             query_starts[sequence + 1], key_starts[sequence + 1] = row, keys
-            longest_query = max(longest_query, 1 if piece is None else len(piece))
-            longest_key = max(longest_key, visible)
+            kept_starts[sequence + 1] = len(kept_rows)
+        self._upload()
+        return self._step(row, kept_rows, max(map(len, pieces)), max(self.lengths))
 
-        hotops.copy(self._host_lists, self._lists)
-        if self._pages_taken > pages_before:
-            hotops.copy(self._host_table, self._table)
-        return Step._make((*self._device_views(row, len(pieces)), longest_query, longest_key))
+    def append_tokens(self, tokens: Sequence[int | None]) -> None:
+        """Adds a token to each sequence, for `decode_step`. None stands for a row of padding."""
+        host_tokens, positions, slots, query_starts, key_starts, _ = self._host_lists
+        keys = 0
+        for row, token in enumerate(tokens):
+            if token is None:
+                host_tokens[row], positions[row], slots[row] = 0, 0, -1
+            else:
+                self._write_row(row, row, token)
+                keys += self.lengths[row]
+            query_starts[row + 1], key_starts[row + 1] = row + 1, keys
+        self._upload()
 
-    def _take_slot(self, sequence: int) -> int:
-        column, offset = divmod(self.lengths[sequence], PAGE_SIZE)
+    def decode_shape(self) -> tuple[int, int]:
+        """All that `decode_step` depends on: the batch, and a bound that seldom changes."""
+        power_of_two = 1 << (max(self.lengths) - 1).bit_length()
+        return len(self.lengths), min(max(power_of_two, 4 * PAGE_SIZE), self._pages * PAGE_SIZE)
+
+    def decode_step(self) -> Step:
+        rows, key_bound = self.decode_shape()
+        return self._step(rows, list(range(rows)), 1, key_bound)
+
+    def _write_row(self, row: int, sequence: int, token: int) -> None:
+        lists, position = self._host_lists, self.lengths[sequence]
+        column, offset = divmod(position, PAGE_SIZE)
         if offset == 0:
             self._host_table[sequence, column] = self._pages_taken
             self._pages_taken += 1
-        self.lengths[sequence] += 1
-        return self._host_table.item(sequence, column) * PAGE_SIZE + offset
+        lists[0][row], lists[1][row] = token, position
+        lists[2][row] = self._host_table[sequence, column] * PAGE_SIZE + offset
+        self.lengths[sequence] = position + 1
 
-    def _device_views(self, rows: int, sequences: int) -> tuple[Tensor, ...]:
+    def _upload(self) -> None:
+        self._lists.upload()
+        if self._pages_uploaded < self._pages_taken:
+            self._table.upload()
+            self._pages_uploaded = self._pages_taken
+
+    def _step(self, rows: int, kept_rows: list[int], longest_query: int, key_bound: int) -> Step:
+        sequences = len(self.lengths)
+        sizes = [rows] * 3 + [sequences + 1] * 3
+        lists = [self._lists.tensor[index, :size] for index, size in enumerate(sizes)]
         # The table keeps its full width, so that a new page changes no layout and needs no plan.
-        if (rows, sequences) not in self._views:
-            sizes = rows, rows, rows, sequences + 1, sequences + 1
-            lists = [self._lists[index, :size] for index, size in enumerate(sizes)]
-            self._views[rows, sequences] = (*lists, self._table[:sequences])
-        return self._views[rows, sequences]
+        table = self._table.tensor[:sequences]
+        return Step._make((*lists, table, kept_rows, longest_query, key_bound))

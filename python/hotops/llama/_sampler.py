@@ -2,10 +2,10 @@
 
 import math
 
-import numpy as np
-
 import hotops
 from hotops import Tensor
+from hotops.llama._mirror import Mirror
+from hotops.llama._ranks import OneRank
 
 _COLDEST = 1e-5  # dividing by less could overflow, and draws the likeliest token anyway
 
@@ -18,7 +18,7 @@ class Sampler:
         top_k: int,
         top_p: float,
         seed: int | None,
-        device: str,
+        ranks: OneRank,
     ) -> None:
         if not 0 <= temperature < math.inf:
             raise ValueError(f"'temperature' is {temperature}, expected a number from 0 up")
@@ -31,15 +31,23 @@ class Sampler:
         self._greedy = temperature < _COLDEST
         self._top_k, self._top_p, self._seed = top_k, top_p, seed
         self._draws = 0
-        self._scale = hotops.empty((), "float32", device)
+        self._ranks = ranks
+        self._scale = hotops.empty((), "float32", ranks.device)
         hotops.fill(self._scale, 1 / max(temperature, _COLDEST), self._scale)
-        self._tokens = hotops.empty((batch,), "int64", device)
-        self._host_tokens = np.empty(batch, np.int64)
+        self._tokens = Mirror((batch,), "int64", ranks.device)
 
     def draw(self, logits: Tensor) -> list[int]:
         """Gives a token for each row of `logits`, which it may overwrite."""
+        if self._ranks.rank == 0:
+            self._choose(logits, self._tokens.tensor)
+        self._ranks.share_first(self._tokens.tensor)
+        self._tokens.download()
+        tokens: list[int] = self._tokens.array.tolist()
+        return tokens
+
+    def _choose(self, logits: Tensor, tokens: Tensor) -> None:
         if self._greedy:
-            hotops.argmax(logits, -1, out=self._tokens)
+            hotops.argmax(logits, -1, False, tokens)
         else:
             hotops.mul(logits, self._scale, logits)
             hotops.top_k_top_p_sampling_from_logits(
@@ -48,9 +56,6 @@ class Sampler:
                 self._top_p,
                 seed=self._seed,
                 offset=self._draws,
-                out=self._tokens,
+                out=tokens,
             )
             self._draws += 1
-        hotops.copy(self._tokens, self._host_tokens)  # the step's only wait for the device
-        tokens: list[int] = self._host_tokens.tolist()
-        return tokens

@@ -6,18 +6,33 @@ from pathlib import Path
 from typing import Any
 
 from hotops.llama._chat import CHAT_FILES, read_chat_template
-from hotops.llama._files import CheckpointError, ModelName, find_folder, read_json, require
+from hotops.llama._files import (
+    CheckpointError,
+    ModelName,
+    find_file,
+    find_folder,
+    read_json,
+    require,
+)
+from hotops.llama._gguf_file import GgufFile
+from hotops.llama._gguf_tokenizer import read_gguf_tokenizer
 
 _INCOMPLETE = "\N{REPLACEMENT CHARACTER}"
 
 
 class Tokenizer:
-    """The tokenizer and chat template of a Hugging Face folder, or of a model to download."""
+    """The tokenizer and chat template of a GGUF file, a Hugging Face folder or its
+    tokenizer.json, or a model to download."""
 
     def __init__(self, model: ModelName) -> None:
-        self._folder = find_folder(model, ("tokenizer.json", *CHAT_FILES))
-        self._tokenizer = _load(self._folder / "tokenizer.json")
-        self._chat_template = read_chat_template(self._folder)
+        self._name = model
+        path = find_file(model)
+        if path and path.suffix != ".json":
+            definition, self._chat_template = read_gguf_tokenizer(GgufFile(path).settings)
+        else:
+            path = path or find_folder(model, ("tokenizer.json", *CHAT_FILES)) / "tokenizer.json"
+            definition, self._chat_template = read_json(path), read_chat_template(path.parent)
+        self._tokenizer = _build(definition, path)
 
     @property
     def has_chat_template(self) -> bool:
@@ -30,7 +45,7 @@ class Tokenizer:
     def encode_chat(self, messages: Sequence[Mapping[str, str]]) -> list[int]:
         """Gives the prompt for the reply to `messages`, each with a "role" and a "content"."""
         if self._chat_template is None:
-            raise CheckpointError(f"{self._folder} has no chat template")
+            raise CheckpointError(f"{self._name} has no chat template")
         return self._encode(self._chat_template.render(messages), add_special_tokens=False)
 
     def decode(self, tokens: Sequence[int]) -> str:
@@ -62,10 +77,10 @@ class Tokenizer:
         return list(self._tokenizer.encode(text, add_special_tokens=add_special_tokens).ids)
 
 
-def _load(path: Path) -> Any:
+def _build(definition: dict[str, Any], path: Path) -> Any:
     tokenizers = require("tokenizers")
     # Some files keep the truncation that was used in training, which would silently cut a prompt.
-    definition = read_json(path) | {"truncation": None, "padding": None}
+    definition = definition | {"truncation": None, "padding": None}
     try:
         tokenizer = tokenizers.Tokenizer.from_str(json.dumps(definition))
         return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer  # new in 1.0

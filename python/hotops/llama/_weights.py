@@ -1,131 +1,181 @@
-"""Loads a checkpoint onto the device, stacking the projections that share an input."""
+"""The weights that a rank needs, with the projections that share an input stacked."""
 
 import math
-from collections import Counter
 from typing import NamedTuple
 
-import hotops
 from hotops import Tensor
-from hotops.llama._checkpoint import Checkpoint
 from hotops.llama._config import Config
 from hotops.llama._files import CheckpointError
+from hotops.llama._formats import BLOCKS, block_length
+from hotops.llama._gguf_file import GgufFile
+from hotops.llama._loading import Part, Piece, Source, Stack, load_stacks
+from hotops.llama._names import Names
+from hotops.llama._projection import Matrix, Projection
+from hotops.llama._ranks import OneRank
+from hotops.llama._sharding import Shard, choose_shard
 
-_ALIGNMENT = 128  # elements
-
-
-class Projection(NamedTuple):
-    weight: Tensor
-    bias: Tensor | None
+# Every logit carries the rounding error of the vocabulary's matrices, so they keep 8 bits.
+_VOCABULARY_FORMAT = "q8_0"
 
 
 class Layer(NamedTuple):
     attention_norm: Tensor
-    qkv: Projection
+    kqv: Projection  # in this order because GGUF files have the values right behind the queries
+    qk_norms: tuple[Tensor, Tensor] | None
     output: Projection
     mlp_norm: Tensor
+    router: Projection  # empty without experts
     gate_up: Projection
     down: Projection
 
 
 class Weights(NamedTuple):
-    embedding: Tensor
+    shard: Shard
+    embedding: Matrix
     layers: list[Layer]
     final_norm: Tensor
-    head: Tensor
+    head: Projection  # the shard's rows
 
 
-class _Stack(NamedTuple):
-    """One device tensor, made of the rows of one or more of the checkpoint's."""
+def load_weights(
+    source: Source, config: Config, dtype: str, quantize: str | None, ranks: OneRank
+) -> Weights:
+    """Loads a rank's weights for activations of `dtype`."""
+    names = Names(source.names, isinstance(source, GgufFile), config.experts)
 
-    rows: dict[str, int]  # by name in the checkpoint
-    columns: tuple[int, ...]  # empty for a vector
+    def input_block(role: str) -> int:
+        stored = (source.describe(names.of(role, layer)[0])[0] for layer in range(config.layers))
+        return math.lcm(*(block_length(quantize or format) for format in stored))
 
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return (sum(self.rows.values()), *self.columns)
+    down = "experts_down" if config.experts else "down"
+    shard = choose_shard(config, ranks.rank, ranks.count, input_block("output"), input_block(down))
+    stacks = _Layout(names, config, shard, dtype, quantize).stacks()
+    used = [name for stack in stacks.values() for part in stack.parts for name in part.names]
+    # An extra bias or norm means another architecture, which would run and give nonsense.
+    if set(used) <= source.names and (left_over := names.left_over(used)):
+        raise CheckpointError(f"{source.path}: tensor '{left_over[0]}' has no place in the model")
+    return _assemble(load_stacks(source, stacks, ranks.device), config, shard)
 
 
-def load_weights(checkpoint: Checkpoint, config: Config, dtype: str, device: str) -> Weights:
-    """Loads the weights for activations of `dtype`."""
-    tensors = _load(checkpoint, _list_stacks(config, checkpoint), dtype, device)
+def _assemble(pieces: dict[str, list[Piece]], config: Config, shard: Shard) -> Weights:
+    def vector(key: str) -> Tensor:
+        return pieces[key][0].tensor
 
-    def projection(name: str) -> Projection:
-        return Projection(tensors[f"{name}.weight"], tensors.get(f"{name}.bias"))
+    def projection(key: str, *, with_bias: bool = True) -> Projection:
+        matrices, row = [], 0
+        for tensor, format, rows in pieces.get(key, []):
+            columns = slice(row, row + rows)
+            bias = vector(f"{key}.bias")[columns] if with_bias and f"{key}.bias" in pieces else None
+            matrices.append(Matrix(tensor, format if format in BLOCKS else None, bias, columns))
+            row += rows
+        return matrices
 
     layers = [
         Layer(
-            attention_norm=tensors[f"{index}.attention_norm"],
-            qkv=projection(f"{index}.qkv"),
-            output=projection(f"{index}.output"),
-            mlp_norm=tensors[f"{index}.mlp_norm"],
-            gate_up=projection(f"{index}.gate_up"),
-            down=projection(f"{index}.down"),
+            attention_norm=vector(f"{i}.attention_norm"),
+            kqv=projection(f"{i}.kqv"),
+            qk_norms=(vector(f"{i}.q_norm"), vector(f"{i}.k_norm")) if config.qk_norm else None,
+            output=projection(f"{i}.output", with_bias=shard.is_first),
+            mlp_norm=vector(f"{i}.mlp_norm"),
+            router=projection(f"{i}.router"),
+            gate_up=projection(f"{i}.gate_up"),
+            down=projection(f"{i}.down", with_bias=shard.is_first),
         )
-        for index in range(config.layers)
+        for i in range(config.layers)
     ]
-    head = tensors["head"]
-    return Weights(tensors.get("embedding", head), layers, tensors["final_norm"], head)
+    (embedding,) = projection("embedding")
+    tied_rows = embedding.weight[shard.vocab.start : shard.vocab.stop]
+    tied = embedding._replace(weight=tied_rows, columns=slice(0, len(shard.vocab)))
+    return Weights(shard, embedding, layers, vector("final_norm"), projection("head") or [tied])
 
 
-def _list_stacks(config: Config, checkpoint: Checkpoint) -> dict[str, _Stack]:
-    """Lists the device tensors in the order that the forward pass reads them."""
-    hidden, inner = config.hidden_size, config.intermediate_size
-    q, kv = config.heads * config.head_size, config.kv_heads * config.head_size
-    projections = [
-        ("qkv", "self_attn", {"q": q, "k": kv, "v": kv}, hidden, config.qkv_bias),
-        ("output", "self_attn", {"o": hidden}, q, config.output_bias),
-        ("gate_up", "mlp", {"gate": inner, "up": inner}, hidden, config.mlp_bias),
-        ("down", "mlp", {"down": hidden}, inner, config.mlp_bias),
-    ]
-    embedding, head = "model.embed_tokens.weight", "lm_head.weight"
-    stacks = {}
-    if config.tied_embeddings and head not in checkpoint.names:
-        head = embedding
-    elif embedding in checkpoint.names or not config.tied_embeddings:
-        stacks["embedding"] = _Stack({embedding: config.vocab_size}, (hidden,))
-    for index in range(config.layers):
-        layer = f"model.layers.{index}"
-        for name, norm in ("attention_norm", "input"), ("mlp_norm", "post_attention"):
-            stacks[f"{index}.{name}"] = _Stack({f"{layer}.{norm}_layernorm.weight": hidden}, ())
-        for name, block, parts, inputs, biased in projections:
-            for kind in ("weight", "bias") if biased else ("weight",):
-                rows = {f"{layer}.{block}.{part}_proj.{kind}": n for part, n in parts.items()}
-                stacks[f"{index}.{name}.{kind}"] = _Stack(rows, () if kind == "bias" else (inputs,))
-    stacks["final_norm"] = _Stack({"model.norm.weight": hidden}, ())
-    stacks["head"] = _Stack({head: config.vocab_size}, (hidden,))
-    return stacks
+class _Layout:
+    """Lists the windows on the file's tensors, in the order that the forward pass reads them."""
 
+    def __init__(
+        self, names: Names, config: Config, shard: Shard, dtype: str, quantize: str | None
+    ) -> None:
+        self._names, self._config, self._shard = names, config, shard
+        self._dtype, self._quantize = dtype, quantize
+        self._hidden = range(config.hidden_size)
+        self._stacks: dict[str, Stack] = {}
 
-def _load(
-    checkpoint: Checkpoint, stacks: dict[str, _Stack], activation_dtype: str, device: str
-) -> dict[str, Tensor]:
-    places = {}
-    used: Counter[str] = Counter()
-    for key, stack in stacks.items():
-        stored = {checkpoint.check(name, (n, *stack.columns)) for name, n in stack.rows.items()}
-        # Float32 activations can meet a matrix of any float type, so it stays as small as it is.
-        keep = activation_dtype == "float32" and stack.columns and len(stored) == 1
-        dtype = stored.pop() if keep else activation_dtype
-        size = math.prod(stack.shape)
-        places[key] = dtype, slice(used[dtype], used[dtype] + size)
-        used[dtype] += size + -size % _ALIGNMENT
-    _refuse_unread(checkpoint, stacks)
+    def stacks(self) -> dict[str, Stack]:
+        config, names = self._config, self._names
+        # A tied matrix may be stored under either name, or both.
+        is_tied = config.tied_embeddings and not (names.has("embedding") and names.has("head"))
+        table = "head" if is_tied and names.has("head") else "embedding"
+        self._add_vocabulary("embedding", table, range(config.vocab_size))
+        for layer in range(config.layers):
+            self._add_attention(layer)
+            self._add_norm("mlp_norm", layer, config.hidden_size)
+            (self._add_experts if config.experts else self._add_mlp)(layer)
+        self._add_norm("final_norm", None, config.hidden_size)
+        if not is_tied:
+            self._add_vocabulary("head", "head", self._shard.vocab)
+        return self._stacks
 
-    # One allocation for each dtype, since only large ones get huge pages.
-    arenas = {dtype: hotops.empty((size,), dtype, device) for dtype, size in used.items()}
-    tensors = {}
-    for key, (dtype, span) in places.items():
-        tensors[key] = arenas[dtype][span].reshape(stacks[key].shape)
-        row = 0
-        for name, rows in stacks[key].rows.items():
-            hotops.copy(checkpoint.read(name), tensors[key][row : row + rows])
-            row += rows
-    return tensors
+    def _add_attention(self, layer: int) -> None:
+        config, shard, hidden = self._config, self._shard, self._hidden
+        size = config.head_size
+        q, kv = (range(h.start * size, h.stop * size) for h in (shard.heads, shard.kv_heads))
+        all_q, all_kv = config.heads * size, config.kv_heads * size
+        self._add_norm("attention_norm", layer, len(hidden))
+        rows = {"k": (all_kv, kv), "q": (all_q, q), "v": (all_kv, kv)}
+        self._add_projection("kqv", layer, rows, (len(hidden), hidden), config.qkv_bias)
+        for role in ("q_norm", "k_norm") if config.qk_norm else ():
+            self._add_norm(role, layer, size)
+        rows = {"output": (len(hidden), hidden)}
+        self._add_projection("output", layer, rows, (all_q, q), config.output_bias)
 
+    def _add_mlp(self, layer: int) -> None:
+        hidden = len(self._hidden), self._hidden
+        inner, biased = (self._config.intermediate_size, self._shard.inner), self._config.mlp_bias
+        self._add_projection("gate_up", layer, {"gate": inner, "up": inner}, hidden, biased)
+        self._add_projection("down", layer, {"down": hidden}, inner, biased)
 
-def _refuse_unread(checkpoint: Checkpoint, stacks: dict[str, _Stack]) -> None:
-    """An extra bias or norm means another architecture, which would run and give nonsense."""
-    read = {name for stack in stacks.values() for name in stack.rows}
-    for name in sorted(checkpoint.names - read):
-        if name.startswith("model.") and not name.endswith("rotary_emb.inv_freq"):
-            raise CheckpointError(f"tensor '{name}' has no place in the model of config.json")
+    def _add_experts(self, layer: int) -> None:
+        names, hidden, inner = self._names, self._hidden, self._shard.inner
+        experts, width = self._config.experts, self._config.intermediate_size
+
+        def part(role: str, shape: tuple[int, int], rows: range, columns: range) -> Part:
+            leading = () if names.has_experts_apart(role, layer) else (experts,)
+            return Part(names.of(role, layer), (*leading, *shape), rows, columns)
+
+        # The router stays as it is stored: a rounding there can send a token to another expert.
+        router = Part(names.of("router", layer), (experts, len(hidden)), range(experts), hidden)
+        self._stacks[f"{layer}.router"] = Stack([router], "float32")
+        if names.has("experts_gate_up", layer):
+            halves = inner, range(width + inner.start, width + inner.stop)
+            gate_up = [part("experts_gate_up", (2 * width, len(hidden)), h, hidden) for h in halves]
+        else:
+            roles = "experts_gate", "experts_up"
+            gate_up = [part(role, (width, len(hidden)), inner, hidden) for role in roles]
+        down = [part("experts_down", (len(hidden), width), hidden, inner)]
+        for key, parts in ("gate_up", gate_up), ("down", down):
+            self._stacks[f"{layer}.{key}"] = Stack(parts, self._dtype, self._quantize, experts)
+
+    def _add_projection(
+        self,
+        key: str,
+        layer: int,
+        outputs: dict[str, tuple[int, range]],
+        inputs: tuple[int, range],
+        biased: bool,
+    ) -> None:
+        """Each axis is given as its whole length and the shard's share of it."""
+        (width, columns), of = inputs, self._names.of
+        parts = [Part(of(r, layer), (n, width), rows, columns) for r, (n, rows) in outputs.items()]
+        self._stacks[f"{layer}.{key}"] = Stack(parts, self._dtype, self._quantize)
+        if biased:
+            parts = [Part(of(r, layer, "bias"), (n,), rows) for r, (n, rows) in outputs.items()]
+            self._stacks[f"{layer}.{key}.bias"] = Stack(parts, self._dtype)
+
+    def _add_norm(self, role: str, layer: int | None, size: int) -> None:
+        part = Part(self._names.of(role, layer or 0), (size,), range(size))
+        self._stacks[role if layer is None else f"{layer}.{role}"] = Stack([part], "float32")
+
+    def _add_vocabulary(self, key: str, role: str, rows: range) -> None:
+        shape = (self._config.vocab_size, len(self._hidden))
+        part = Part(self._names.of(role), shape, rows, self._hidden)
+        self._stacks[key] = Stack([part], self._dtype, self._quantize and _VOCABULARY_FORMAT)

@@ -1,0 +1,97 @@
+"""A real checkpoint as quantized GGUF files."""
+
+import re
+import subprocess
+import sys
+
+import gguf
+import numpy as np
+import pytest
+import torch
+
+from hotops.llama import Model, Tokenizer
+from support import run_python
+from support.gguf_models import gguf_weights, interleaving, llama_cpp_tool, write_gguf
+from support.llama_models import columns, load_reference, reference_logits, stepwise_logits
+
+QUESTION = "What is the capital of France?"
+TEXT = """The ferry leaves the island twice a day, once at seven in the morning and once at four in
+the afternoon. In winter it often carries nobody but the postman and a few crates of milk. The
+captain, who has made the crossing for thirty years, says that he can tell from the colour of the
+water whether the wind will rise before he is back. Visitors come in summer to see the birds, which
+nest on the northern cliffs in such numbers that the rock looks white from the sea. There is one
+shop, one school with eleven pupils, and a doctor who calls on Thursdays. When the council proposed
+a bridge, the islanders held a meeting in the school and voted against it. A bridge, they said,
+would bring cars, and cars would need roads, and before long the place would be like anywhere else.
+The engineers went home, and the money was spent on a new roof for the library instead. A computer
+stores numbers with a limited number of digits, so every sum that it works out is slightly wrong.
+Most of the time the errors cancel, but a careful programmer checks that they do."""
+
+
+def perplexity(logits, tokens):
+    """Of `tokens`, each of which follows its row of `logits`."""
+    return torch.nn.functional.cross_entropy(logits, torch.tensor(tokens)).exp().item()
+
+
+@pytest.fixture(scope="module")
+def quantize(checkpoint, tmp_path_factory):
+    tool, folder = llama_cpp_tool("llama-quantize"), tmp_path_factory.mktemp("quantized")
+    floats, quantized = folder / "floats.gguf", folder / "quantized.gguf"
+    write_gguf(checkpoint, floats, "BF16")
+
+    def run(mixture):
+        quantized.unlink(missing_ok=True)
+        subprocess.run([tool, floats, quantized, mixture], capture_output=True, check=True)
+        return quantized
+
+    yield run
+    floats.unlink()
+
+
+def dequantized_reference(checkpoint, path):
+    reference = load_reference(checkpoint)
+    weights = gguf_weights(reference)
+    for tensor in gguf.GGUFReader(path).tensors:
+        values = gguf.dequantize(tensor.data, tensor.tensor_type)
+        if tensor.name.split(".")[-2] in ("attn_q", "attn_k"):
+            values = values[np.argsort(interleaving(len(values), reference.config.head_dim))]
+        weights.pop(tensor.name).copy_(torch.tensor(values))
+    assert not weights
+    return reference
+
+
+@pytest.mark.parametrize("mixture", ["Q8_0", "Q4_0", "Q4_K_M"])
+def test_files_from_llama_quantize(checkpoint, quantize, record_property, mixture):
+    path = quantize(mixture)
+    model, tokenizer = Model(path, cache_tokens=512), Tokenizer(path)
+    prompt = tokenizer.encode_chat([{"role": "user", "content": QUESTION}])
+    (reply,) = columns(model.generate([prompt], 30))
+    assert "Paris" in tokenizer.decode(reply)
+
+    tokens = tokenizer.encode(TEXT.replace("\n", " "))
+    scored = len(tokens) - 32  # the others go through prefill
+    floats = reference_logits(dequantized_reference(checkpoint, path), tokens[:-1], scored)
+    expected = perplexity(floats, tokens[-scored:])
+    found = perplexity(stepwise_logits(model, tokens[:-1], scored), tokens[-scored:])
+    record_property("perplexities", (found, expected))
+    assert found == pytest.approx(expected, rel=0.01)
+    assert expected < 50
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_answer_and_peak_memory(checkpoint, tmp_path):
+    path = tmp_path / "model.gguf"
+    write_gguf(checkpoint, path, "Q8_0")
+    code = f"""
+        import sys
+        from hotops import _cli
+        assert _cli.main(["generate", {QUESTION!r}, "--model", {str(path)!r}]) == 0
+        assert "torch" not in sys.modules
+        print(open("/proc/self/status").read())
+    """
+    printed = run_python(code, HOTOPS_BACKEND_PATH="").stdout
+    assert printed.startswith("The capital of France is Paris.\n")
+    peak = int(re.search(r"VmHWM:\s*(\d+) kB", printed)[1]) * 1024
+    kv_cache = 320 * 30 * 2 * 3 * 64 * 4  # tokens, layers, keys and values, heads, size, bytes
+    assert peak <= 1.2 * path.stat().st_size + kv_cache + 150 * 2**20
+    path.unlink()
