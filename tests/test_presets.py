@@ -74,3 +74,24 @@ def test_ascend_needs_the_operator_package_and_links_its_libraries(tmp_path, ope
     assert configured.returncode == 0, configured.stderr
     link = run("ninja", "-C", build, "-t", "commands", "hotops_ascend").stdout.splitlines()[-1]
     assert all(f"-l{name}" in link or f"lib{name}.so" in link for name in libraries)
+
+
+def test_cambricon_needs_cnnl_2_and_links_its_libraries(tmp_path):
+    sdk, build = tmp_path / "sdk", tmp_path / "build"
+    header, libraries = sdk / "include/cnnl.h", ["cnrt", "cnnl", "cnnl_extra"]
+
+    def refusal():
+        configured = configure("cambricon", build, NEUWARE_HOME=str(sdk))
+        return " ".join(configured.stderr.split()) if configured.returncode else None
+
+    assert "Set NEUWARE_HOME to the folder" in refusal()
+    for folder in "include", "lib64":
+        (sdk / folder).mkdir(parents=True)
+    header.write_text("#define CNNL_MAJOR 1\n")
+    assert "needs CNNL 2" in refusal()
+    header.write_text("#define CNNL_MAJOR 2\n")
+    for name in libraries:
+        (sdk / f"lib64/lib{name}.so").touch()
+    assert refusal() is None
+    link = run("ninja", "-C", build, "-t", "commands", "hotops_cambricon").stdout.splitlines()[-1]
+    assert all(f"-l{name}" in link or f"lib{name}.so" in link for name in libraries)
