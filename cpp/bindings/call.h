@@ -79,8 +79,8 @@ class Call {
   [[gnu::always_inline]] PyObject* run(const PreparedCall& prepared) {
     constexpr auto kOutputs = std::ranges::count(Op::kParameters, Role::kOutput, &Parameter::role);
     static_assert(kOutputs <= kMaxOutputs);
-    if (prepared.device() != kHost && !stream_) {
-      stream_ = current_stream(prepared.device(), objects(), layouts_.data());
+    if (prepared.device() != kHost && (!stream_ || is_always_asked(prepared.device()))) {
+      stream_ = stream_.value_or(current_stream(prepared.device(), objects(), layouts_.data()));
     }
     check(prepared);
     nb::object result;

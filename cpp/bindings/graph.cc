@@ -82,8 +82,9 @@ class GraphObject {
                         : "nothing was recorded, expected `with hotops.record() as graph:`");
     }
     const auto& [tensors, streams, graph] = *recorded_;
-    void* stream =
-        given_stream.is_none() ? streams.current(graph.device()) : read_stream(given_stream.ptr());
+    const bool asks = given_stream.is_none() || is_always_asked(graph.device());
+    void* stream = asks ? streams.current(graph.device()) : nullptr;
+    if (!given_stream.is_none()) stream = read_stream(given_stream.ptr());
     tensors.expect_unmoved(stream);
     if (graph.is_long()) {
       without_gil([&] { recorded_->graph.replay(stream); });

@@ -5,6 +5,7 @@
 #include "bindings/names.h"
 #include "bindings/spelling.h"
 #include "bindings/tensor.h"
+#include "core/backend.h"
 #include "core/dlpack_view.h"
 
 namespace hotops::python {
@@ -39,12 +40,33 @@ bool requires_grad(PyObject* tensor, PyObject* descriptor, ArgumentName name) {
   }
 }
 
-[[gnu::always_inline]] inline void* borrow_exchange(PyObject* object, const Producer& producer,
-                                                    ArgumentName name, Layout& layout) {
+void* borrow_exchange(PyObject* object, const Producer& producer, ArgumentName name,
+                      Layout& layout) {
   DLTensor tensor;
   if (in_python(producer.exchange->dltensor_from_py_object_no_sync, object, &tensor) != 0)
     refuse_export(name);
   return read_dlpack(tensor, name, layout);
+}
+
+// The type of a torch tensor's device if a vendor's fork added it, such as "npu", or else None.
+nb::object plugin_of(PyObject* tensor, ArgumentName name) {
+  PyObject* type = in_python(PyObject_CallOneArg, producers_function("plugin_of").ptr(), tensor);
+  if (type == nullptr) refuse_export(name);
+  return nb::steal(type);
+}
+
+// Duck typing names the vendor, which DLPack does not, and works where a fork has no DLPack.
+View read_plugin(PyObject* object, ArgumentName name, Access access, Layout& layout) {
+  const View view = read_duck(object, name, access, layout);
+  expect_not_negated(object, layout, name);
+  return view;
+}
+
+// Whether the back end that holds the plugins' DLPack code is that of this tensor's vendor.
+[[gnu::noinline]] bool is_for_loaded_backend(PyObject* object, ArgumentName name) {
+  const nb::object type = plugin_of(object, name);
+  const Backend* backend = find_backend(Device{kDLExtDev, 0});
+  return backend != nullptr && !type.is_none() && utf8_of(type.ptr()) == backend->device_name();
 }
 
 View read_exchange(PyObject* object, const Producer& producer, ArgumentName name, Access access,
@@ -91,7 +113,7 @@ View read_export(PyObject* object, const Producer& producer, ArgumentName name, 
                                              : view.why_read_only};
 }
 
-// The host if the object does not say: torch's raises for a plugin's device.
+// The host if the object does not say.
 Device announced_device(PyObject* object) {
   const nb::object answer =
       nb::steal(in_python(PyObject_CallMethodNoArgs, object, names().dlpack_device));
@@ -104,8 +126,11 @@ Device announced_device(PyObject* object) {
   return kHost;
 }
 
-View read_protocol(PyObject* object, const Producer& producer, ArgumentName name, Layout& layout,
-                   Borrowed& borrowed) {
+View read_protocol(PyObject* object, const Producer& producer, ArgumentName name, Access access,
+                   Layout& layout, Borrowed& borrowed) {
+  if (producer.is_torch && !plugin_of(object, name).is_none()) {
+    return read_plugin(object, name, access, layout);
+  }
   const Device device = announced_device(object);
   if (device.type != kDLCUDA && device.type != kDLExtDev) {
     return read_export(object, producer, name, layout, borrowed, export_without_stream);
@@ -123,12 +148,12 @@ View read_protocol(PyObject* object, const Producer& producer, ArgumentName name
     case Route::kExchange:
       return read_exchange(object, producer, name, access, layout, borrowed);
     case Route::kProtocol:
-      return read_protocol(object, producer, name, layout, borrowed);
+      return read_protocol(object, producer, name, access, layout, borrowed);
     case Route::kCapsule:
       return read_capsule(object, name, layout);
     case Route::kByInstance:
       if (in_python(PyObject_HasAttr, object, names().dlpack))
-        return read_protocol(object, producer, name, layout, borrowed);
+        return read_protocol(object, producer, name, access, layout, borrowed);
       if (in_python(PyObject_HasAttr, object, names().data_ptr))
         return read_duck(object, name, access, layout);
       break;
@@ -171,7 +196,16 @@ View read_by_route(PyObject* object, ArgumentName name, Access access, Layout& l
   if (producer.route == Route::kExchange && producer.is_torch &&
       producer.exchange->dltensor_from_py_object_no_sync != nullptr) {
     PyObject* grad_descriptor = producer.requires_grad;
-    void* data = borrow_exchange(object, producer, name, layout);
+    DLTensor tensor;
+    if (in_python(producer.exchange->dltensor_from_py_object_no_sync, object, &tensor) != 0) {
+      refuse_export(name);
+    }
+    void* data = read_dlpack(tensor, name, layout);
+    if (tensor.device.device_type != kDLCPU) [[unlikely]] {
+      if (tensor.device.device_type == kDLExtDev && !is_for_loaded_backend(object, name)) {
+        return read_plugin(object, name, access, layout);
+      }
+    }
     expect_not_negated(object, layout, name);
     const bool has_grad = access == Access::kWrite && requires_grad(object, grad_descriptor, name);
     return {data, has_grad ? kRequiresGrad : nullptr};

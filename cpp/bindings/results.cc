@@ -30,11 +30,16 @@ PyObject* framework_model(const Schema& schema, const PreparedCall& prepared,
 
 // A framework's own device allocator neither waits nor breaks a capture, unlike the vendor's. Its
 // memory is only safe on its current stream, though. Empty if it cannot serve.
-nb::object allocate_in_framework(const Operand& result, PyObject* model, void* stream,
-                                 void*& data) {
-  if (producer_of(model).route == Route::kOwn ||
-      stream_source_of(model, result.device).current(result.device) != stream) {
-    return {};
+nb::object allocate_in_framework(const Backend& backend, const Operand& result, PyObject* model,
+                                 void* stream, void*& data) {
+  const Producer producer = producer_of(model);
+  if (producer.route == Route::kOwn) return {};
+  void* current = stream_source_of(model, result.device).current(result.device);
+  if (current != stream) {
+    // A fork of torch may be unable to import our memory, so the stream waits for the fork's.
+    const bool is_fork = producer.is_torch && result.device.type == kDLExtDev;
+    if (!is_fork || backend.is_capturing(result.device, stream)) return {};
+    backend.order_after(result.device, stream, current);
   }
   const nb::object made = ask_producers("allocate_beside", nb::handle(model),
                                         to_tuple(result.shape), nb::str(name_of(result.dtype)));
@@ -89,7 +94,8 @@ nb::object run_with_new_outputs(const Schema& schema, const PreparedCall& prepar
     } else if (wants_numpy) {
       output.object = new_numpy_array(operands[slot], data[slot]);
     } else if (prepared.device() != kHost) {
-      output.object = allocate_in_framework(operands[slot], model, frame.stream, data[slot]);
+      output.object = allocate_in_framework(prepared.backend(), operands[slot], model, frame.stream,
+                                            data[slot]);
       if (!output.object.is_valid()) expect_no_capture(prepared, operands[slot], frame.stream);
     }
     if (!output.object.is_valid()) {

@@ -3,8 +3,9 @@
 #include <charconv>
 
 #include "bindings/numpy_array.h"
-#include "core/backend.h"
+#include "bindings/producer.h"
 #include "core/dlpack_view.h"
+#include "core/plugins.h"
 
 namespace hotops::python {
 
@@ -48,8 +49,11 @@ Device read_device(PyObject* object, ArgumentName name) {
       backend != nullptr && kind == backend->device_name()) {
     return {static_cast<uint8_t>(backend->device_type()), id};
   }
-  if (well_formed && kind == "musa")
-    return {kDLExtDev, id};  // so that the error says what is missing
+  // The forks of torch share one DLPack code, so it would name whichever back end holds that.
+  if (well_formed &&
+      ask_producers("is_plugin_device", nb::str(kind.data(), kind.size())).ptr() == Py_True) {
+    refuse_device_without_backend(name, join({kind, ":", id}));
+  }
   fail(ErrorKind::kValue, name, " has the device '", std::string(spelt),
        "', expected one spelt like 'cpu' or 'cuda:1'");
 }

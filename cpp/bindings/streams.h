@@ -19,6 +19,10 @@ struct StreamSource {
 
 StreamSource stream_source_of(PyObject* tensor, Device device);
 
+// torch_npu queues its launches on the host, and sends them on when it is asked for its stream. So
+// the forks are asked even by a call that was given one.
+inline bool is_always_asked(Device device) { return device.type == kDLExtDev; }
+
 // That of the first tensor on `device` whose framework has one.
 void* current_stream(Device device, std::span<PyObject* const> tensors, const Layout* layouts);
 

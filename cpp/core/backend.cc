@@ -46,14 +46,7 @@ const Backend* find_backend(std::string_view name) {
 const Backend& backend_for(Device device, ArgumentName name) {
   if (find_backend(device) == nullptr) load_backends();
   const Backend* backend = find_backend(device);
-  if (backend == nullptr) {
-    std::string reasons;
-    for (const BackendStatus& status : load_backends()) {
-      if (!status.why_not_loaded.empty()) reasons += join({"; ", status.why_not_loaded});
-    }
-    fail(ErrorKind::kNotImplemented, name, " is on ", device,
-         ", for which this build has no back end", reasons.empty() ? "" : " that loads", reasons);
-  }
+  if (backend == nullptr) refuse_device_without_backend(name, device);
   if (device.id < 0 || device.id >= backend->device_count()) {
     fail(ErrorKind::kValue, name, " is on ", device, ", expected a device number below ",
          backend->device_count());

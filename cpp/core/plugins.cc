@@ -80,4 +80,13 @@ const std::vector<BackendStatus>& load_backends() {
   return *statuses;
 }
 
+void refuse_device_without_backend(ArgumentName name, const Text& device) {
+  std::string reasons;
+  for (const BackendStatus& status : load_backends()) {
+    if (!status.why_not_loaded.empty()) reasons += join({"; ", status.why_not_loaded});
+  }
+  fail(ErrorKind::kNotImplemented, name, " is on ", device,
+       ", for which this build has no back end", reasons.empty() ? "" : " that loads", reasons);
+}
+
 }  // namespace hotops

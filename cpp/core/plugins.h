@@ -17,6 +17,9 @@ struct BackendStatus {
 // library. That opens the drivers, which a forked child cannot use, so it waits for a need.
 const std::vector<BackendStatus>& load_backends();
 
+// Says so, with the reason of each back end that did not load.
+[[noreturn]] void refuse_device_without_backend(ArgumentName name, const Text& device);
+
 }  // namespace hotops
 
 // What such a library defines. The back end lives as long as the process.

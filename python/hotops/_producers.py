@@ -14,6 +14,8 @@ import numpy as np
 EXCHANGE = "__dlpack_c_exchange_api__"
 Capsule = type(datetime.datetime_CAPI)
 NEVER_TENSORS = (type(None), type, int, float, complex, str, bytes, list, dict, np.generic)
+# NCHW, NHWC, ND and NCDHW. In any other, such as FRACTAL_NZ, strides do not describe the memory.
+_STRIDED_NPU_FORMATS = (0, 1, 2, 30)
 
 
 class Route(enum.IntEnum):
@@ -137,10 +139,37 @@ def _current_tvm_stream(device_type: int, index: int) -> int:
     return int(tvm.get_raw_stream(tvm.device(device_type, index)))
 
 
+_FORK_STREAM_GETTERS: dict[str, Callable[[int, int], int]] = {
+    "mlu": lambda _, index: sys.modules["torch_mlu"]._MLUC._mlu_getCurrentRawStream(index),
+    "musa": lambda _, index: sys.modules["torch_musa"]._MUSAC._musa_getCurrentRawStream(index),
+    # Not its `NoWait` twin, which would let our launch overtake those that it has queued.
+    "npu": lambda _, index: sys.modules["torch_npu"]._C._npu_getCurrentRawStream(index),
+}
 _TORCH_STREAM_GETTERS: dict[str, Callable[[int, int], int]] = {
     "cuda": lambda _, index: sys.modules["torch"]._C._cuda_getCurrentRawStream(index),
-    "musa": lambda _, index: sys.modules["torch_musa"]._MUSAC._musa_getCurrentRawStream(index),
+    **_FORK_STREAM_GETTERS,
 }
+
+
+def is_plugin_device(device_type: str) -> bool:
+    """Whether a vendor adds this type of device to torch."""
+    if device_type in _FORK_STREAM_GETTERS:
+        return True
+    torch = sys.modules.get("torch")
+    return torch is not None and device_type == torch._C._get_privateuse1_backend_name()
+
+
+def plugin_of(tensor: Any) -> str | None:
+    """The type of a torch tensor's device, if it is a plugin's."""
+    device_type: str = tensor.device.type
+    if device_type == "npu" and (fork := sys.modules.get("torch_npu")):
+        layout = int(fork.get_npu_format(tensor))
+        if layout not in _STRIDED_NPU_FORMATS:
+            raise TypeError(
+                f"it has the blocked format {layout}, expected the result of "
+                "torch_npu.npu_format_cast(tensor, 2)"
+            )
+    return device_type if is_plugin_device(device_type) else None
 
 
 def export_for_stream(tensor: Any, stream: int | None) -> object:
