@@ -10,6 +10,7 @@ from codegen.emit_cpp_api import emit_cpp_header, emit_cpp_source
 from codegen.emit_description import emit_description
 from codegen.emit_docs import emit_reference
 from codegen.emit_python import emit_bindings, emit_module, emit_stub
+from codegen.emit_torch import emit_signatures
 from codegen.model import Operator
 from codegen.parse import SchemaError, parse_schema
 
@@ -22,6 +23,7 @@ def sources(operators: list[Operator]) -> dict[str, str]:
         "bindings.cc": emit_bindings(operators),
         "python/hotops/_operators.py": emit_module(operators),
         "python/hotops/_operators.pyi": emit_stub(operators),
+        "python/hotops/_signatures.py": emit_signatures(operators),
     }
 
 

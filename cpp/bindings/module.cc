@@ -125,4 +125,5 @@ NB_MODULE(_native, module) {
   bind_graph(module);
   bind_cpu(module);
   bind_registry(module);
+  bind_fallback(module);
 }

@@ -16,8 +16,15 @@ std::vector<const Schema*> schemas;
 void destroy_plan(PyObject* self) {
   PyTypeObject* type = Py_TYPE(self);
   delete reinterpret_cast<PlanObject*>(self)->held;
+  Py_XDECREF(reinterpret_cast<PlanObject*>(self)->delegate);
   type->tp_free(self);
   Py_DECREF(type);
+}
+
+PyObject* call_delegate(PyObject* self, PyObject* const* values, size_t positional,
+                        PyObject* keywords) {
+  return PyObject_Vectorcall(reinterpret_cast<PlanObject*>(self)->delegate, values, positional,
+                             keywords);
 }
 
 nb::object make_class(const OperatorBinding& binding) {
@@ -39,7 +46,10 @@ nb::object make_class(const OperatorBinding& binding) {
   nb::cpp_function_def(
       [schema](std::string_view name) {
         const Backend* backend = find_backend(name);
-        return backend != nullptr ? backend->implementations(schema->id) : std::vector<int>();
+        std::vector<int> indices;
+        if (backend != nullptr) indices = backend->implementations(schema->id);
+        if (has_torch_implementation(*schema, name)) indices.push_back(kTorchImplementation);
+        return indices;
       },
       nb::scope(type), nb::name("active_implementation_indices"), nb::arg("name"),
       "The implementations on a back end or device type, or [] if that is not there.");
@@ -52,8 +62,12 @@ PyObject* construct_plan(PyTypeObject* type, vectorcallfunc call, PyObject* argu
                          PyObject* keywords) {
   const nb::object self = nb::steal(type->tp_alloc(type, 0));
   if (!self.is_valid()) return nullptr;
-  reinterpret_cast<PlanObject*>(self.ptr())->call = call;
-  return PyVectorcall_Call(self.ptr(), arguments, keywords);
+  auto* plan = reinterpret_cast<PlanObject*>(self.ptr());
+  plan->call = call;
+  if (PyObject* built = PyVectorcall_Call(self.ptr(), arguments, keywords)) return built;
+  plan->call = call_delegate;
+  plan->delegate = fall_back_from_class(type, arguments, keywords);
+  return plan->delegate != nullptr ? Py_NewRef(self.ptr()) : nullptr;
 }
 
 void add_operator(nb::module_& module, const OperatorBinding& binding) {

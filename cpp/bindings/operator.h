@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "bindings/call.h"
+#include "bindings/fallback.h"
 #include "core/fixed_plan.h"
 
 namespace hotops::python {
@@ -20,7 +21,8 @@ struct HeldPlan {
 struct PlanObject {
   PyObject ob_base;
   vectorcallfunc call;
-  HeldPlan* held;  // null until its first call, which its constructor makes
+  HeldPlan* held;      // null until its first call, which its constructor makes
+  PyObject* delegate;  // instead, where PyTorch runs it
 };
 
 // Operators are called through CPython's own fast protocols: nanobind's dispatcher would cost a
@@ -28,15 +30,18 @@ struct PlanObject {
 
 template <class Op>
 [[gnu::noinline]] PyObject* run_function(PyObject*, PyObject* const* values, size_t positional,
-                                         PyObject* keywords) try {
-  Call<Op> call({values, static_cast<Py_ssize_t>(positional), keywords});
-  call.read(Op::kSettings.data(), Op::kNumbers.data(), false);
-  const int implementation =
-      call.implementation() ? *call.implementation() : call.default_implementation();
-  return call.run(*find_or_prepare(Op::schema, call.signature(implementation)));
-} catch (const std::exception& error) {
-  set_python_error(error, Op::schema.name);
-  return nullptr;
+                                         PyObject* keywords) {
+  const Given given{values, static_cast<Py_ssize_t>(positional), keywords};
+  try {
+    Call<Op> call(given);
+    call.read(Op::kSettings.data(), Op::kNumbers.data(), false);
+    const int implementation =
+        call.implementation() ? *call.implementation() : call.default_implementation();
+    return call.run(*find_or_prepare(Op::schema, call.signature(implementation)));
+  } catch (const std::exception& error) {
+    set_python_error(error, Op::schema.name);
+  }
+  return fall_back(Op::schema, given);
 }
 
 template <class Op>

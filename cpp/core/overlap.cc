@@ -106,4 +106,10 @@ Overlap overlap(const Operand& a, const Operand& b, int64_t distance) {
   return sum.reaches((distance + b.extent.end - a.extent.begin) / unit - 1);
 }
 
+void expect_apart(const Operand& a, const Operand& b, Overlap found) {
+  if (found == Overlap::kNo) return;
+  fail(ErrorKind::kValue, a.name, " and ", b.name, found == Overlap::kYes ? " share" : " may share",
+       " memory, expected distinct elements since both are written");
+}
+
 }  // namespace hotops

@@ -138,11 +138,7 @@ bool PreparedCall::needs_copy(const Schema& schema, int written, int slot,
     return false;
   }
   const Overlap found = overlap(target, other, distance);
-  if (found != Overlap::kNo && (written_ & bit) != 0) {
-    fail(ErrorKind::kValue, target.name, " and ", other.name,
-         found == Overlap::kYes ? " share" : " may share",
-         " memory, expected distinct elements since both are written");
-  }
+  if ((written_ & bit) != 0) expect_apart(target, other, found);
   return found != Overlap::kNo;
 }
 

@@ -1,0 +1,93 @@
+"""Emits the table from which `hotops.torch` registers and calls the operators."""
+
+from __future__ import annotations
+
+import itertools
+import json
+from collections.abc import Iterator
+
+from codegen.emit_python import PYTHON_BANNER
+from codegen.model import EITHER_KINDS, Kind, Operator, Parameter, Role
+
+# For a parameter that is a tensor or a number, this is the number.
+TYPES = {
+    Kind.TENSOR: "Tensor",
+    Kind.TENSOR_LIST: "Tensor[]",
+    Kind.TENSOR_OR_INT: "SymInt",
+    Kind.TENSOR_OR_FLOAT: "float",
+    Kind.TENSOR_OR_NUMBER: "Scalar",
+    Kind.BOOL: "bool",
+    Kind.INT: "SymInt",
+    Kind.FLOAT: "float",
+    Kind.NUMBER: "Scalar",
+    Kind.CHOICE: "str",
+    Kind.DTYPE: "ScalarType",
+    Kind.INTS: "SymInt[]",
+}
+
+
+def typed(operator: Operator, p: Parameter, as_number: bool, optional: bool) -> str:
+    name = "Tensor" if p.has_slot and not as_number else TYPES[p.kind]
+    mutation = "" if p.role is Role.INPUT else f"(a{operator.index_of(p.name)}!)"
+    return f"{name}{mutation}{'?' if optional else ''} {p.name}"
+
+
+def literal(p: Parameter) -> str:
+    return json.dumps(p.default) if isinstance(p.default, str | tuple) else repr(p.default)
+
+
+def schema(operator: Operator, numbers: list[str], takes_outputs: bool) -> str:
+    inputs = [p for p in operator.parameters if p.role is not Role.OUTPUT]
+    # As in Python, no parameter with a default may stand before one without.
+    last_required = max(i for i, p in enumerate(inputs) if p.required)
+    arguments = [
+        typed(operator, p, p.name in numbers, p.optional)
+        + (f"={literal(p)}" if i > last_required else "")
+        for i, p in enumerate(inputs)
+    ]
+    arguments.append("*")
+    results = len(operator.outputs)
+    if takes_outputs:
+        for p in operator.outputs:
+            optional = len(operator.outputs) > 1 and not p.required
+            arguments.append(typed(operator, p, False, optional) + ("=None" if optional else ""))
+        # torch cannot functionalize a custom operator that returns one of its arguments.
+        results = results if results > 1 else 0
+    arguments.append("int? implementation_index=None")
+    returns = "Tensor" if results == 1 else f"({', '.join(['Tensor'] * results)})"
+    return f"({', '.join(arguments)}) -> {returns}"
+
+
+def overloads(operator: Operator) -> Iterator[tuple[str, str]]:
+    """Tensors come before numbers, since torch would take a 0-d tensor for a number."""
+    either = [p.name for p in operator.parameters if p.kind in EITHER_KINDS]
+    forms = [] if any(p.required for p in operator.outputs) else [False]
+    for takes_outputs in forms + [True] * bool(operator.outputs):
+        for chosen in itertools.product([False, True], repeat=len(either)):
+            numbers = list(itertools.compress(either, chosen))
+            name = "_".join(numbers + ["out"] * takes_outputs) or "default"
+            yield name, schema(operator, numbers, takes_outputs)
+
+
+def row(p: Parameter) -> str:
+    kind = "either" if p.kind in EITHER_KINDS else p.kind.value
+    fields = (p.name, kind, p.role.value, p.required, p.default, p.may_be_on_host)
+    return f"Parameter{(*fields, p.needs, p.written_with)!r}"
+
+
+def entry(operator: Operator) -> str:
+    parameters = "".join(f"            {row(p)},\n" for p in operator.parameters)
+    schemas = "".join(f"            {name!r}: {text!r},\n" for name, text in overloads(operator))
+    return (
+        f"    {operator.name!r}: Signature(\n        {operator.name!r},\n"
+        f"        {operator.class_name!r},\n        (\n{parameters}        ),\n"
+        f"        {operator.short_form!r},\n        {operator.short_form_least},\n"
+        f"        {{\n{schemas}        }},\n    ),\n"
+    )
+
+
+def emit_signatures(operators: list[Operator]) -> str:
+    return (
+        f"{PYTHON_BANNER}from hotops.torch._signature import Parameter, Signature\n\n"
+        f"SIGNATURES: dict[str, Signature] = {{\n{''.join(map(entry, operators))}}}\n"
+    )

@@ -1,0 +1,242 @@
+"""The operators in PyTorch's own functions.
+
+Each takes checked arguments as attributes. It gives the value of `out`, or a dictionary of values
+for the tensors that it writes. A value shares no memory with an argument, and is converted to its
+tensor's dtype as it is written.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+Values = dict[str, Tensor]
+
+EQUIVALENTS: dict[str, Callable[[Any], Tensor | Values]] = {
+    "add": lambda a: torch.add(_wide(a.input), _wide(a.other), alpha=a.alpha),
+    "argmax": lambda a: torch.argmax(a.input, a.dim, a.keepdim),
+    "cast": lambda a: _converted(a.input, a.out.dtype),
+    "cat": lambda a: torch.cat(a.tensors, a.dim),
+    "copy": lambda a: _converted(a.src, (a.src if a.out is None else a.out).dtype),
+    "gelu": lambda a: functional.gelu(a.input, approximate=a.approximate),
+    "matmul": lambda a: torch.matmul(a.input, a.other),
+    "moe_sum": lambda a: a.input.sum(1),
+    "mul": lambda a: torch.mul(a.input, a.other),
+    "relu": lambda a: torch.relu(a.input),
+    "rms_norm": lambda a: _rms_norm(a.input, a.weight, a.eps),
+    "sigmoid": lambda a: torch.sigmoid(a.input),
+    "silu": lambda a: functional.silu(a.input),
+    "softmax": lambda a: torch.softmax(a.input, a.dim, a.dtype),
+}
+
+
+def _equivalent(function: Callable[[Any], Tensor | Values]) -> Callable[[Any], Tensor | Values]:
+    EQUIVALENTS[function.__name__] = function
+    return function
+
+
+def _wide(x: Tensor) -> Tensor:
+    return x.float() if x.dtype in (torch.float16, torch.bfloat16) else x
+
+
+def _raises_for_indices(x: Tensor) -> bool:
+    return x.is_cpu
+
+
+def _within(name: str, indices: Tensor, end: int, lowest: float = 0) -> Tensor:
+    """Which indices name something. Where it costs no wait, one that is not allowed raises."""
+    wide = indices.long()
+    if _raises_for_indices(indices) and (bad := (wide < lowest) | (wide >= end)).any():
+        place = int(bad.flatten().nonzero()[0])
+        start = f" from {lowest} and" if math.isfinite(lowest) else ""
+        raise IndexError(
+            f"'{name}' holds {int(wide.flatten()[place])} as its element {place}, "
+            f"expected an index{start} below {end}"
+        )
+    return (wide >= 0) & (wide < end)
+
+
+def _rows(table: Tensor, indices: Tensor, valid: Tensor, otherwise: float) -> Tensor:
+    if len(table) == 0:
+        return table.new_full((*indices.shape, table.shape[1]), otherwise)
+    rows = functional.embedding(torch.where(valid, indices, 0), table)
+    return rows.masked_fill_(~valid[..., None], otherwise)
+
+
+def _converted(x: Tensor, dtype: torch.dtype) -> Tensor:
+    if not x.is_floating_point() or dtype.is_floating_point or dtype == torch.bool:
+        return x.to(dtype, copy=True)
+    # PyTorch leaves open what a float beyond an integer's range becomes.
+    x, limits = _wide(x), torch.iinfo(dtype)
+    inside = x.nan_to_num(0).clamp(min=float(limits.min)).to(dtype)
+    return torch.where(x >= float(limits.max), inside.new_tensor(limits.max), inside)
+
+
+def _rms_norm(x: Tensor, weight: Tensor | None, eps: float) -> Tensor:
+    wide = _wide(x)
+    normal = wide * torch.rsqrt(wide.square().mean(-1, keepdim=True) + eps)
+    return normal if weight is None else normal * weight.to(wide.dtype)
+
+
+def _product(left: Tensor, right: Tensor, c: Tensor | None, alpha: float, beta: float) -> Tensor:
+    """`alpha * left @ right + beta * c`, rounded once."""
+    if alpha == 1 and (c is None or beta == 0):
+        return left @ right
+    batch = torch.broadcast_tensors(left[..., :0, :0], right[..., :0, :0])[0].shape[:-2]
+
+    def stacked(x: Tensor, rows: int, columns: int) -> Tensor:
+        return x.expand(*batch, rows, columns).reshape(math.prod(batch), rows, columns)
+
+    (m, k), n = left.shape[-2:], right.shape[-1]
+    term = left.new_zeros(()) if c is None else stacked(c, m, n)
+    sums = torch.baddbmm(
+        term, stacked(left, m, k), stacked(right, k, n), alpha=alpha, beta=0 if c is None else beta
+    )
+    return sums.view(*batch, m, n)
+
+
+@_equivalent
+def gemm(a: Any) -> Tensor:
+    return _product(
+        a.a.mT if a.trans_a else a.a, a.b.mT if a.trans_b else a.b, a.c, a.alpha, a.beta
+    )
+
+
+@_equivalent
+def linear(a: Any) -> Tensor:
+    x, weight = a.input, a.weight.to(a.input.dtype)
+    if a.bias is None:
+        return functional.linear(x, weight)
+    shape, rows = (*x.shape[:-1], len(weight)), math.prod(x.shape[:-1])
+    bias = a.bias.to(x.dtype).expand(shape).reshape(rows, len(weight))
+    return torch.addmm(bias, x.reshape(rows, x.shape[-1]), weight.T).view(shape)
+
+
+@_equivalent
+def fill(a: Any) -> Tensor:
+    value = a.value
+    if not isinstance(value, Tensor):
+        is_real = isinstance(value, float) or a.input.is_floating_point()
+        value = torch.tensor(value, dtype=torch.float64 if is_real else a.input.dtype, device="cpu")
+    return _converted(value, a.input.dtype).to(a.input.device).expand(a.input.shape)
+
+
+@_equivalent
+def silu_and_mul(a: Any) -> Tensor:
+    gate, up = _wide(a.input).chunk(2, -1)
+    return functional.silu(gate) * up
+
+
+@_equivalent
+def causal_softmax(a: Any) -> Tensor:
+    queries, keys = a.input.shape[-2:]
+    hidden = a.input.new_ones((queries, keys), dtype=torch.bool).triu(keys - queries + 1)
+    return torch.softmax(a.input.masked_fill(hidden, -math.inf), -1).masked_fill(hidden, 0)
+
+
+@_equivalent
+def layer_norm(a: Any) -> Tensor:
+    x = _wide(a.input)
+    weight, bias = (None if each is None else each.to(x.dtype) for each in (a.weight, a.bias))
+    return functional.layer_norm(x, a.normalized_shape, weight, bias, a.eps)
+
+
+@_equivalent
+def fused_add_rms_norm(a: Any) -> Values:
+    residual = a.input + a.residual
+    return {"input": _rms_norm(residual, a.weight, a.epsilon), "residual": residual}
+
+
+@_equivalent
+def embedding(a: Any) -> Tensor:
+    unknown = math.nan if a.weight.is_floating_point() else 255  # as blocks, also NaN
+    return _rows(a.weight, a.input, _within("input", a.input, len(a.weight)), unknown)
+
+
+@_equivalent
+def rotary_embedding(a: Any) -> Values:
+    valid = _within("positions", a.positions, len(a.cos_sin_cache))
+    angles = _rows(a.cos_sin_cache, a.positions, valid, 0).unsqueeze(-2)
+    pairs, start = angles.shape[-1] // 2, a.rope_dim_offset
+    step, distance = (1, pairs) if a.is_neox else (2, 1)
+    firsts = slice(start, start + step * pairs, step)
+    seconds = slice(start + distance, start + 2 * pairs, step)
+
+    def rotated(x: Tensor) -> Tensor:
+        count = math.prod(x.shape[a.positions.ndim :]) // a.head_size
+        heads = _wide(x).reshape(*a.positions.shape, count, a.head_size)
+        cos, sin = angles[..., :pairs].to(heads.dtype), angles[..., pairs:].to(heads.dtype)
+        sin = -sin if a.inverse else sin
+        result = heads.clone()
+        result[..., firsts] = heads[..., firsts] * cos - heads[..., seconds] * sin
+        result[..., seconds] = heads[..., seconds] * cos + heads[..., firsts] * sin
+        return torch.where(valid[..., None, None], result, heads).reshape(x.shape)
+
+    return {name: rotated(x) for name, x in (("query", a.query), ("key", a.key)) if x is not None}
+
+
+@_equivalent
+def reshape_and_cache_flash(a: Any) -> Values:
+    """The one that writes for itself, since a cache is too large to copy."""
+    blocks, block_size = a.key_cache.shape[:2]
+    valid = _within("slot_mapping", a.slot_mapping, blocks * block_size, -math.inf)
+    slots, tokens = a.slot_mapping.long().sort(stable=True)
+    is_last = torch.ones_like(valid)
+    is_last[:-1] = slots[:-1] != slots[1:]
+    kept = valid[tokens] & is_last
+    slots, tokens = slots[kept], tokens[kept]
+    keys, values = a.key[tokens], a.value[tokens]
+    a.key_cache[slots // block_size, slots % block_size] = keys
+    a.value_cache[slots // block_size, slots % block_size] = values
+    return {}
+
+
+@_equivalent
+def scaled_dot_product_attention(a: Any) -> Tensor:
+    mask = a.attn_mask
+    if mask is not None:
+        mask = mask.expand(*mask.shape[:-2], a.query.shape[-2], a.key.shape[-2])
+    return functional.scaled_dot_product_attention(
+        a.query, a.key, a.value, mask, 0.0, a.is_causal, scale=a.scale, enable_gqa=a.enable_gqa
+    )
+
+
+@_equivalent
+def topk_softmax(a: Any) -> Values:
+    logits, (tokens, k) = _wide(a.gating_output), a.topk_weights.shape
+    probabilities = torch.softmax(logits, -1)
+    merit = logits if a.bias is None else probabilities + a.bias.to(logits.dtype)
+    chosen = merit.sort(dim=-1, descending=True, stable=True).indices[:, :k]
+    weights = probabilities.gather(1, chosen)
+    if a.renormalize:
+        total = weights.sum(-1, keepdim=True)
+        weights = torch.where(total == 0, weights, weights / total)
+    if a.is_padding is not None:
+        chosen = chosen.masked_fill(a.is_padding[:, None], -1)
+    places = torch.arange(tokens * k, device=logits.device).view(k, tokens).T
+    return {"topk_weights": weights, "topk_indices": chosen, "token_expert_indices": places}
+
+
+@_equivalent
+def moe_permute(a: Any) -> Values:
+    valid = _within("topk_indices", a.topk_indices, a.experts, -1)
+    experts, copies = a.topk_indices.long().where(valid, a.experts).flatten().sort(stable=True)
+    tokens = copies // max(a.topk_indices.shape[1], 1)
+    return {
+        "out": _rows(a.input, tokens, experts < a.experts, 0),
+        "offsets": torch.searchsorted(experts, torch.arange(a.experts + 1, device=experts.device)),
+        "rows": copies.argsort().view(valid.shape).where(valid, -1),
+    }
+
+
+@_equivalent
+def moe_unpermute(a: Any) -> Tensor:
+    valid = _within("rows", a.rows, len(a.input), -1)
+    rows = _wide(_rows(a.input, a.rows, valid, math.nan))
+    terms = rows * a.topk_weights.to(rows.dtype)[..., None]
+    return terms.masked_fill((a.rows == -1)[..., None], 0).sum(1)

@@ -1,0 +1,140 @@
+"""`torch.ops.hotops.*`, and the way from a plain call to them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+
+import hotops
+from hotops._signatures import SIGNATURES
+from hotops.torch._checks import Description, check_traced, device_of
+from hotops.torch._shapes import RULES
+from hotops.torch._signature import (
+    Arguments,
+    Signature,
+    as_returned,
+    bind,
+    output_names,
+    with_defaults,
+    written_names,
+)
+
+_LIBRARY: Any = torch.library.Library("hotops", "DEF")  # type: ignore[no-untyped-call]
+
+
+def register() -> None:
+    for signature in SIGNATURES.values():
+        run, describe = _kernel(signature), _fake_kernel(signature)
+        is_random = any(p.name == "seed" for p in signature.parameters)
+        tags = [torch.Tag.pt2_compliant_tag] + [torch.Tag.nondeterministic_seeded] * is_random
+        for overload, schema in signature.overloads.items():
+            name = signature.name if overload == "default" else f"{signature.name}.{overload}"
+            _LIBRARY.define(name + schema, tags=tags)
+            _LIBRARY.impl(name, run, "CompositeExplicitAutograd")
+            # Inputs may require grad, and results carry none.
+            _LIBRARY.impl(name, torch.library.fallthrough_kernel, "Autograd")
+            torch.library.register_fake(f"hotops::{name}", describe, lib=_LIBRARY)
+        torch.compiler.substitute_in_graph(getattr(hotops, signature.name))(_traceable(signature))
+
+
+def call_registered(signature: Signature, positional: Sequence[Any], keywords: Arguments) -> Any:
+    """Makes a plain call through torch's dispatcher. Dynamo traces this."""
+    given = bind(signature, positional, keywords, lambda value: isinstance(value, torch.Tensor))
+    if given.get("stream") is not None:
+        raise ValueError(f"{signature.name}: 'stream' cannot be traced, expected None")
+    arguments = with_defaults(signature, given)
+    overload = []  # the words of its name
+    for p in signature.parameters:
+        value = arguments[p.name]
+        if value is None or isinstance(value, torch.Tensor):
+            continue
+        if p.kind == "either":
+            overload.append(p.name)
+        elif p.kind == "dtype" and isinstance(value, str):
+            arguments[p.name] = getattr(torch, value, value)
+        elif p.kind == "tensor" or (
+            p.kind == "tensor_list" and not all(isinstance(item, torch.Tensor) for item in value)
+        ):
+            raise TypeError(f"{signature.name}: '{p.name}' cannot be traced, expected torch's")
+    outputs = {name: arguments.pop(name) for name in output_names(signature)}
+    function = getattr(torch.ops.hotops, signature.name)
+    arguments["implementation_index"] = given.get("implementation_index")
+    if any(tensor is not None for tensor in outputs.values()):
+        overload.append("out")
+        arguments.update(outputs)
+    made = getattr(function, "_".join(overload) or "default")(**arguments)
+    made = made if len(outputs) > 1 else [made]
+    results = [made[i] if own is None else own for i, own in enumerate(outputs.values())]
+    return as_returned([result for result in results if result is not None])
+
+
+def _traceable(signature: Signature) -> Callable[..., Any]:
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return call_registered(signature, args, kwargs)
+
+    return call
+
+
+def _kernel(signature: Signature) -> Callable[..., Any]:
+    function, outputs = getattr(hotops, signature.name), output_names(signature)
+    names = [p.name for p in signature.parameters]
+    updates = any(p.role == "updated" for p in signature.parameters)
+
+    def run(*args: Any, **arguments: Any) -> Any:
+        may_write = updates or arguments
+        arguments = dict(zip(names, args, strict=False), **arguments)  # so, never the short form
+        result = function(**arguments)
+        if may_write:
+            for name in written_names(signature, arguments):
+                torch.autograd.graph.increment_version(arguments[name])
+        if len(outputs) <= 1:
+            return None if outputs and outputs[0] in arguments else result
+        given = [arguments.get(name) for name in outputs]
+        results = result if isinstance(result, tuple) else (result,)
+        made = (each for each in results if not any(each is own for own in given))
+        return tuple(next(made, None) if own is None else None for own in given)
+
+    return run
+
+
+def _fake_kernel(signature: Signature) -> Callable[..., Any]:
+    names = [p.name for p in signature.parameters]
+
+    def describe(*args: Any, **keywords: Any) -> Any:
+        arguments = with_defaults(signature, dict(zip(names, args, strict=False), **keywords))
+        device = device_of(signature, arguments)
+        checked = check_traced(signature, arguments)
+        outputs = output_names(signature)
+        wanted = [name for name in outputs if arguments[name] is None]
+        described = _describe(signature, arguments, checked) if wanted else {}
+        made = {
+            name: torch.empty(shape, dtype=dtype, device=device)
+            for name, (shape, dtype) in described.items()
+            if name in wanted
+        }
+        return as_returned([made.get(name) for name in outputs])
+
+    return describe
+
+
+def _describe(
+    signature: Signature, arguments: Arguments, checked: dict[str, Description] | None
+) -> dict[str, Description]:
+    if signature.name in RULES:
+        return RULES[signature.name](SimpleNamespace(**arguments))
+    if checked is None:
+        raise NotImplementedError(f"{signature.name}: sizes that depend on data cannot be traced")
+    _specialize(list(arguments.values()))
+    return checked
+
+
+def _specialize(value: Any) -> None:
+    """Ties the graph to the sizes of its example."""
+    if isinstance(value, torch.SymInt):
+        int(value)
+    elif isinstance(value, list | torch.Tensor):
+        for item in value if isinstance(value, list) else value.shape:
+            _specialize(item)

@@ -1,0 +1,113 @@
+"""What the schemas say of an operator. The generator fills these in. Dynamo traces `bind`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+Arguments = dict[str, Any]
+
+CALL_KEYWORDS = ("stream", "implementation_index")
+
+
+class Parameter(NamedTuple):
+    name: str
+    kind: str  # the schema's, or "either" for a tensor or a number
+    role: str
+    required: bool
+    default: object
+    may_be_on_host: bool
+    needs: str | None
+    written_with: str | None
+
+
+class Signature(NamedTuple):
+    name: str
+    class_name: str
+    parameters: tuple[Parameter, ...]
+    short_form: tuple[str, ...]
+    short_form_least: int
+    overloads: dict[str, str]  # torch's schemas, without their names
+
+
+def output_names(signature: Signature) -> list[str]:
+    return [p.name for p in signature.parameters if p.role == "output"]
+
+
+def written_names(signature: Signature, arguments: Arguments) -> list[str]:
+    """Of the tensors among `arguments`, those that the call writes."""
+    return [
+        p.name
+        for p in signature.parameters
+        if p.role != "input"
+        and arguments.get(p.name) is not None
+        and (p.written_with is None or arguments.get(p.written_with) is not None)
+    ]
+
+
+def as_returned(results: Sequence[Any]) -> Any:
+    return tuple(results) if len(results) > 1 else results[0] if results else None
+
+
+def bind(
+    signature: Signature,
+    positional: Sequence[Any],
+    keywords: Arguments,
+    is_tensor: Callable[[Any], bool],
+) -> Arguments:
+    """Names the arguments, by the rules of `bind_arguments` in cpp/bindings/arguments.h."""
+    names = [p.name for p in signature.parameters]
+    if len(positional) > len(names):
+        raise TypeError(
+            f"{signature.name}: got {len(positional)} positional arguments, "
+            f"expected at most {len(names)}"
+        )
+    is_short = _fits_short_form(signature, positional, keywords, is_tensor)
+    order = signature.short_form if is_short else names
+    arguments = {order[place]: value for place, value in enumerate(positional)}
+    for name, value in keywords.items():
+        if name in arguments:
+            raise TypeError(f"{signature.name}: '{name}' is given both by position and by name")
+        if name not in names and name not in CALL_KEYWORDS:
+            raise TypeError(f"{signature.name}: got an unexpected keyword argument '{name}'")
+        arguments[name] = value
+    for p in signature.parameters:
+        if is_short and p.needs and keywords.get(p.name) is not None and p.needs not in arguments:
+            raise TypeError(
+                f"{signature.name}: '{p.name}' is given without '{p.needs}': the last positional "
+                f"argument is '{order[-1]}' here, and would be overwritten"
+            )
+    return arguments
+
+
+def with_defaults(signature: Signature, arguments: Arguments) -> Arguments:
+    """A value for each parameter, in order, with lists for integers."""
+    complete = {}
+    for p in signature.parameters:
+        if p.required and p.name not in arguments:
+            raise TypeError(f"{signature.name}: '{p.name}' is missing, and has no default")
+        value = arguments.get(p.name)
+        value = p.default if value is None else value
+        if p.kind == "ints" and value is not None:
+            value = list(value) if isinstance(value, (list, tuple)) else [value]
+        complete[p.name] = value
+    return complete
+
+
+def _fits_short_form(
+    signature: Signature,
+    positional: Sequence[Any],
+    keywords: Arguments,
+    is_tensor: Callable[[Any], bool],
+) -> bool:
+    short_form = signature.short_form
+    if not short_form or not signature.short_form_least <= len(positional) <= len(short_form):
+        return False
+    kinds = {p.name: p.kind for p in signature.parameters}
+    for place, value in enumerate(positional):
+        name = short_form[place]
+        if name != signature.parameters[place].name and (
+            name in keywords or value is None or is_tensor(value) != (kinds[name] == "tensor")
+        ):
+            return False
+    return True
