@@ -10,21 +10,25 @@ import pytest
 import torch
 
 from hotops import _cli
-from hotops._bench import model_llama_cpp, model_race
+from hotops._bench import model_folder, model_gguf, model_llama_cpp
 from hotops._bench.errors import BenchError
 from hotops.llama._checkpoint import Checkpoint
-from support.llama_models import VOCAB, edit_json, write_model
+from support.gguf_models import write_gguf
+from support.llama_models import BLOCK_SIZES, VOCAB, edit_json, write_model
 
 # Stands in for llama-bench. Its best settings differ by phase, and take 8 ms.
 FAKE_LLAMA_BENCH = """
 import json, sys
+if len(sys.argv) == 2:
+    sys.exit(print({"--help": "--load-mode", "--list-devices": "BLAS: MKL"}[sys.argv[1]]))
 options = dict(zip(sys.argv[1::2], sys.argv[2::2]))
 assert open(options["--model"], "rb").read(4) == b"GGUF" and options["--threads"] == "1"
 lengths = [options[name] for name in ("--n-prompt", "--n-depth", "--n-gen")]
-best = {"8 0 0": [True, "0", "auto"], "0 8 4": [False, "1", "none"]}[" ".join(lengths)]
+best = {"8 0 0": [True, "0", "auto", "mmap"], "0 8 4": [False, "1", "none", "none"]}
 brain_float = options["--model"].endswith("bfloat16.gguf")
-chosen = [brain_float, options["--flash-attn"], options["--device"]]
-result = {"avg_ns": 8e6 if chosen == best else 9e9, "build_number": 7, "build_commit": "abc"}
+chosen = [brain_float, options["--flash-attn"], options["--device"], options["--load-mode"]]
+is_best = chosen == best[" ".join(lengths)]
+result = {"avg_ns": 8e6 if is_best else 9e9, "build_number": 7, "build_commit": "abc"}
 print(json.dumps([result]))
 """
 
@@ -64,7 +68,7 @@ def test_every_row_with_each_peer_at_its_best(bench, install_llama_bench):
     rows = {row["name"]: row for row in report["rows"]}
     assert list(rows) == bench("--list")[1].split()[: 6 if len(cores) > 1 else 5]
     assert all(row["hotops"] > 0 and row["met"] is None for row in rows.values())
-    assert rows["prefill/llama.cpp"]["against"] == "llama.cpp bfloat16, BLAS"
+    assert rows["prefill/llama.cpp"]["against"] == "llama.cpp bfloat16, BLAS, mmap"
     assert rows["prefill/llama.cpp"]["baseline"] == pytest.approx(0.008 / 8)
     assert rows["decode/llama.cpp"]["against"] == "llama.cpp float16, flash attention"
     assert rows["decode/llama.cpp"]["baseline"] == pytest.approx(0.008 / 4)
@@ -75,6 +79,21 @@ def test_every_row_with_each_peer_at_its_best(bench, install_llama_bench):
     assert rows["decode/bandwidth"]["hotops"] == pytest.approx(weight_bytes / seconds)
     assert 0 < rows["decode/bandwidth"]["result"] <= 1
     assert os.sched_getaffinity(0) == cores
+
+
+def test_gguf_file_is_raced_as_it_is(bench, install_llama_bench, tmp_path):
+    install_llama_bench(FAKE_LLAMA_BENCH)
+    path = tmp_path / "model.gguf"
+    write_gguf(write_model(tmp_path / "model", **BLOCK_SIZES), path, "Q8_0")
+    status, out, err = bench("--quick", "--json", "--model", str(path))
+    assert status == 0, err
+    rows = {row["name"]: row for row in json.loads(out)["rows"]}
+    assert list(rows) == bench("--list", "--model", str(path))[1].split()
+    assert rows["decode/llama.cpp"]["against"] == "llama.cpp q8_0, flash attention"
+    weight_bytes = 96 * (2 * (256 + 64 + 64 + 256 + 3 * 256) + VOCAB) // 32 * 34
+    seconds = rows["decode/llama.cpp"]["hotops"]
+    assert rows["decode/bandwidth"]["hotops"] == pytest.approx(weight_bytes / seconds)
+    assert rows["peak-memory"]["hotops"] > path.stat().st_size
 
 
 def test_table_says_which_peer_is_missing(bench, monkeypatch, tmp_path):
@@ -129,6 +148,13 @@ def test_context_too_short(bench, editable):
 )
 def test_wrong_logits_are_noticed(dtype, wrong):
     theirs = {("transformers", "float32"): [1.0, 2.0], ("transformers", "bfloat16"): [1.01, 2.0]}
-    model_race.check_logits(theirs | {("hotops", dtype): [1.0001, 2.0]})
+    model_folder.check_logits(theirs | {("hotops", dtype): [1.0001, 2.0]})
     with pytest.raises(BenchError, match=f"hotops in {dtype}"):
-        model_race.check_logits(theirs | {("hotops", dtype): [wrong, 2.0]})
+        model_folder.check_logits(theirs | {("hotops", dtype): [wrong, 2.0]})
+
+
+@pytest.mark.parametrize("wrong", [1.5, float("nan")])
+def test_wrong_quantized_logits_are_noticed(wrong):
+    model_gguf.check_logits([1.01, 3.0], [1.0, 3.0])
+    with pytest.raises(BenchError, match="dequantized"):
+        model_gguf.check_logits([wrong, 3.0], [1.0, 3.0])

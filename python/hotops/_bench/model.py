@@ -12,7 +12,9 @@ from hotops._generate import DEFAULT_MODEL
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     commands.add_arguments("model", parser)
     parser.add_argument(
-        "--model", default=DEFAULT_MODEL, help="Hugging Face folder or name (default: %(default)s)"
+        "--model",
+        default=DEFAULT_MODEL,
+        help="a GGUF file, or a Hugging Face folder or name (default: %(default)s)",
     )
     parser.add_argument(
         "--threads",
@@ -24,13 +26,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     if arguments.device != "cpu":
         return _run_on_device(arguments)
-    from hotops._bench.model_race import ROWS, measure
+    from hotops._bench import model_folder, model_gguf
+    from hotops.llama._files import find_file
 
+    benchmark = model_gguf if find_file(arguments.model) else model_folder
     if arguments.list:
-        commands.print_names(list(ROWS), arguments)
+        commands.print_names(list(benchmark.ROWS), arguments)
     else:
         threads = arguments.threads or hotops.get_num_threads()
-        report = measure(arguments.model, arguments.only, threads, arguments.quick)
+        report = benchmark.measure(arguments.model, arguments.only, threads, arguments.quick)
         commands.print_report(report, arguments)
     return 0
 

@@ -1,4 +1,4 @@
-"""llama.cpp's side of `bench model`: a GGUF copy of the checkpoint, timed by `llama-bench`."""
+"""llama.cpp's side of `bench model`: GGUF files, timed by `llama-bench`."""
 
 from __future__ import annotations
 
@@ -7,9 +7,10 @@ import json
 import os
 import shutil
 import subprocess
+from collections.abc import Mapping
 from itertools import product
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,9 +29,11 @@ class Settings(NamedTuple):
     dtype: str
     flash_attention: bool
     blas: bool  # whether it may hand large products to a BLAS, if it was built with one
+    mapped: bool  # else it reads the file into memory, which may have larger pages
 
     def __str__(self) -> str:
-        return self.dtype + ", flash attention" * self.flash_attention + ", BLAS" * self.blas
+        choices = {"flash attention": self.flash_attention, "BLAS": self.blas, "mmap": self.mapped}
+        return ", ".join([self.dtype, *(name for name, is_on in choices.items() if is_on)])
 
 
 def why_absent() -> str | None:
@@ -40,16 +43,16 @@ def why_absent() -> str | None:
 
 
 class LlamaCpp:
-    def __init__(self, work: Work, dtypes: list[str], threads: int, scratch: Path) -> None:
-        self._work, self._threads = work, threads
-        self._files = {dtype: scratch / f"{dtype}.gguf" for dtype in dtypes}
-        for dtype, path in self._files.items():
-            write_gguf(Path(work.folder), dtype, path)
+    def __init__(self, work: Work, files: Mapping[str, Path], threads: int) -> None:
+        self._work, self._files, self._threads = work, files, threads
+        self._has_load_mode = "--load-mode" in self._run(["--help"])
+        self._has_blas = "BLAS" in self._run(["--list-devices"])
         self.version = ""
 
     def settings(self, phase: str) -> list[Settings]:
-        blas = [False, True] if phase == "prefill" else [False]
-        return [Settings(*choice) for choice in product(self._files, [False, True], blas)]
+        both = [False, True]
+        blas = both if phase == "prefill" and self._has_blas else [False]
+        return [Settings(*choice) for choice in product(self._files, both, blas, both)]
 
     def time_phase(self, settings: Settings, phase: str) -> float:
         """One repetition in a new process, after llama-bench's own warm-up."""
@@ -66,8 +69,21 @@ class LlamaCpp:
             "--repetitions": 1,
             "--output": "json",
         }
+        if self._has_load_mode:
+            options["--load-mode"] = "mmap" if settings.mapped else "none"
+        else:
+            options["--mmap"] = int(settings.mapped)
+        printed = self._run([str(word) for option in options.items() for word in option])
+        try:
+            (result,) = json.loads(printed)
+            self.version = f"build {result['build_number']} ({result['build_commit']})"
+            return float(result["avg_ns"]) * 1e-9
+        except (ValueError, KeyError, TypeError) as error:
+            raise BenchError(f"cannot read what {_PROGRAM} printed: {error}") from error
+
+    def _run(self, arguments: list[str]) -> str:
         done = subprocess.run(
-            [_PROGRAM, *(str(word) for option in options.items() for word in option)],
+            [_PROGRAM, *arguments],
             # It may be built on OpenMP and on any BLAS, as NumPy may.
             env=os.environ | thread_environment("numpy", self._threads) | KEEP_FREED_MEMORY,
             capture_output=True,
@@ -77,12 +93,7 @@ class LlamaCpp:
         )
         if done.returncode != 0:
             raise process_failure(_PROGRAM, done.returncode, done.stderr)
-        try:
-            (result,) = json.loads(done.stdout)
-            self.version = f"build {result['build_number']} ({result['build_commit']})"
-            return float(result["avg_ns"]) * 1e-9
-        except (ValueError, KeyError, TypeError) as error:
-            raise BenchError(f"cannot read what {_PROGRAM} printed: {error}") from error
+        return done.stdout
 
 
 def write_gguf(folder: Path, dtype: str, path: Path) -> None:
@@ -110,6 +121,10 @@ def write_gguf(folder: Path, dtype: str, path: Path) -> None:
             stored = dtype if values.ndim == 2 else "float32"
             kind = gguf.GGMLQuantizationType[_GGUF_TYPES[stored]]
             writer.add_tensor(renamed, values.astype(stored).view(np.uint8), raw_dtype=kind)
+    finish_writing(writer)
+
+
+def finish_writing(writer: Any) -> None:
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

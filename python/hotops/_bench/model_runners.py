@@ -9,21 +9,28 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from hotops._bench.arrays import float64_of
+from hotops._bench.memory import peak_resident_bytes
 from hotops._bench.timing import wait_until_idle
-from hotops.llama import Model
+from hotops.llama import Model, Tokenizer
 
 
 class Work(NamedTuple):
-    folder: str
+    path: str
     prompt: list[int]
     steps: int
+
+    def __str__(self) -> str:
+        return (
+            f"Times are per token, for a prompt of {len(self.prompt)} tokens and the "
+            f"{self.steps} decoded after it."
+        )
 
 
 class HotopsRunner:
     def __init__(self, work: Work, dtype: str, device: str = "cpu") -> None:
-        folder, prompt, steps = work
+        path, prompt, steps = work
         self._model = Model(
-            folder, dtype=dtype, device=device, max_batch=1, cache_tokens=len(prompt) + steps
+            path, dtype=dtype, device=device, max_batch=1, cache_tokens=len(prompt) + steps
         )
         self._prompt, self._steps = prompt, steps
 
@@ -44,10 +51,10 @@ class TransformersRunner:
     """Calls the model directly, which spares it the overhead of `generate`."""
 
     def __init__(self, work: Work, dtype: str, device: str = "cpu") -> None:
-        folder, prompt, steps = work
+        path, prompt, steps = work
         self._torch = torch = importlib.import_module("torch")
         loader = importlib.import_module("transformers").AutoModelForCausalLM
-        self._model = loader.from_pretrained(folder, dtype=getattr(torch, dtype)).to(device).eval()
+        self._model = loader.from_pretrained(path, dtype=getattr(torch, dtype)).to(device).eval()
         self._prompt, self._steps = torch.tensor([prompt], device=device), steps
         self._prefilled = self.prefill()
 
@@ -95,3 +102,12 @@ def time_phase(dtype: str, phase: str) -> float:
     seconds = time.perf_counter() - start
     wait_until_idle()
     return seconds
+
+
+def peak_while_generating(work: Work) -> int:
+    """The peak resident bytes of a process that has done only this, with the file's tokenizer."""
+    work = Work(*work)
+    tokenizer = Tokenizer(work.path)
+    tokenizer.decode(tokenizer.encode("A few words, so that its tables are built."))
+    HotopsRunner(work, "float32").prepare_decode()()
+    return peak_resident_bytes()

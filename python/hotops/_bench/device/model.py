@@ -6,7 +6,8 @@ from functools import partial
 
 from hotops._bench.device.site import Site
 from hotops._bench.machine import is_installed
-from hotops._bench.model_race import check_logits, make_work
+from hotops._bench.model_folder import check_logits
+from hotops._bench.model_race import make_work
 from hotops._bench.model_runners import HotopsRunner, Runner, TransformersRunner
 from hotops._bench.report import Report, Row, announce
 from hotops._bench.selection import matching

@@ -1,0 +1,150 @@
+"""`bench model` on a Hugging Face folder, beside transformers and llama.cpp."""
+
+from __future__ import annotations
+
+import math
+import os
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from hotops._bench import model_llama_cpp, model_runners
+from hotops._bench.errors import BenchError
+from hotops._bench.machine import describe_machine, is_installed
+from hotops._bench.model_race import BANDWIDTH_ROW, Field, make_work, runnable, start_worker
+from hotops._bench.model_runners import Work
+from hotops._bench.report import Report, Row, Target, announce
+from hotops._bench.selection import matching
+from hotops._bench.timing import interleave
+from hotops._bench.worker import Worker
+from hotops.llama._checkpoint import Checkpoint
+from hotops.llama._config import Config, read_config
+from hotops.llama._files import find_folder
+from hotops.llama._model import CONFIG_FILES, WEIGHT_FILES
+
+_BUSY_ROW = "decode/2-threads-beside-a-busy-process"
+ROWS = {  # each with its target
+    "prefill/transformers": 1.2,
+    "prefill/llama.cpp": 1.2,
+    "decode/transformers": 2.5,
+    "decode/llama.cpp": 1.1,
+    BANDWIDTH_ROW: 0.8,
+    _BUSY_ROW: 0.8,
+}
+_ITEM_SIZES = {"float32": 4, "float16": 2, "bfloat16": 2}
+_SPIN = "import os; parent = os.getppid()\nwhile os.getppid() == parent: sum(range(100000))"
+
+
+def measure(model: str, patterns: list[str], threads: int, quick: bool) -> Report:
+    report = Report("model", describe_machine(threads, ["torch", "transformers"]), quick)
+    names = runnable(matching(list(ROWS), patterns), _obstacles(), report.notes)
+    config = read_config(find_folder(model, CONFIG_FILES))
+    folder = find_folder(model, WEIGHT_FILES)
+    weights = _count_weights(Checkpoint(folder), config)
+    work = make_work(folder, config, quick)
+    report.notes.append(f"{model}, {' and '.join(weights)} weights. {work}")
+    if raced := [name for name in names if name != _BUSY_ROW]:
+        _add_races(report, raced, work, weights)
+    if _BUSY_ROW in names:
+        report.rows.append(_busy_row(work, quick))
+    return report
+
+
+def _obstacles() -> dict[str, str | None]:
+    absent = [name for name in ("torch", "transformers") if not is_installed(name)]
+    return {
+        "transformers": f"{absent[0]} is not installed" if absent else None,
+        "llama.cpp": model_llama_cpp.why_absent(),
+        "busy-process": None if _two_cores() else "this process cannot be held to two cores",
+    }
+
+
+def _count_weights(checkpoint: Checkpoint, config: Config) -> Counter[str]:
+    """The elements of each dtype in the matrices that decoding reads whole."""
+    names = [name for name in checkpoint.names if name.endswith("_proj.weight")]
+    tied = config.tied_embeddings and "lm_head.weight" not in checkpoint.names
+    counts: Counter[str] = Counter()
+    for name in [*names, "model.embed_tokens.weight" if tied else "lm_head.weight"]:
+        dtype, shape = checkpoint.describe(name)
+        counts[dtype] += math.prod(shape)
+    return counts
+
+
+def _add_races(report: Report, names: list[str], work: Work, weights: Counter[str]) -> None:
+    def sizes(dtypes: Iterable[str]) -> dict[str, int]:
+        return {dtype: weights.total() * _ITEM_SIZES[dtype] for dtype in dtypes}
+
+    stored = weights.most_common(1)[0][0]
+    as_stored = sum(count * _ITEM_SIZES[dtype] for dtype, count in weights.items())
+    rivals = {name.split("/")[1] for name in names}
+    with Field(work, report) as field:
+        # With float32 activations, hotops leaves the weights as they are.
+        field.add_python("hotops", sizes(["float32", stored]) | {"float32": as_stored})
+        if "transformers" in rivals:
+            field.add_python("transformers", sizes(["float32", "bfloat16"]))
+            check_logits(field.logits)
+            report.notes.append("hotops' logits were checked against transformers'.")
+        if "llama.cpp" in rivals:
+            announce("writing GGUF files for llama.cpp")
+            scratch = Path(field.enter_context(tempfile.TemporaryDirectory(prefix="hotops-")))
+            dtypes = [stored] if stored == "float32" else ["float16", "bfloat16"]
+            files = {dtype: scratch / f"{dtype}.gguf" for dtype in dtypes}
+            for dtype, path in files.items():
+                model_llama_cpp.write_gguf(Path(work.path), dtype, path)
+            field.add_llama_cpp(files, sizes(dtypes))
+        field.add_rows({name: ROWS[name] for name in names})
+
+
+def check_logits(logits: dict[tuple[str, str], list[float]]) -> None:
+    exact = np.array(logits["transformers", "float32"])
+    errors = {who: np.linalg.norm(values - exact) for who, values in logits.items()}
+    for (library, dtype), error in errors.items():
+        # One position is a noisy sample of 16-bit rounding, hence the margin.
+        rounding = 3 * errors["transformers", "bfloat16"] * (dtype != "float32")
+        if not error <= rounding + 1e-3 * np.linalg.norm(exact):
+            raise BenchError(f"the logits of {library} in {dtype} differ from transformers'")
+
+
+def _busy_row(work: Work, quick: bool) -> Row:
+    announce("decode beside a busy process")
+    with (
+        _held_to_two_cores(),
+        start_worker("hotops", 1) as alone,
+        start_worker("hotops", 2) as pair,
+    ):
+        for worker in (alone, pair):
+            worker.call(model_runners.load, "hotops", "float32", work)
+
+        def turn(worker: Worker) -> list[float]:
+            with ExitStack() as stack:
+                if worker is pair:
+                    spinner = stack.enter_context(subprocess.Popen([sys.executable, "-c", _SPIN]))
+                    stack.callback(spinner.kill)
+                return [worker.call(model_runners.time_phase, "float32", "decode") / work.steps]
+
+        times = interleave({w: partial(turn, w) for w in (alone, pair)}, 1 if quick else 3)
+    against, target = "itself on one quiet thread", Target(">=", ROWS[_BUSY_ROW])
+    return Row(_BUSY_ROW, times[pair], against, times[alone], target)
+
+
+def _two_cores() -> list[int]:
+    allowed = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
+    return allowed[:2] if len(allowed) >= 2 else []
+
+
+@contextmanager
+def _held_to_two_cores() -> Iterator[None]:
+    """Children inherit this. With a core to spare, the busy process would disturb nothing."""
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, _two_cores())
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, allowed)
