@@ -1,0 +1,48 @@
+#pragma once
+
+// Expressions on values that broadcast. Floats give float32, and integers must be int32.
+
+#include "backends/library/calls.h"
+#include "backends/library/moves.h"
+
+namespace hotops::library {
+
+// A value, or a number that takes the type of the value beside it.
+struct Term {
+  Term(const Value& value) : value(value) {}
+  Term(Scalar number) : number(number) {}
+  Term(double number) : number(number) {}
+  Term(std::integral auto number) : number(static_cast<double>(number)) {}
+
+  Value value = {};
+  Scalar number = {};
+};
+
+Value operator+(const Term& a, const Term& b);
+Value operator-(const Term& a, const Term& b);
+Value operator*(const Term& a, const Term& b);
+// Only of integers, with a >= 0 and b > 0.
+Value operator/(const Term& a, const Term& b);
+Value operator^(const Term& a, const Term& b);
+
+// These give bool, and false for NaN.
+Value operator<(const Term& a, const Term& b);
+Value operator<=(const Term& a, const Term& b);
+Value equal(const Term& a, const Term& b);
+// An absent value is true.
+Value operator&(const Value& a, const Value& b);
+
+// Two numbers give int32, and two values of one 16-bit float keep it.
+Value select(const Value& condition, const Term& a, const Term& b);
+Value minimum(const Term& a, const Term& b);
+Value maximum(const Term& a, const Term& b);
+
+// Along the last axis, in float32 or int32. `x` holds no NaN, and the axis is kept.
+Value row_max(const Value& x);
+// Along the last axis, in float32.
+Value softmax(const Value& x);
+
+// Throws unless int32 can count that many.
+void expect_indexable(int64_t count);
+
+}  // namespace hotops::library
