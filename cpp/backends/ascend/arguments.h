@@ -27,6 +27,10 @@ struct Place {
   int64_t offset = 0;  // in bytes
 };
 
+inline Place dense_place(DType dtype, const Shape& shape, int address) {
+  return {{dtype, shape, row_major_strides(shape)}, address};
+}
+
 struct Addresses {
   std::byte* of(const Place& place) const {
     void* start = place.address == Place::kTemporary ? temporaries : given[place.address];

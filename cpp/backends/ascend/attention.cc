@@ -7,7 +7,6 @@
 #include <algorithm>
 #include <limits>
 
-#include "backends/ascend/places.h"
 #include "backends/ascend/sequence.h"
 
 namespace hotops::ascend {

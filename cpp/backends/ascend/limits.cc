@@ -30,6 +30,16 @@ bool rounds_once(DType to, DType from) {
   return !is_16_bit_float(to) || from == kFloat32 || size_of(from) <= 2;
 }
 
+bool takes_rotary(std::span<const Tensor> tensors) {
+  const Tensor &query = tensors[3], &table = tensors[5];
+  const int64_t size = query.shape[2], multiple = 64 / size_of(query.dtype);
+  const auto has_dense_heads = [&](const Tensor& heads) {
+    return heads.strides[2] == 1 && heads.strides[1] == size;
+  };
+  return share_dtype(tensors.last(3)) && is_computed_float(query.dtype) && size % multiple == 0 &&
+         table.shape[1] % multiple == 0 && has_dense_heads(query) && has_dense_heads(tensors[4]);
+}
+
 }  // namespace
 
 bool takes(const Call& call) {
@@ -92,7 +102,11 @@ bool takes(const Call& call) {
     case kSort:
       return out.is_dense() && tensors[1].is_dense() && out.dtype == kFloat32 &&
              tensors[1].dtype == kInt64 && tensors[2].dtype == kFloat32;
-    case kArgmax:  // aclnnArgMax promises nothing for NaN
+    case kAddRmsNorm:
+      return is_uniform_float && std::ranges::all_of(tensors, &Tensor::is_dense);
+    case kRotary:
+      return takes_rotary(tensors);
+    case kAttention:  // see attention.h
       return false;
   }
   return false;

@@ -1,5 +1,7 @@
 #include <aclnnop/aclnn_add.h>
+#include <aclnnop/aclnn_add_rms_norm.h>
 #include <aclnnop/aclnn_addmm.h>
+#include <aclnnop/aclnn_rope_with_sin_cos_cache.h>
 #include <aclnnop/aclnn_amax.h>
 #include <aclnnop/aclnn_arange.h>
 #include <aclnnop/aclnn_baddbmm.h>
@@ -110,6 +112,14 @@ void add_scaled_product(Sequence& calls, const Place& out, const Place& a, const
   calls.add(HOTOPS_ACLNN(InplaceAddmm), with_batch(out, 1), left, right, beta, alpha, kKeepDtype);
 }
 
+// With the heads of a token on one axis.
+Place by_token(Place heads) {
+  auto& [dtype, shape, strides] = heads.layout;
+  shape = {shape[0], shape[1] * shape[2]};
+  strides = {strides[0], 1};
+  return heads;
+}
+
 void add_calls(Sequence& calls, const library::Call& call) {
   const auto at = [&](int index) { return Place{call.tensors[index], index}; };
   const Place out = at(0);
@@ -182,7 +192,13 @@ void add_calls(Sequence& calls, const library::Call& call) {
       return add_scaled_product(calls, out, at(1), at(2), Float{first}, Float{second});
     case kSwiGlu:
       return calls.add(HOTOPS_ACLNN(SwiGlu), at(1), kColumns, out);
-    case kArgmax:
+    case kAddRmsNorm:
+      return calls.add(HOTOPS_ACLNN(AddRmsNorm), at(2), at(3), at(4), first, out,
+                       calls.temporary(DType::kFloat32, {shape[0], 1}), at(1));
+    case kRotary:
+      return calls.add(HOTOPS_ACLNN(RopeWithSinCosCache), at(2), by_token(at(3)), by_token(at(4)),
+                       at(5), nullptr, shape[2], first != 0, by_token(out), by_token(at(1)));
+    case kAttention:
       break;
   }
   fail(ErrorKind::kNotImplemented, "the ascend back end lacks a step of this operator");

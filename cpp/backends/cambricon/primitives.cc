@@ -65,6 +65,8 @@ bool takes(const Call& call) {
     case kSort:
       return out == DType::kFloat32 && in == out && tensors[1].dtype == DType::kInt64 &&
              tensors[2].shape[1] <= INT32_MAX;
+    case kAttention:
+      return takes_attention(call);
     default:
       return false;
   }
@@ -129,6 +131,8 @@ std::unique_ptr<Step> plan_step(const Call& call) {
     case kMatmul:
     case kMatmulAdd:
       return plan_product(call);
+    case kAttention:
+      return plan_attention(call);
     default:
       fail(ErrorKind::kNotImplemented, "the cambricon back end has no CNNL call for this");
   }

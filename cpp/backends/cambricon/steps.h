@@ -84,4 +84,7 @@ StepPointer plan_sort(const Call& call);
 bool takes_product(const Call& call);
 StepPointer plan_product(const Call& call);
 
+bool takes_attention(const Call& call);
+StepPointer plan_attention(const Call& call);
+
 }  // namespace hotops::cambricon

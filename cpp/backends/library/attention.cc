@@ -10,7 +10,6 @@ namespace hotops::library {
 namespace {
 
 constexpr int kSoftcapNumber = 1, kInverseSoftcapNumber = 2;
-constexpr int kCappedVariant = 1;
 constexpr int64_t kMostTokens = int64_t{1} << 29;
 // The scores, or the keys, of one round. It bounds the workspace, unless one query needs more.
 constexpr int64_t kTileElements = int64_t{1} << 23;
@@ -137,7 +136,7 @@ void expect_short_enough(int64_t queries, int64_t slots) {
        " tokens, expected at most 2**29 on the ", device::vendor().name, " back end");
 }
 
-void attend(const AttentionParts& parts, int variant) {
+void attend(const AttentionParts& parts, bool is_capped) {
   const Shape& shape = parts.query.shape;
   const int64_t batch = shape[0], heads = shape[1], queries = shape[2];
   if (batch == 0 || heads == 0 || queries == 0) return;
@@ -156,7 +155,7 @@ void attend(const AttentionParts& parts, int variant) {
     const Value values = dense(widened(parts.values(first, count)));
     for (int64_t begin = 0; begin < queries; begin += rows) {
       Tile(parts, first, count, begin, lesser(rows, queries - begin))
-          .attend(keys, values, slots, variant == kCappedVariant);
+          .attend(keys, values, slots, is_capped);
     }
   }
 }
@@ -165,9 +164,8 @@ AttentionParts::Source slices_of(const Value& tensor) {
   return [tensor](int64_t begin, int64_t count) { return tensor.sliced(0, begin, count); };
 }
 
-AttentionParts::Source pages_of(const Value& cache, const Value& table) {
-  const Index pages = Index::into(cache.shape[0], table);
-  return [cache, pages](int64_t begin, int64_t count) {
+AttentionParts::Source Pages::of(const Value& cache) const {
+  return [cache, pages = index_](int64_t begin, int64_t count) {
     // Both become [batch, heads, columns, page size, size].
     const Value exists =
         pages.is_valid.sliced(0, begin, count).unsqueezed(1).unsqueezed(-1).unsqueezed(-1);

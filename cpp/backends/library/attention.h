@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "backends/library/composition.h"
-#include "backends/library/value.h"
+#include "backends/library/tables.h"
 #include "ops/attention.h"
 
 namespace hotops::library {
@@ -34,11 +34,12 @@ struct AttentionParts {
   Value log_sum_exp = {};
 };
 
-// The Choice that `attend` reads. `all_cached` is its number kCachedNumber.
+// The Choice that `attend` reads, and in which `all_cached` is the number kCachedNumber.
 Choice choose_attention(const ops::AttentionArguments& arguments);
 constexpr int kScaleNumber = 0, kCachedNumber = 3;
+constexpr int kCappedVariant = 1;
 
-void attend(const AttentionParts& parts, int variant);
+void attend(const AttentionParts& parts, bool is_capped);
 
 // Throws unless int32 can hold the sum of any position and window.
 void expect_short_enough(int64_t queries, int64_t slots);
@@ -46,8 +47,16 @@ void expect_short_enough(int64_t queries, int64_t slots);
 // Of a tensor [batch, heads, keys, size].
 AttentionParts::Source slices_of(const Value& tensor);
 
-// Of a cache [pages, page size, heads, size] with a table [batch, columns] of any values. A page
-// outside the cache reads as zeros.
-AttentionParts::Source pages_of(const Value& cache, const Value& table);
+// A table [batch, columns] of any values, into caches [pages, page size, heads, size]. A page
+// outside them reads as zeros.
+class Pages {
+ public:
+  Pages(const Value& cache, const Value& table) : index_(Index::into(cache.shape[0], table)) {}
+
+  AttentionParts::Source of(const Value& cache) const;
+
+ private:
+  Index index_;
+};
 
 }  // namespace hotops::library

@@ -20,8 +20,7 @@ Value in_form(Value value, int form) {
 }
 
 bool works_in_place(Primitive primitive) {
-  using enum Primitive;
-  return primitive == kAdd || primitive == kMul || primitive == kAddRmsNorm;
+  return primitive == Primitive::kAdd || primitive == Primitive::kMul;
 }
 
 // A form for each value, or none.
@@ -53,6 +52,12 @@ std::vector<int> cheapest_forms(Primitive primitive, const std::vector<Value>& v
     }
   } while (std::ranges::any_of(forms, [](int& form) { return (form = (form + 1) % kForms) != 0; }));
   return best;
+}
+
+Shape distinct_shape(const std::vector<Value>& inputs) {
+  Shape shape;
+  for (const Value& input : inputs) shape = broadcast_shape(shape, input.without_repeats().shape);
+  return shape;
 }
 
 Value as_matrix(const Value& x, int row_rank) {
@@ -88,15 +93,10 @@ bool takes_dense(Primitive primitive, std::vector<Value> values) {
   return takes(primitive, values);
 }
 
-namespace {
-
-Shape distinct_shape(const std::vector<Value>& inputs) {
-  Shape shape;
-  for (const Value& input : inputs) shape = broadcast_shape(shape, input.without_repeats().shape);
-  return shape;
+bool takes_uniform(Primitive primitive, DType dtype) {
+  const Value x{nullptr, dtype, {1}, {0}};
+  return takes(primitive, std::array{x, x, x});
 }
-
-}  // namespace
 
 void map_into(const Value& out, Primitive primitive, const std::vector<Value>& inputs,
               const Scalars& scalars) {

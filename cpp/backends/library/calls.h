@@ -13,6 +13,12 @@ void call(Primitive primitive, std::vector<Value> results, const std::vector<Val
 
 // Whether `call` would need neither a refusal nor wider floats.
 bool takes_dense(Primitive primitive, std::vector<Value> values);
+// Whether the vendor takes an elementwise primitive of two inputs, all of one dtype.
+bool takes_uniform(Primitive primitive, DType dtype);
+// A dense tensor of the same dtype, only to ask about.
+inline Value like(const Value& x, const Shape& shape) {
+  return {nullptr, x.dtype, shape, dense_strides(shape)};
+}
 
 // An elementwise primitive, on inputs that broadcast to `out`.
 void map_into(const Value& out, Primitive primitive, const std::vector<Value>& inputs,

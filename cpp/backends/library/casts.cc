@@ -81,8 +81,8 @@ void between_integers(const Value& to, const Value& from) {
   if (from.dtype != kBool && size_of(to.dtype) <= size_of(from.dtype)) {
     return assign(to, from.part(to.dtype));
   }
-  if (from.dtype == kInt32 && to.dtype == kInt64 &&
-      takes_dense(Primitive::kCast, {to.sliced(0, 0, 1), from.sliced(0, 0, 1)})) {
+  if (from.dtype == kInt32 && takes_dense(Primitive::kCast, {like(to, {1}), like(from, {1})}) &&
+      to.dtype == kInt64) {
     return cast(to, from);
   }
   (size_of(to.dtype) == 8 ? Words::of(from) : Words{low_word(from), {}}).store(to);
@@ -95,7 +95,6 @@ void convert(const Value& to, const Value& from) {
     fail(ErrorKind::kNotImplemented, "the ", device::vendor().name, " back end cannot convert ",
          from.dtype, " to ", to.dtype, " exactly, expected a cast by way of float32");
   }
-  if (to.rank() == 0) return convert(to.unsqueezed(0), from.unsqueezed(0));
   if (to.dtype == kBool) return to_bool(to, from);
   if (is_float(to.dtype)) return to_float(to, from);
   if (is_float(from.dtype)) return float_to_integer(to, from);

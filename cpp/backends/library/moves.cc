@@ -101,6 +101,12 @@ void fill(const Value& out, Scalar number) {
   assign(out, out.composer->constant(is_float(out.dtype) ? kFloat32 : kInt32, number));
 }
 
+Value filled(Composer& composer, DType dtype, const Shape& shape, Scalar number) {
+  const Value result = composer.temporary(dtype, shape);
+  fill(result, number);
+  return result;
+}
+
 Value arange(Composer& composer, int64_t count) {
   expect_indexable(count);
   const Value numbers = composer.temporary(kInt32, {count});

@@ -24,6 +24,7 @@ void write_as(const Value& out, const Shape& shape, Write write) {
 
 // Sets every element of a float or integer tensor to a number that float32 or int32 holds.
 void fill(const Value& out, Scalar number);
+Value filled(Composer& composer, DType dtype, const Shape& shape, Scalar number);
 
 // int32: 0, 1, 2...
 Value arange(Composer& composer, int64_t count);

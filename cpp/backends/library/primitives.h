@@ -27,10 +27,11 @@ struct Tensor {
 // Each is listed with its tensors, results first, and its numbers, n0 and n1.
 //
 // A vendor must take the plain form: dense tensors, with the dtypes that are named here. `takes` is
-// first asked about the caller's own strides and dtypes, so whatever more it accepts saves a copy.
+// also asked about the caller's own strides and dtypes, so whatever more it accepts saves a copy.
 // A result shares no memory with an input, except where it says so.
 enum class Primitive : uint8_t {
-  // These three move bits, and must take some dtype of each of the widths 1, 2 and 4.
+  // These three move bits. kCopy takes every dtype, and the others one of each of the widths 1, 2
+  // and 4: int8, int16 or float16, and int32.
   kCopy,     // (to, from) of one shape, with any strides. Those of `from` may be 0.
   kGather,   // (out [m, n], table [rows, n], int32 indices [m]). Indices are in range.
   kScatter,  // (table [rows, n], int32 indices [m], from [m, n]). Indices may repeat, and the
@@ -81,9 +82,19 @@ enum class Primitive : uint8_t {
 
   // A vendor may lack these altogether.
   kSwiGlu,  // (out [rows, n], x [rows, 2 * n]) = silu(first half) * second half
-  kArgmax,  // (int32 or int64 out [rows, 1], x): the first of equals, and NaN above all
+  // (out, sum, a, b, weight [n]): sum = a + b, and out = rms_norm(sum), with eps n0. `out` is
+  // exactly `a`, and `sum` exactly `b`.
+  kAddRmsNorm,
+  // (new query, new key, int64 positions [tokens], query, key, table [rows, rotated]), with heads
+  // [tokens, heads, size]. It is `rotary_embedding` at valid positions, and n0 is `is_neox`.
+  kRotary,
+  // (out, query, key, value, int32 query starts, int32 key starts), with heads [tokens, heads,
+  // size]. The sequences are equally long. n0 is a scale in (0, 1], and n1 says whether a causal
+  // mask, aligned top left, applies.
+  kAttention,
 };
 
+constexpr int kMaxTensors = 6;
 using Numbers = std::array<double, 2>;
 
 struct Call {

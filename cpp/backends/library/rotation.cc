@@ -1,26 +1,22 @@
 #include "backends/library/rotation.h"
 
 #include "backends/library/arithmetic.h"
-#include "backends/library/tables.h"
 
 namespace hotops::library {
 
-Angles angles_at(const Value& cosines, const Value& sines, const Value& positions) {
-  const Index index = Index::into(cosines.shape[0], positions);
-  const auto rows_of = [&](const Value& table) {
-    return widened(gather(table, index.safe)).unsqueezed(-2);
-  };
-  return {rows_of(cosines), rows_of(sines), index.is_valid.unsqueezed(-1).unsqueezed(-1)};
-}
+Angles::Angles(const Value& cosines, const Value& sines, const Value& is_valid)
+    : cosines_(dense(cosines).unsqueezed(-2)),
+      sines_(dense(sines).unsqueezed(-2)),
+      is_valid_(is_valid.unsqueezed(-1).unsqueezed(-1)) {}
 
-void rotate(const Value& heads, const Angles& angles, bool pairs_neighbours) {
-  const int64_t pairs = angles.cosines.shape[-1], step = pairs_neighbours ? 2 : 1;
+void Angles::rotate(const Value& heads, bool pairs_neighbours) const {
+  const int64_t pairs = cosines_.shape[-1], step = pairs_neighbours ? 2 : 1;
   const Value first = heads.sliced(-1, 0, pairs, step);
   const Value second = heads.sliced(-1, pairs_neighbours ? 1 : pairs, pairs, step);
   if (first.empty()) return;
   const Value x = dense(widened(first)), y = dense(widened(second));
-  const Value new_x = select(angles.is_valid, x * angles.cosines - y * angles.sines, x);
-  const Value new_y = select(angles.is_valid, y * angles.cosines + x * angles.sines, y);
+  const Value new_x = select(is_valid_, x * cosines_ - y * sines_, x);
+  const Value new_y = select(is_valid_, y * cosines_ + x * sines_, y);
   assign(first, new_x);
   assign(second, new_y);
 }

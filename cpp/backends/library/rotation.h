@@ -4,16 +4,17 @@
 
 namespace hotops::library {
 
-// For each token, with an axis of length 1 for the heads and then one for the pairs.
-struct Angles {
-  Value cosines, sines;
-  Value is_valid;  // a token is left alone where it is false
+// The rotary angles of some tokens.
+class Angles {
+ public:
+  // From float32 [tokens..., pairs]. A token is left alone unless `is_valid` [tokens...].
+  Angles(const Value& cosines, const Value& sines, const Value& is_valid);
+
+  // The first features of `heads` [tokens..., heads, size], in place and in float32.
+  void rotate(const Value& heads, bool pairs_neighbours) const;
+
+ private:
+  Value cosines_, sines_, is_valid_;
 };
-
-// From tables [positions, pairs], at int32 or int64 positions of any value.
-Angles angles_at(const Value& cosines, const Value& sines, const Value& positions);
-
-// Rotates the first features of `heads` [..., heads, size] in place, in float32.
-void rotate(const Value& heads, const Angles& angles, bool pairs_neighbours);
 
 }  // namespace hotops::library

@@ -42,21 +42,20 @@ class Runs {
             table_.memory,   table_.offset - before_ * size_of(table_.dtype)};
   }
 
-  // [entries, runs of an entry]
-  Value rows_of(const std::vector<Value>& indices, const Shape& shape) const {
+  // [entries, runs of an entry], from a list [entries] for each indexed axis.
+  Value rows_of(const std::vector<Value>& indices) const {
     Composer& composer = *table_.composer;
     Value rows = steps(indices[0], table_.strides[0]);
     for (int axis = 1; axis < indexed_; ++axis) {
       rows = rows + steps(indices[axis], table_.strides[axis]);
     }
     if (before_ > 0) rows = rows + before_ / run_;
-    rows = reshaped(rows.broadcast(shape), {shape.count()});
     const auto add_axis = [&](int64_t length, int64_t stride) {
       if (length > 1) rows = rows.unsqueezed(-1) + steps(arange(composer, length), stride);
     };
     for (int axis : scattered_) add_axis(table_.shape[axis], table_.strides[axis]);
     add_axis(dense_ / run_, run_);
-    return reshaped(rows, {shape.count(), entry_shape().count() / run_});
+    return reshaped(rows, {indices[0].count(), entry_shape().count() / run_});
   }
 
   Shape entry_shape() const { return table_.shape.last(table_.rank() - indexed_); }
@@ -111,32 +110,35 @@ Index Index::into(int64_t length, const Value& indices) {
 Value gather(const Value& table, const Value& safe_indices) {
   const Shape shape = joined(safe_indices.shape, table.shape.last(table.rank() - 1));
   if (table.empty() || safe_indices.empty()) {
-    const Value zero = table.composer->temporary(table.dtype, {});
-    fill(zero, 0);
-    return zero.broadcast(shape);
+    return filled(*table.composer, table.dtype, {}, 0).broadcast(shape);
   }
   const Runs runs(table, 1);
-  const Value rows = take_rows(runs.memory(), flat(runs.rows_of({safe_indices}, safe_indices.shape)));
+  const Value rows = take_rows(runs.memory(), flat(runs.rows_of({flat(safe_indices)})));
   return *runs.entries_of(rows, safe_indices.count()).viewed(shape);
 }
 
 // A vendor's scatter skips nothing, so an entry that is not valid repeats the last valid one. If
 // there is none, they all write back what the table holds.
-void scatter(const Value& table, const std::vector<Value>& safe_indices, const Value& is_valid,
-             const Value& rows) {
-  if (table.empty() || is_valid.empty()) return;
-  const Runs runs(table, static_cast<int>(safe_indices.size()));
-  const Value memory = runs.memory(), is_stored = flat(is_valid);
-  const int64_t count = is_stored.count(), run = memory.shape[1];
-  const Value own = arange(*table.composer, count);
+Scatter::Scatter(const std::vector<Value>& safe_indices, const Value& is_valid) {
+  const Value is_stored = flat(is_valid), own = arange(*is_valid.composer, is_stored.count());
   const Value last = row_max(select(is_stored, own, -1));
-  const Value source = select(is_stored, own, maximum(last, 0));
+  has_any_ = 0 <= last;
+  sources_ = select(is_stored, own, select(has_any_, last, 0));
+  for (const Value& indices : safe_indices) {
+    indices_.push_back(gather(flat(indices.broadcast(is_valid.shape)), sources_));
+  }
+}
 
-  const Value places = take_rows(dense(runs.rows_of(safe_indices, is_valid.shape)), source);
-  const Value entries = dense(runs.in_memory_order(reshaped(rows, joined({count}, runs.entry_shape()))));
-  const Value given = take_rows(*entries.viewed({count, entries.count() / count}), source);
-  const Value held = *take_rows(memory, places.at(0, 0)).viewed({given.shape[1]});
-  put_rows(memory, flat(places), reshaped(select(0 <= last, given, held), {places.count(), run}));
+void Scatter::store(const Value& table, const Value& entries) const {
+  if (table.empty()) return;
+  const Runs runs(table, static_cast<int>(indices_.size()));
+  const Value memory = runs.memory(), places = runs.rows_of(indices_);
+  const int64_t count = sources_.count(), size = entries.count() / count;
+  const Value listed = reshaped(entries, joined({count}, runs.entry_shape()));
+  const Value given = take_rows(*dense(runs.in_memory_order(listed)).viewed({count, size}), sources_);
+  const Value held = flat(take_rows(memory, places.at(0, 0)));
+  put_rows(memory, flat(places),
+           reshaped(select(has_any_, given, held), {places.count(), memory.shape[1]}));
 }
 
 }  // namespace hotops::library

@@ -23,9 +23,18 @@ struct Index {
 // `table[indices]`, for a table of any strides, which is not copied. An empty one reads as zeros.
 Value gather(const Value& table, const Value& safe_indices);
 
-// `table[indices...] = rows`, only where `is_valid`. The indices, one for each leading axis,
-// broadcast to the shape of `is_valid`, which `rows` begins with.
-void scatter(const Value& table, const std::vector<Value>& safe_indices, const Value& is_valid,
-             const Value& rows);
+// `table[indices...] = entries`, only where `is_valid`.
+class Scatter {
+ public:
+  // The indices, one for each leading axis of a table, broadcast to the shape of `is_valid`.
+  Scatter(const std::vector<Value>& safe_indices, const Value& is_valid);
+
+  // `entries` has the shape of `is_valid`, and then the table's other axes.
+  void store(const Value& table, const Value& entries) const;
+
+ private:
+  Value sources_, has_any_;
+  std::vector<Value> indices_;
+};
 
 }  // namespace hotops::library

@@ -29,8 +29,7 @@ Value low_word(const Value& x) {
   if (x.dtype == kBool) return select(equal(low_word(x.part(kUInt8)), 0), 0, 1);
   if (x.dtype != kUInt16) return map(kInt32, Primitive::kCast, {x});
   const Value distinct = x.without_repeats();
-  const Value word = x.composer->temporary(kInt32, distinct.shape);
-  fill(word, 0);
+  const Value word = filled(*x.composer, kInt32, distinct.shape, 0);
   assign(word.part(kInt16), distinct.part(kInt16));
   return word.broadcast(x.shape);
 }

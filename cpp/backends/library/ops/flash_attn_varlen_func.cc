@@ -1,0 +1,96 @@
+#include "ops/flash_attn_varlen_func.h"
+
+
+#include "backends/library/composition.h"
+#include "backends/library/arithmetic.h"
+#include "backends/library/attention.h"
+#include "backends/library/tables.h"
+
+namespace hotops::library {
+namespace {
+
+using Op = ops::FlashAttnVarlenFunc;
+
+// For each query token, as int32 or bool [tokens].
+struct Owners {
+  Owners(Composer& composer, const Op::Spec& spec, const ops::Attention& attention) {
+    const int64_t sequences = attention.sequences;
+    const Value token = arange(composer, attention.queries);
+    const Value query_starts = narrowed(composer[spec.cu_seqlens_q]);
+    const Value key_starts = narrowed(composer[spec.cu_seqlens_k]);
+    const Value has_begun = query_starts <= token.unsqueezed(1);
+    const Value latest = row_max(select(has_begun, arange(composer, sequences + 1), -1));
+    const Index owner = Index::into(sequences, latest.at(1, 0));
+    const auto entry = [&](const Value& starts, int64_t ahead) {
+      return gather(starts.sliced(0, ahead, sequences), owner.safe);
+    };
+    const Value first = entry(key_starts, 0), next = entry(key_starts, 1);
+    const Value fits = (spec.block_table ? next - first : next) <= attention.slots;
+    const Value has_keys = owner.is_valid & (0 <= first) & (first <= next) & fits;
+    sequence = owner.safe;
+    first_key = select(has_keys, first, 0);
+    keys = select(has_keys, next - first, 0);
+    from_end = entry(query_starts, 1) - token;
+  }
+
+  Value sequence, first_key, keys;
+  Value from_end;  // 1 for the last query of a sequence
+};
+
+// With [1, heads, tokens, size] as [tokens, heads, 1, size].
+void make_each_token_an_entry(AttentionParts& parts) {
+  for (Value* x : {&parts.query, &parts.out, &parts.log_sum_exp, &parts.slopes}) {
+    if (*x) *x = x->swapped(0, 2);
+  }
+  for (Value* x : {&parts.sight.first, &parts.sight.last, &parts.sight.position}) {
+    *x = x->unsqueezed(1);
+  }
+}
+
+// The lengths are not known here. A query is therefore scored against the keys of all sequences,
+// and sees its own. Only where there are few queries does each gather its own pages instead.
+struct Recipe {
+  static void compose(Composer& composer, const Op::Spec& spec, int variant) {
+    const ops::Attention attention = attention_of(spec);
+    const auto by_head = [](const Value& x) { return x.swapped(0, 1).unsqueezed(0); };
+    const Value k = composer[spec.k], v = composer[spec.v], table = composer[spec.block_table];
+    AttentionParts parts{.query = by_head(composer[spec.q]), .out = by_head(composer[spec.out])};
+    if (spec.softmax_lse) parts.log_sum_exp = composer[spec.softmax_lse].unsqueezed(0).unsqueezed(3);
+    if (attention.sequences == 0 || attention.slots == 0) return attend(parts, false);
+
+    const bool is_decoding = table && attention.queries <= 2 * attention.sequences;
+    const int64_t shares = table && !is_decoding ? attention.sequences : 1;
+    expect_short_enough(attention.queries, attention.slots);
+    expect_short_enough(shares, attention.slots * shares);
+    parts.slots = attention.slots * shares;
+    const Owners owners(composer, spec, attention);
+    const Value begin = table ? owners.sequence * (is_decoding ? 0 : attention.slots) : owners.first_key;
+    const Value end = begin + owners.keys;
+    parts.sight = Sight::through(attention, begin, end, end - owners.from_end);
+    if (const Value slopes = composer[spec.alibi_slopes]) {
+      const Value own = slopes.rank() == 1 ? slopes.unsqueezed(0) : gather(slopes, owners.sequence);
+      parts.slopes = by_head(own.unsqueezed(2));
+    }
+    if (table) {
+      const Value pages = narrowed(table);
+      const Pages cached(k, is_decoding ? gather(pages, owners.sequence)
+                                        : reshaped(pages, {1, pages.count()}));
+      parts.keys = cached.of(k);
+      parts.values = cached.of(v);
+    } else {
+      parts.keys = slices_of(by_head(k));
+      parts.values = slices_of(by_head(v));
+    }
+    if (is_decoding) make_each_token_an_entry(parts);
+    attend(parts, variant == kCappedVariant);
+  }
+
+  static void run(const Op::Spec& spec, const Op::Args& args, const Submit& submit) {
+    submit(choose_attention(arguments_of(args, attention_of(spec))));
+  }
+};
+
+const Composed<Op, Recipe> registration;
+
+}  // namespace
+}  // namespace hotops::library

@@ -1,0 +1,105 @@
+#include "ops/top_k_top_p_sampling_from_logits.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "backends/library/composition.h"
+#include "backends/library/arithmetic.h"
+#include "backends/library/draw_settings.h"
+#include "backends/library/tables.h"
+#include "backends/library/words.h"
+
+namespace hotops::library {
+namespace {
+
+using Op = ops::TopKTopPSamplingFromLogits;
+
+// A number from 0 up to 1 for each draw. It hashes 32-bit words, as vendors have no wider integers.
+Value uniform_of(std::initializer_list<Value> words) {
+  constexpr int32_t kMultiplier = 0x2c1b3c6d;
+  const auto mixed = [](const Value& state) { return (state ^ high_half(state)) * kMultiplier; };
+  Value state;
+  for (const Value& word : words) state = mixed(mixed(state ? state + word : word + kMultiplier));
+  return widened(mixed(state)) * 0x1p-32 + 0.5;
+}
+
+// The rank that each draw takes among `sorted` logits.
+Value draw_ranks(const Value& sorted, const Value& ranks, const Value& top_k, const Value& top_p,
+                 const Value& uniform, bool is_joint) {
+  Composer& composer = *sorted.composer;
+  const int64_t vocabulary = sorted.shape[1];
+  // A row whose peak is infinite gives NaN here, so it keeps nothing and takes rank 0.
+  const Value chances = softmax(sorted), is_candidate = (ranks < top_k) & (0 < chances);
+  const Value sums = composer.temporary(DType::kFloat32, sorted.shape);
+  along_rows(sums, Primitive::kCumsum, select(is_candidate, chances, 0));
+  const Value before = filled(composer, DType::kFloat32, sorted.shape, 0);
+  assign(before.sliced(1, 1, vocabulary - 1), sums.sliced(1, 0, vocabulary - 1));
+  const Value allowed = is_joint ? top_p : top_p * sums.sliced(1, vocabulary - 1, 1);
+  const Value is_kept = is_candidate & (before < select(1 <= top_p, composer.constant(DType::kFloat32, 2), allowed));
+  const Value target = uniform * row_max(select(is_kept, sums, 0));
+  return row_max(select(is_kept & (before <= target), ranks, 0));
+}
+
+void compose_draws(Composer& composer, const Op::Spec& spec) {
+  const Value out = composer[spec.out];
+  const int64_t draws = out.shape[0], vocabulary = spec.logits.shape[1];
+  Value logits = composer[spec.logits], has_row;
+  if (spec.indices) {
+    const Index row = Index::into(logits.shape[0], composer[spec.indices]);
+    logits = gather(logits, row.safe);
+    has_row = row.is_valid.unsqueezed(1);
+  }
+  logits = widened(logits);
+  // Adding 0 makes -0 tie with it.
+  logits = select(has_row & equal(logits, logits), logits + 0, -INFINITY);
+  const Value sorted = composer.temporary(DType::kFloat32, {draws, vocabulary});
+  const Value order = composer.temporary(DType::kInt64, {draws, vocabulary});
+  call(Primitive::kSort, {sorted, order}, {logits});
+
+  const DrawSettings settings(composer, spec);
+  const auto &[seed, offset] = settings.counters;
+  const Value uniform = uniform_of({seed.low, seed.high, offset.low, offset.high, settings.place});
+  const Value ranks = arange(composer, vocabulary);
+  const Value rank = draw_ranks(sorted, ranks, settings.top_k, settings.top_p, uniform,
+                                spec.filter_apply_order == "joint");
+  assign(out, row_max(select(equal(ranks, rank), low_word(order), 0)).at(1, 0));
+}
+
+struct Recipe {
+  // `check_nan` waits, and is not part of the plan.
+  static constexpr bool kIsLong = true;
+  enum Variant { kDraw, kMarkNan };
+
+  static void compose(Composer& composer, const Op::Spec& spec, int variant) {
+    if (variant == kDraw) return compose_draws(composer, spec);
+    const Value logits = composer[spec.logits];
+    assign(composer.extra(DType::kInt32, {logits.shape[0], 1}),
+           row_max(select(equal(logits, logits), 0, 1)));
+  }
+
+  static void expect_no_nan(int64_t rows, void* stream, const Submit& submit) {
+    if (device::is_capturing(stream)) {
+      fail(ErrorKind::kValue, "'check_nan' is True, expected False while the stream is capturing");
+    }
+    if (rows == 0) return;
+    std::vector<int32_t> marks(rows);
+    const int64_t bytes = rows * sizeof(int32_t);
+    const device::Workspace workspace(bytes, stream);
+    submit({.variant = kMarkNan, .extra = workspace.data()});
+    copy_bytes(marks.data(), workspace.data(), bytes, device::Direction::kToHost, stream);
+    device::wait_for(stream);
+    if (const auto marked = std::ranges::find(marks, 1); marked != marks.end()) {
+      ops::refuse_nan(marked - marks.begin());
+    }
+  }
+
+  static void run(const Op::Spec& spec, const Op::Args& args, const Submit& submit) {
+    if (args.check_nan) expect_no_nan(spec.logits.shape[0], args.stream, submit);
+    submit(HostSettings(spec, args).choice);
+  }
+};
+
+const Composed<Op, Recipe> registration;
+
+}  // namespace
+}  // namespace hotops::library
