@@ -10,13 +10,18 @@ namespace {
 constexpr int64_t kAlignment = 64;
 
 Operand with_axes(const Operand& model, const Shape& shape, const Shape& strides) {
-  Layout layout;
-  layout.set_head(model.dtype, shape.rank(), model.alignment, model.device);
-  for (int axis = 0; axis < shape.rank(); ++axis) layout.set_axis(axis, shape[axis], strides[axis]);
-  return {model.name, layout};
+  return make_operand(model.name, model.dtype, model.alignment, model.device, shape, strides);
 }
 
 }  // namespace
+
+Operand make_operand(ArgumentName name, DType dtype, int alignment, Device device,
+                     const Shape& shape, const Shape& strides) {
+  Layout layout;
+  layout.set_head(dtype, shape.rank(), alignment, device);
+  for (int axis = 0; axis < shape.rank(); ++axis) layout.set_axis(axis, shape[axis], strides[axis]);
+  return {name, layout};
+}
 
 Operand without_wide_gaps(const Operand& tensor) {
   int order[kMaxRank];

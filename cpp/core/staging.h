@@ -12,6 +12,10 @@ struct StagedInput {
   void* data;
 };
 
+// Describes a copy, or a part of a tensor. `alignment` is as `alignment_class` gives it.
+Operand make_operand(ArgumentName name, DType dtype, int alignment, Device device,
+                     const Shape& shape, const Shape& strides);
+
 // `tensor` with its wide gaps closed. It keeps the order and signs of its strides, their alignment
 // and which axes follow on from each other, so kernels take the same path through it.
 Operand without_wide_gaps(const Operand& tensor);

@@ -70,7 +70,7 @@ def test_the_host_and_calls_that_wait_may_take_part(accelerator):
     graph.replay()
     assert (token.tolist(), total[0].tolist()) == ([3, 0], [0, 0, 10, 30, 20])
     factor[...] = np.nan
-    with pytest.raises(ValueError, match=r"replay: call 5 of 9, top_k\w*: 'logits' holds NaN"):
+    with pytest.raises(ValueError, match=r"replay: call 5 of 8, top_k\w*: 'logits' holds NaN"):
         graph.replay()
 
 

@@ -1,6 +1,6 @@
 """grouped_linear against a product for each expert."""
 
-from itertools import accumulate, pairwise
+from itertools import accumulate, cycle, pairwise
 
 import pytest
 import torch
@@ -92,6 +92,68 @@ def test_bad_offsets_raise_before_anything_is_written(target, format, offsets):
     out = target.output((5, 20), torch.float32)
     with pytest.raises(IndexError, match=r"^grouped_linear: 'offsets' holds .*expected"):
         target.call(hotops.grouped_linear, x, weights, torch.tensor(offsets), format, out)
+
+
+# For three experts. A GPU takes one row at a time, four, or tiles of 64.
+each_row_count = pytest.mark.parametrize("rows", [5, 19, 100])
+
+
+@pytest.mark.accelerator_only("the CPU raises")
+@each_row_count
+@pytest.mark.parametrize("dtype, format", [(torch.float32, None), (torch.bfloat16, "q4_0")])
+def test_bad_offsets_are_clamped_on_a_device(target, rows, dtype, format):
+    x, weights = random_values((rows, 32), dtype), random_weights((3, 9, 32), format)
+    weights = weights if format else weights.to(dtype)
+    for offsets in [
+        [-1, 2, 3, rows + 1],
+        [1, 4, 2, rows - 1],
+        [3, 2, 1, 0],
+        [-(2**63), 1, 2**63 - 1, 2],
+        [2**32, 0, 1, 2],
+        [-5, -(2**32) + 2, 1, 2**32 + 2],
+    ]:
+        out = target.output((rows, 9), dtype)
+        arguments = map(target.input, (x, weights, torch.tensor(offsets)))
+        target.call(hotops.grouped_linear, *arguments, format, out)
+        clamped = [min(each, rows) for each in accumulate(offsets, max, initial=0)][1:]
+        assert_grouped(out, x, weights, clamped, format)
+
+
+@pytest.mark.parametrize(
+    "dtype, weight_kind",
+    [
+        *((dtype, weights) for dtype, weights in DTYPES if dtype != torch.float64),
+        *zip(cycle([torch.bfloat16, torch.float32, torch.float16]), FORMATS),
+    ],
+    ids=str,
+)
+def test_experts_with_many_rows(target, dtype, weight_kind):
+    """More than a tile along each axis, none of them whole."""
+    format = weight_kind if weight_kind in FORMATS else None
+    k, offsets = max(block_length(format), 96) if format else 85, [2, 73, 73, 78]
+    x = random_values((80, k), dtype)
+    weights = random_weights((3, 133, k), format)
+    weights = weights if format else weights.to(weight_kind)
+    arguments = map(target.input, (x, weights, torch.tensor(offsets)))
+    out = target.output((80, 133), dtype)
+    target.call(hotops.grouped_linear, *arguments, format, out)
+    assert_grouped(out, x, weights, offsets, format)
+
+
+@pytest.mark.accelerator_only("graphs")
+@each_row_count
+def test_a_graph_reads_the_offsets_when_it_runs(target, emulator, rows):
+    x, weights = random_values((rows, 32)), random_weights((3, 9, 32), None)
+    offsets, out = target.tensor(torch.tensor([0, 1, 2, rows])), target.output((rows, 9), x.dtype)
+    arguments = target.tensor(x), target.tensor(weights), offsets, None, out.tensor
+    hotops.grouped_linear(*arguments)
+    stream = emulator.stream()
+    with emulator.capture(stream) as graph:
+        hotops.grouped_linear(*arguments, stream=stream)
+    for later in ([0, 0, rows - 1, rows], [1, 3, 3, 4]):
+        hotops.copy(torch.tensor(later), offsets)
+        graph.launch()
+        assert_grouped(out, x, weights, later, None)
 
 
 def test_blocks_need_their_format(target):

@@ -10,6 +10,19 @@
 
 namespace hotops::simt::ptx {
 
+// A newer card can be left with the code for sm_75, which lacks them.
+inline bool can_run_on(int generation) {
+  bool has_older = false;
+#ifdef __CUDA_ARCH_LIST__
+  constexpr int kBuilt[] = {__CUDA_ARCH_LIST__};
+  for (const int architecture : kBuilt) {
+    if (architecture >= 800 && architecture <= generation * 100) return true;
+    has_older |= architecture < 800;
+  }
+#endif
+  return generation >= 8 && !has_older;
+}
+
 #ifdef HOTOPS_EMULATED
 
 inline float exp2_flushed(float x) { return x < -126 ? 0 : exp2f(x); }

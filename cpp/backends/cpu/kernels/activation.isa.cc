@@ -1,19 +1,16 @@
 #include "backends/cpu/kernels/activation.h"
 
 #include "backends/cpu/simd/math.h"
+#include "ops/gelu_constants.h"
 
 namespace hotops::cpu::HOTOPS_ISA {
 namespace {
 
-constexpr double kRootHalf = 0.7071067811865476;
+using namespace ops::gelu_constants;
 
-// The normal distribution function. Its tail is t P(t) exp(-z^2), with z = |x| / sqrt(2) and
-// t = 1 / (1 + 0.4 z). P is a least-squares fit, within 2e-7 relatively.
 HOTOPS_INLINE F32 normal_distribution(F32 x) {
-  static constexpr Polynomial<float, 9> kFit{{0.11282295f, 0.113112777f, 0.101792157f,
-                                              0.0930808857f, 0.0491006412f, 0.0295371674f,
-                                              0.0555959307f, -0.0772195384f, 0.0221771281f}};
-  const F32 t = 1 / fma(max(x, -x), splat(float{0.4 * kRootHalf}), splat(1.0f));
+  static constexpr auto kFit = tail_fit<Polynomial<float, kTailTerms>>();
+  const F32 t = 1 / fma(max(x, -x), splat(kTailSlope), splat(1.0f));
   const F32 tail = t * kFit(t) * exp_nonpositive(-0.5f * x * x);
   return x < 0 ? tail : 1 - tail;
 }
@@ -36,9 +33,7 @@ HOTOPS_INLINE V activate(V x) {
   } else if constexpr (kActivation == Activation::kGelu) {
     return x * normal_distribution(x);
   } else {
-    // (1 + tanh(u)) / 2 is sigmoid(2 u), which does not cancel for a negative u.
-    constexpr double kScale = -2 * 0.7978845608028654;  // sqrt(2 / pi)
-    return x / one_plus_exp(x * fma(x * x, splat(W(kScale * 0.044715)), splat(W(kScale))));
+    return x / one_plus_exp(x * fma(x * x, splat(W(-kTanhCubic)), splat(W(-kTanhLinear))));
   }
 }
 

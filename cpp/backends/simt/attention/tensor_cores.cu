@@ -35,23 +35,10 @@ Path path_for(DType dtype) {
           sizeof(Shared), Shared::kRows, Shared::kKeys, kBlocksPerProcessor};
 }
 
-// A newer card can be left with the code for sm_75, which lacks the kernel.
-bool may_run_older_code([[maybe_unused]] int generation) {
-  bool has_older = false;
-#ifdef __CUDA_ARCH_LIST__
-  constexpr int kBuilt[] = {__CUDA_ARCH_LIST__};
-  for (const int architecture : kBuilt) {
-    if (architecture >= 800 && architecture <= generation * 100) return false;
-    has_older |= architecture < 800;
-  }
-#endif
-  return has_older;
-}
-
 }  // namespace
 
 Path tensor_core_path(DType dtype, int size, int generation) {
-  if (!is_16_bit_float(dtype) || generation < 8 || may_run_older_code(generation)) return {};
+  if (!is_16_bit_float(dtype) || !ptx::can_run_on(generation)) return {};
   return size <= 64    ? path_for<64>(dtype)
          : size <= 128 ? path_for<128>(dtype)
                        : path_for<256>(dtype);

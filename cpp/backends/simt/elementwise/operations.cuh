@@ -5,6 +5,7 @@
 
 #include "backends/simt/device/elements.cuh"
 #include "backends/simt/elementwise/kernels.h"
+#include "ops/gelu_constants.h"
 
 namespace hotops::simt {
 
@@ -14,15 +15,17 @@ __device__ __forceinline__ float sigmoid(float x) {
   return __fdividef(x < 0 ? small : 1.0f, 1.0f + small);
 }
 
-// The CPU's fit of the tail, which is half the work of erfcf and does not cancel as 1 + erff does.
+// The fit is half the work of erfcf, and does not cancel as 1 + erff does.
 __device__ __forceinline__ float normal_distribution(float x) {
-  constexpr float kFit[] = {0.0221771281f, -0.0772195384f, 0.0555959307f,
-                            0.0295371674f, 0.0491006412f,  0.0930808857f,
-                            0.101792157f,  0.113112777f,   0.11282295f};
-  const float t = __fdividef(1.0f, fmaf(fabsf(x), 0.282842712f, 1.0f));
-  float fit = kFit[0];
+  using namespace ops::gelu_constants;
+  struct Polynomial {
+    float coefficients[kTailTerms];
+  };
+  constexpr auto kFit = tail_fit<Polynomial>();
+  const float t = __fdividef(1.0f, fmaf(fabsf(x), kTailSlope, 1.0f));
+  float fit = kFit.coefficients[kTailTerms - 1];
 #pragma unroll
-  for (int i = 1; i < 9; ++i) fit = fmaf(fit, t, kFit[i]);
+  for (int i = kTailTerms - 2; i >= 0; --i) fit = fmaf(fit, t, kFit.coefficients[i]);
   const float bell = __expf(-0.5f * x * x);
   return x < 0 ? t * fit * bell : fmaf(-(t * fit), bell, 1.0f);
 }
@@ -44,9 +47,8 @@ __device__ __forceinline__ float compute(float x, float y, float alpha) {
   } else if constexpr (kOperation == Operation::kGelu) {
     return x * normal_distribution(x);
   } else {
-    // (1 + tanh(u)) / 2 is sigmoid(2 u), which does not cancel for a negative u.
-    constexpr float kScale = 1.59576912f;  // 2 sqrt(2 / pi)
-    return x * sigmoid(x * fmaf(x * x, kScale * 0.044715f, kScale));
+    using namespace ops::gelu_constants;
+    return x * sigmoid(x * fmaf(x * x, float(kTanhCubic), float(kTanhLinear)));
   }
 }
 

@@ -1,4 +1,5 @@
 #include "schemas/fill.h"
+#include "backends/device/conversion_on_host.h"
 #include "backends/simt/backend.h"
 #include "backends/simt/kernels/fill.h"
 #include "backends/simt/launch.h"
@@ -7,13 +8,6 @@
 
 namespace hotops::simt {
 namespace {
-
-uint64_t bits_at(const void* value, DType dtype) {
-  return visit_width(dtype, [value]<class Word>(Word word) -> uint64_t {
-    __builtin_memcpy(&word, value, sizeof word);
-    return word;
-  });
-}
 
 class Fill {
  public:
@@ -39,10 +33,9 @@ class Fill {
   void run(const ops::Fill::Args& args) const {
     FillParams params = params_;
     params.out = static_cast<char*>(args.out) + lowest_;
-    if (args.value.number) {
-      params.bits = bits_of(args.value.number);
-    } else if (value_is_on_host_) {
-      params.bits = params.conversion(bits_at(args.value.data, params.conversion.from.dtype));
+    if (args.value.number || value_is_on_host_) {
+      const auto [to, from] = params.conversion;
+      params.bits = bits_as(to.dtype, args.value, from.dtype);
     } else {
       params.value = static_cast<const char*>(args.value.data);
     }
@@ -50,15 +43,6 @@ class Fill {
   }
 
  private:
-  uint64_t bits_of(const Number& number) const {
-    const DType to = params_.conversion.to.dtype;
-    if (number.kind == Number::Kind::kReal) {
-      return Conversion::between(to, DType::kFloat64)(std::bit_cast<uint64_t>(number.real));
-    }
-    return Conversion::between(to,
-                               number.real < 0 ? DType::kInt64 : DType::kUInt64)(number.integer);
-  }
-
   Launch<FillParams> launch_;
   bool value_is_on_host_;
   int64_t lowest_ = 0;

@@ -2,19 +2,10 @@
 
 #include "backends/simt/device/elements.cuh"
 #include "backends/simt/device/reduce.cuh"
+#include "backends/simt/product/tile_row.cuh"
 
 namespace hotops::simt::product {
 namespace {
-
-struct TileRow {
-  float sums[kTileColumns];
-
-  __device__ TileRow operator+(TileRow other) const {
-#pragma unroll
-    for (int column = 0; column < kTileColumns; ++column) other.sums[column] += sums[column];
-    return other;
-  }
-};
 
 // The rows of `a` and the columns of `b` that meet in one tile. Past the edge they repeat the last.
 template <class Weight, int kRows>
@@ -75,12 +66,7 @@ __device__ inline void store(const FewRowsParams& p, const TileRow& total, int r
                              int first_column, int lane) {
   const int column = first_column + lane;
   if (lane >= kTileColumns || column >= p.n) return;
-  float value = total.sums[0];
-#pragma unroll
-  for (int other = 1; other < kTileColumns; ++other) {
-    if (lane == other) value = total.sums[other];
-  }
-  value *= p.alpha;
+  float value = total.at(lane) * p.alpha;
   if (p.beta != 0) {
     const int64_t offset = row * p.c_strides.row + column * p.c_strides.column;
     value = fmaf(p.beta, load_float(p.c, p.c_dtype, offset), value);

@@ -80,6 +80,14 @@ bool has_few_rows(const Problem& problem) {
          problem.m.length <= kMaxRows && magnitude(problem.k.strides[kB]) <= 1;
 }
 
+// A warp reduces most cheaply, so a tile gets more threads only while the device has idle ones.
+int few_rows_width(int64_t tiles, int64_t steps) {
+  constexpr int kBusyThreadsPerProcessor = 1024;
+  const DeviceLimits& limits = device_limits();
+  const int64_t wanted = greater(limits.warp, limits.processors * kBusyThreadsPerProcessor / tiles);
+  return width_within(lesser(wanted, steps), kTileColumns, kFewRowsThreads);
+}
+
 OwnedStep plan_few_rows(const Problem& problem) {
   const auto strides_of = [&](Tensor tensor) {
     return FewRowsParams::Strides{problem.rows(tensor).strides[tensor],
@@ -98,14 +106,8 @@ OwnedStep plan_few_rows(const Problem& problem) {
     params.wide_terms = params.k - params.k % kPackTerms;
   }
 
-  // A warp reduces most cheaply, so a tile gets more threads only while the device has idle ones.
-  constexpr int kBusyThreadsPerProcessor = 1024;
-  const DeviceLimits& limits = device_limits();
   const int64_t column_tiles = ceil_div(params.n, kTileColumns);
-  const int64_t wanted =
-      greater(limits.warp, limits.processors * kBusyThreadsPerProcessor / column_tiles);
-  params.width = width_within(lesser(wanted, params.k / kPackTerms), kTileColumns, kFewRowsThreads);
-
+  params.width = few_rows_width(column_tiles, params.k / kPackTerms);
   const int tile_rows = params.m == 1 ? 1 : params.m <= 4 ? 4 : 8;
   params.row_tiles_log2 = params.m > tile_rows;
   params.blocks = static_cast<int>(ceil_div(column_tiles, kFewRowsThreads / params.width))

@@ -11,4 +11,7 @@ OwnedStep plan_plainly(const Problem& problem);
 bool has_few_rows(const Problem& problem);
 OwnedStep plan_few_rows(const Problem& problem);
 
+// How many threads share each of the `tiles` of such a kernel, whose sums take `steps`.
+int few_rows_width(int64_t tiles, int64_t steps);
+
 }  // namespace hotops::simt::product

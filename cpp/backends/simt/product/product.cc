@@ -9,21 +9,13 @@ namespace {
 
 // Up to this many terms in a matrix, one plain launch beats copies around a BLAS call.
 constexpr int64_t kMaxPlainTerms = 4096;
-// How much of a 16-bit `b` is widened at a time. It stays in the cache of a large device.
+// How much of a narrower `b` is widened at a time. It stays in the cache of a large device.
 constexpr int64_t kWidenedBytes = 32 << 20;
 
 bool is_small_and_awkward(const Problem& problem) {
   if (problem.m.length * problem.n.length > kMaxPlainTerms / problem.k.length) return false;
   return problem.batch.size() > 1 || !is_addressable(problem, kA) || !is_addressable(problem, kB) ||
          !is_addressable(problem, kOut);
-}
-
-int64_t max_columns(const Problem& problem) {
-  if (problem.dtypes[kB] == problem.dtypes[kA]) return kMaxSide;
-  const int64_t fitting = kWidenedBytes / size_of(problem.dtypes[kA]) / problem.k.length;
-  // Whole tiles for BLAS, and in any case pieces as aligned as their tensors.
-  const int64_t multiple = fitting >= 128 ? 128 : 8;
-  return lesser(greater(fitting / multiple, 1) * multiple, kMaxSide);
 }
 
 OwnedStep choose(Library library, const Problem& problem) {
@@ -40,6 +32,14 @@ OwnedStep choose(Library library, const Problem& problem) {
 }
 
 }  // namespace
+
+int64_t max_columns(const Problem& problem) {
+  if (problem.dtypes[kB] == problem.dtypes[kA]) return kMaxSide;
+  const int64_t fitting = kWidenedBytes / size_of(problem.dtypes[kA]) / problem.k.length;
+  // Whole tiles for BLAS, and in any case pieces as aligned as their tensors.
+  const int64_t multiple = fitting >= 128 ? 128 : 8;
+  return lesser(greater(fitting / multiple, 1) * multiple, kMaxSide);
+}
 
 Product::Product(Library library, const Problem& problem) : step_(choose(library, problem)) {}
 

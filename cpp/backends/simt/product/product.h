@@ -6,6 +6,9 @@
 
 namespace hotops::simt::product {
 
+// The most columns of `b` to take at a time, which are fewer if it must be converted.
+int64_t max_columns(const Problem& problem);
+
 // Computes any problem, and leaves the bulk of the work to `library`.
 class Product {
  public:

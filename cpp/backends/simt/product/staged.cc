@@ -28,11 +28,8 @@ Operand operand_of(const Problem& problem, Tensor tensor, const Problem& model,
   });
   for_each_axis(problem, tensor,
                 [&](const Axis& axis) { strides.push_back(axis.strides[tensor]); });
-  Layout layout;
-  layout.set_head(problem.dtypes[tensor], shape.rank(), __builtin_ctz(problem.alignments[tensor]),
-                  problem.device);
-  for (int axis = 0; axis < shape.rank(); ++axis) layout.set_axis(axis, shape[axis], strides[axis]);
-  return {{"a matrix"}, layout};
+  return make_operand({"a matrix"}, problem.dtypes[tensor],
+                      __builtin_ctz(problem.alignments[tensor]), problem.device, shape, strides);
 }
 
 Operand operand_of(const Problem& problem, Tensor tensor) {

@@ -2,7 +2,7 @@
 
 #include <bit>
 
-#include "backends/device/conversion.h"
+#include "backends/device/conversion_on_host.h"
 #include "ops/top_k_top_p_sampling_from_logits.h"
 #include "ops/views.h"
 
@@ -19,16 +19,10 @@ PerDrawSource::PerDrawSource(const Operand& tensor, int64_t draws, Meaning meani
 }
 
 Number PerDrawSource::read_on_host(const void* data, int64_t draw) const {
-  const int64_t index = draw * stride_;
-  if (is_float(dtype_)) {
-    const uint64_t bits = visit_width(dtype_, [&]<class Word>(Word) -> uint64_t {
-      return static_cast<const Word*>(data)[index];
-    });
-    return Number::of_real(
-        std::bit_cast<double>(Conversion::between(DType::kFloat64, dtype_)(bits)));
-  }
-  return Number::of_integer(dtype_ == DType::kInt32 ? static_cast<const int32_t*>(data)[index]
-                                                    : static_cast<const int64_t*>(data)[index]);
+  const TensorOrNumber given{static_cast<const char*>(data) + draw * stride_ * size_of(dtype_), {}};
+  return is_float(dtype_)
+             ? Number::of_real(std::bit_cast<double>(bits_as(DType::kFloat64, given, dtype_)))
+             : Number::of_integer(static_cast<int64_t>(bits_as(DType::kInt64, given, dtype_)));
 }
 
 int64_t PerDrawSource::encode(const Number& number) const {

@@ -1,0 +1,28 @@
+#include "ops/grouped_linear.h"
+
+#include "backends/simt/backend.h"
+#include "backends/simt/quantized/own_product.h"
+#include "ops/block_checks.h"
+
+namespace hotops::simt::quantized {
+namespace {
+
+// No BLAS can take its sizes from device memory, so every size runs in hotops' own kernels.
+class GroupedLinear {
+ public:
+  explicit GroupedLinear(const ops::GroupedLinear::Spec& spec)
+      : product_({spec.input, spec.weights, Operand({"bias"}, Layout{}), spec.offsets, spec.out},
+                 has_blocks(spec) ? ops::block_format(spec.format) : BlockFormat{}) {}
+
+  void run(const ops::GroupedLinear::Args& args) const {
+    product_.run({args.input, args.weights, nullptr, args.offsets, args.out}, args.stream);
+  }
+
+ private:
+  OwnProduct product_;
+};
+
+const DeviceRegistration<ops::GroupedLinear, GroupedLinear> registration;
+
+}  // namespace
+}  // namespace hotops::simt::quantized

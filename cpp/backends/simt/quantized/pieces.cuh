@@ -1,0 +1,249 @@
+#pragma once
+
+// Reads the layouts of ops/blocks.h, four codes to a word.
+
+#include "backends/simt/device/words.cuh"
+#include "backends/simt/quantized/storage.h"
+
+namespace hotops::simt::quantized {
+
+struct Octet {
+  float items[kOctet];
+};
+
+// Floats as they were loaded, from an address that is aligned to 16 bytes.
+template <class T>
+class RawOctet {
+ public:
+  RawOctet() = default;
+  __device__ __forceinline__ explicit RawOctet(const char* address) {
+#pragma unroll
+    for (int i = 0; i < kPacks; ++i) packs_[i] = Pack<uint32_t>::load(address + i * kPackBytes);
+  }
+
+  __device__ __forceinline__ Octet values() const {
+    Octet octet;
+#pragma unroll
+    for (int i = 0; i < kOctet; ++i) {
+      if constexpr (kPacks == 2) {
+        octet.items[i] = __uint_as_float(packs_[i / 4].items[i % 4]);
+      } else {
+        octet.items[i] = to_float(T{static_cast<uint16_t>(packs_[0].items[i / 2] >> i % 2 * 16)});
+      }
+    }
+    return octet;
+  }
+
+ private:
+  static constexpr int kPacks = kOctet * sizeof(T) / kPackBytes;
+
+  Pack<uint32_t> packs_[kPacks];
+};
+
+__device__ __forceinline__ Octet load_octet(const char* row, DType dtype, int64_t first) {
+  if (dtype == DType::kFloat32) return RawOctet<float>(row + first * 4).values();
+  return dtype == DType::kFloat16 ? RawOctet<Half>(row + first * 2).values()
+                                  : RawOctet<BFloat16>(row + first * 2).values();
+}
+
+template <class T>
+__device__ __forceinline__ void store_octet(T* to, const Octet& octet) {
+  constexpr int kItems = kPackBytes / sizeof(T);
+#pragma unroll
+  for (int first = 0; first < kOctet; first += kItems) {
+    Pack<T> pack;
+#pragma unroll
+    for (int i = 0; i < kItems; ++i) pack.items[i] = from_float<T>(octet.items[first + i]);
+    pack.store(to + first);
+  }
+}
+
+// A piece of a row of floats.
+template <class T>
+class Piece {
+ public:
+  static constexpr int kGap = kOctet;
+  static constexpr bool kHasScale = false, kHasOffset = false;
+
+  Piece() = default;
+  __device__ __forceinline__ Piece(const char* row, int64_t piece)
+      : octets_{RawOctet<T>(row + piece * kPieceValues * sizeof(T)),
+                RawOctet<T>(row + (piece * kPieceValues + kOctet) * sizeof(T))} {}
+
+  __device__ __forceinline__ Octet codes(int octet) const { return octets_[octet].values(); }
+  __device__ __forceinline__ Octet values(int octet) const { return codes(octet); }
+
+ private:
+  RawOctet<T> octets_[2];
+};
+
+// A piece of a row of blocks, which has the alignment of their format.
+template <BlockFormat kFormat>
+class Piece<ops::FormatTag<kFormat>> {
+  static constexpr bool kIsSuperblock =
+      kFormat == BlockFormat::kQ4_K || kFormat == BlockFormat::kQ5_K;
+
+ public:
+  static constexpr int kGap = Storage{DType::kUInt8, kFormat}.gap();
+  static constexpr bool kHasScale = true;
+  static constexpr bool kHasOffset = kIsSuperblock || kFormat == BlockFormat::kQ4_1;
+
+  Piece() = default;
+  __device__ __forceinline__ Piece(const char* row, int64_t piece) {
+    constexpr unsigned kPieces = ops::block_length(kFormat) / kPieceValues;
+    const char* const block = row + static_cast<uint64_t>(piece) / kPieces * kBlockBytes;
+    const unsigned place = static_cast<unsigned>(piece) % kPieces;
+    read_codes(block, place);
+    read_scaling(block, place);
+  }
+
+  // A value is `scale * code + offset`.
+  __device__ __forceinline__ float scale(int octet) const { return scalings_[octet].scale; }
+  __device__ __forceinline__ float offset(int octet) const { return scalings_[octet].offset; }
+
+  // Devices convert integers slowly, so each byte goes into the fraction of a power of two.
+  __device__ __forceinline__ Octet codes(int octet) const {
+    Octet codes;
+#pragma unroll
+    for (int i = 0; i < kOctet; i += 2) {
+      const uint32_t pair = codes_[octet].words[i / 4] >> i % 4 * 8;
+      codes.items[i] = __uint_as_float((pair & 0xff) | 0x4b000000) - (0x1p23f + kZero);
+      codes.items[i + 1] = __uint_as_float((pair & 0xff00) | 0x47000000) - (0x1p15f + kZero);
+    }
+    return codes;
+  }
+
+  __device__ __forceinline__ Octet values(int octet) const {
+    Octet values = codes(octet);
+#pragma unroll
+    for (float& value : values.items) {
+      value = kHasOffset ? fmaf(scale(octet), value, offset(octet)) : scale(octet) * value;
+    }
+    return values;
+  }
+
+ private:
+  static constexpr int kBlockBytes = ops::block_bytes(kFormat), kAlignment = alignment_of(kFormat);
+  // The stored code that stands for 0.
+  static constexpr int kZero = kHasOffset                      ? 0
+                               : kFormat == BlockFormat::kQ4_0 ? 8
+                               : kFormat == BlockFormat::kQ5_0 ? 16
+                               : kFormat == BlockFormat::kQ6_K ? 32
+                                                               : 128;
+  static constexpr uint32_t kEachByte = 0x01010101;
+
+  struct Bytes {
+    uint32_t words[2];
+  };
+
+  __device__ __forceinline__ static Bytes load_bytes(const char* address) {
+    if constexpr (kAlignment >= 8) {
+      return bits_as<Bytes>(load_word<uint2>(address));
+    } else if constexpr (kAlignment == 4) {
+      return {{load_word<uint32_t>(address), load_word<uint32_t>(address + 4)}};
+    } else {
+      return {{load_halves(address), load_halves(address + 4)}};
+    }
+  }
+  __device__ __forceinline__ static uint32_t load_halves(const char* address) {
+    return load_word<uint16_t>(address) | uint32_t{load_word<uint16_t>(address + 2)} << 16;
+  }
+  __device__ __forceinline__ static float half_of(uint32_t bits) {
+    return to_float(Half{static_cast<uint16_t>(bits)});
+  }
+
+  // Sets each code to a nibble, below `upper(octet, word)`.
+  template <class Upper>
+  __device__ __forceinline__ void read_nibbles(const char* address, Upper upper) {
+    const Bytes bytes = load_bytes(address);
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      const int octet = i / 2, word = i % 2;
+      codes_[octet].words[word] =
+          (bytes.words[word] >> 4 * octet & 15 * kEachByte) | upper(octet, word) << 4;
+    }
+  }
+
+  __device__ __forceinline__ void read_codes(const char* block, unsigned place) {
+    const char* const own = block + place * kOctet;
+    if constexpr (kFormat == BlockFormat::kQ8_0) {
+#pragma unroll
+      for (int octet = 0; octet < 2; ++octet) {
+        codes_[octet] = load_bytes(block + 2 + place * kPieceValues + octet * kOctet);
+        for (uint32_t& word : codes_[octet].words) word ^= kZero * kEachByte;
+      }
+    } else if constexpr (kFormat == BlockFormat::kQ5_0) {
+      const uint32_t bits = load_halves(block + 2) >> place * kOctet;
+      read_nibbles(own + 6, [&](int octet, int word) {
+        // The product moves each of four bits to a byte of its own.
+        return (bits >> (16 * octet + 4 * word) & 15) * 0x00204081 & kEachByte;
+      });
+    } else if constexpr (kFormat == BlockFormat::kQ5_K) {
+      const Bytes bits = load_bytes(block + 16 + place % 4 * kOctet);
+      read_nibbles(own + 48, [&](int octet, int word) {
+        return bits.words[word] >> (place / 4 * 2 + octet) & kEachByte;
+      });
+    } else if constexpr (kFormat == BlockFormat::kQ6_K) {
+      const Bytes pairs = load_bytes(block + 128 + place / 8 * 32 + place % 4 * kOctet);
+      read_nibbles(own, [&](int octet, int word) {
+        return pairs.words[word] >> (place / 4 % 2 * 2 + octet * 4) & 3 * kEachByte;
+      });
+    } else {
+      constexpr int kNibbleBytes = ops::block_length(kFormat) / 2;
+      read_nibbles(own + kBlockBytes - kNibbleBytes, [](int, int) { return 0u; });
+    }
+  }
+
+  __device__ __forceinline__ void read_scaling(const char* block, unsigned place) {
+    if constexpr (kIsSuperblock) {
+      const auto head = Pack<uint32_t>::load(block);
+      // The two factors of a kind, in a byte each.
+      const auto factors = [&](int kind) {
+        const uint32_t first = head.items[1 + kind], shared = head.items[3] >> 4 * kind;
+        const uint32_t four = place < 8 ? first & 63 * kEachByte
+                                        : (shared & 15 * kEachByte) | (first >> 2 & 48 * kEachByte);
+        return four >> place / 4 % 2 * 16;
+      };
+#pragma unroll
+      for (int octet = 0; octet < 2; ++octet) {
+        scalings_[octet] = {half_of(head.items[0]) * (factors(0) >> 8 * octet & 0xff),
+                            -(half_of(head.items[0] >> 16) * (factors(1) >> 8 * octet & 0xff))};
+      }
+    } else if constexpr (kFormat == BlockFormat::kQ6_K) {
+      const float scale = half_of(load_word<uint16_t>(block + 208));
+#pragma unroll
+      for (int octet = 0; octet < 2; ++octet) {
+        const unsigned group = (start_of(place, kGap) + octet * kGap) / 16;
+        scalings_[octet] = {scale * load_word<int8_t>(block + 192 + group), 0};
+      }
+    } else {
+      const uint32_t head = kHasOffset ? load_word<uint32_t>(block) : load_word<uint16_t>(block);
+      scalings_[0] = scalings_[1] = {half_of(head), half_of(head >> 16)};
+    }
+  }
+
+  Bytes codes_[2];
+  ops::Scaling scalings_[2];
+};
+
+struct PieceValues {
+  Octet octets[2];
+};
+
+// For kernels that learn the format at run time.
+__device__ __forceinline__ PieceValues unpack_piece(const char* row, BlockFormat format,
+                                                    int64_t index) {
+  return ops::visit_format(format, [&](auto tag) {
+    const Piece<decltype(tag)> piece(row, index);
+    return PieceValues{{piece.values(0), piece.values(1)}};
+  });
+}
+
+// The floats of a row that stand where those of a piece do.
+__device__ __forceinline__ PieceValues load_piece(const char* row, DType dtype, int64_t index,
+                                                  int gap) {
+  const int64_t first = start_of(index, gap);
+  return {{load_octet(row, dtype, first), load_octet(row, dtype, first + gap)}};
+}
+
+}  // namespace hotops::simt::quantized
