@@ -1,3 +1,4 @@
+extern "C" int P[16];
 #include "backends/cpu/quantized/kernels.h"
 
 namespace hotops::cpu::HOTOPS_ISA {
@@ -58,7 +59,7 @@ constexpr int64_t kPrefetchBytes = 2048;
 template <int kBytes>
 HOTOPS_INLINE void prefetch_step(uintptr_t& ahead) {
   HOTOPS_UNROLL
-  for (int line = 0; line < kBytes; line += kCacheLineBytes) prefetch_to_l1(ahead + line);
+  for (int line = 0; line < kBytes; line += kCacheLineBytes) prefetch_to_l2(ahead + line);
   ahead += kBytes;
 }
 
@@ -71,7 +72,8 @@ void multiply_row(float* sums, const std::byte* rounded, Columns columns, int64_
     const std::byte* row = rounded;
     Columns next = columns;
     columns.first += kColumns * columns.stride;
-    uintptr_t ahead = address_of(columns.first) + kPrefetchBytes;
+    uintptr_t ahead = address_of(columns.first) + P[0];
+
     for (int64_t block = 0; block < blocks; ++block) {
       prefetch_step<kColumns * block_bytes(kFormat)>(ahead);
       for_each_piece<kFormat, Dot::kTakesSigned>(

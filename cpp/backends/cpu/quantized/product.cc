@@ -1,3 +1,6 @@
+extern "C" {
+__attribute__((visibility("default"))) int P[16] = {8192, 1, 16, 0};
+}
 #include "backends/cpu/quantized/product.h"
 
 #include <vector>
@@ -15,8 +18,8 @@ using quantized::Plan;
 // With less work than this, a thread does not repay the cost of joining in.
 constexpr float kNanosecondsPerThread = 1'500;
 // Tasks of about this length let the others make up for a thread that is late.
-constexpr float kNanosecondsPerTask = 2'000;
-constexpr int64_t kMostTasksPerThread = 16;
+#define kNanosecondsPerTask (P[3] ? P[3] : 2000.f)
+#define kMostTasksPerThread P[2]
 constexpr int64_t kRowsRoundedAtOnce = 8;
 
 // Threads share up to this many parts at a time, which bounds the workspace.
@@ -102,7 +105,8 @@ void multiply_parts(const Plan& plan, std::span<const Part> parts, int64_t rows,
 
 }  // namespace
 
-QuantizedProduct::QuantizedProduct(const ops::Product& given, ops::BlockFormat format) {
+QuantizedProduct::QuantizedProduct(const ops::Product& given, ops::BlockFormat format,
+                                   bool may_fuse) {
   if (!product::describe(plan_, given)) return;
   const float matrices = static_cast<float>(plan_.batch_size);
   if (plan_.k == 0) {
@@ -112,7 +116,8 @@ QuantizedProduct::QuantizedProduct(const ops::Product& given, ops::BlockFormat f
   plan_.format = format;
   plan_.blocks = plan_.k / block_length(format);
   plan_.row_bytes = plan_.blocks * block_bytes(format);
-  HOTOPS_FOR_ACTIVE_ISA(choose_quantized_kernels)(plan_, has_byte_dot_product(active_isa()));
+  HOTOPS_FOR_ACTIVE_ISA(choose_quantized_kernels)(plan_,
+                                                  may_fuse && has_byte_dot_product(active_isa()));
   plan_.nanoseconds = nanoseconds_of(plan_, matrices, matrices * plan_.m);
 }
 
@@ -158,3 +163,20 @@ void QuantizedProduct::run(std::span<const Block> matrices) const {
 }
 
 }  // namespace hotops::cpu
+#include <atomic>
+#include <chrono>
+extern "C" __attribute__((visibility("default"))) int ping() {
+  alignas(128) static std::atomic<int> f;
+  f = 0;
+  std::chrono::steady_clock::time_point a, b;
+  hotops::cpu::parallel_for(2, 2, [&](int64_t t, int) {
+    for (int i = t; i < 60; i += 2) {
+      while (f.load() != i) {
+      }
+      if (i == 10) a = std::chrono::steady_clock::now();
+      if (i == 58) b = std::chrono::steady_clock::now();
+      f.store(i + 1, std::memory_order_release);
+    }
+  });
+  return (b - a).count() / 48;
+}

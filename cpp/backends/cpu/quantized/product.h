@@ -10,7 +10,8 @@ namespace hotops::cpu {
 // Like TunedProduct, for a `b` of blocks, with alpha and beta of 1.
 class QuantizedProduct {
  public:
-  QuantizedProduct(const ops::Product& product, ops::BlockFormat format);
+  // Tests clear `may_fuse` to get the kernels of a machine without a byte dot product.
+  QuantizedProduct(const ops::Product& product, ops::BlockFormat format, bool may_fuse = true);
 
   void run(const void* a, const void* b, const void* c, void* out) const;
   // Any number of matrices with the product's strides, each with its own number of rows.
