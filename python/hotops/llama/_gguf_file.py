@@ -21,7 +21,6 @@ _PART_NAME = re.compile(r"(.*)-\d{5}-of-(\d{5})\.gguf")
 
 class GgufFile:
     def __init__(self, path: Path) -> None:
-        require("ml_dtypes")  # importing it teaches NumPy bfloat16
         self._readers = _open_parts(path)
         self.path = path
         self.settings = Settings(str(path), _Metadata(self._readers[0]))
@@ -44,6 +43,8 @@ class GgufFile:
     def read(self, name: str, window: tuple[slice, ...] = ()) -> NDArray[Any]:
         """Gives a view of the file. `window` has a slice for each axis, which counts values."""
         format, _ = self.describe(name)
+        if format == "bfloat16":
+            require("ml_dtypes")  # importing it teaches NumPy bfloat16, and is slow
         if window:
             *outer, last = window
             ends = elements_for(last.start, format), elements_for(last.stop, format)

@@ -70,10 +70,13 @@ class Reader(gguf.GGUFReader):
         return start - orig_offs + items.nbytes, [items], [0], [_ARRAY, kind]
 
     def _end_of_strings(self, end: int, count: int) -> int:
-        data = self.data.data
-        for _ in range(count):
-            self._check_within(end + _LENGTH.size)
-            end += _LENGTH.size + _LENGTH.unpack_from(data, end)[0]
+        data, unpack, size = self.data.data, _LENGTH.unpack_from, _LENGTH.size
+        try:
+            for _ in range(count):
+                end += size + unpack(data, end)[0]
+        except (OverflowError, struct.error):
+            self._check_within(end + size)
+            raise
         return end
 
     def _build_tensors(self, start_offs: int, fields: list[gguf.ReaderField]) -> None:

@@ -1,5 +1,6 @@
 """The engine: chunked prefill, batched decode, and the loop that generates."""
 
+import itertools
 import operator
 from collections.abc import Collection, Iterator, Sequence
 
@@ -14,12 +15,15 @@ from hotops.llama._gguf_file import GgufFile
 from hotops.llama._loading import Source
 from hotops.llama._paging import PagedBatch, pages_for
 from hotops.llama._ranks import OneRank, TorchRanks
+from hotops.llama._recording import RecordedStep
 from hotops.llama._sampler import Sampler
 from hotops.llama._transformer import AddUp, Transformer
 from hotops.llama._weights import load_weights
 
 CONFIG_FILES = ("config.json", "generation_config.json")
 WEIGHT_FILES = ("model*.safetensors", "model.safetensors.index.json")
+
+_MOST_RECORDED_STEPS = 16
 
 
 class Model:
@@ -71,6 +75,9 @@ class Model:
         self._last_states = hotops.empty((max_batch, config.hidden_size), "float32", device)
         logits = hotops.empty((max_batch, config.vocab_size), "float32", device)
         self._logits = [logits[:size] for size in range(max_batch + 1)]
+        self._recorded: dict[tuple[int, int], RecordedStep] = {}
+        self._step: RecordedStep
+        self._routine_steps = 0  # for how many more tokens replaying `_step` is all there is to do
         self._calls = 0
 
     def prefill(self, prompts: Sequence[Sequence[int]]) -> Tensor:
@@ -80,6 +87,7 @@ class Model:
         """
         waiting = self._checked_prompts(prompts)
         self._calls += 1
+        self._routine_steps = 0
         self._batch.restart(len(waiting))
         done, add_up = 0, self._ranks.add_up
         while done < len(waiting):
@@ -138,26 +146,50 @@ class Model:
         sampler: Sampler,
         stop: frozenset[int],
     ) -> Iterator[list[int | None]]:
-        logits = self.prefill(prompts)
-        while True:
-            drawn, calls = sampler.draw(logits), self._calls
-            yield [token if left else None for token, left in zip(drawn, limits, strict=True)]
-            limits = [0 if t in stop else max(n - 1, 0) for t, n in zip(drawn, limits, strict=True)]
-            if not any(limits):
-                return
+        # A step pushes the interpreter out of the caches, so the usual path runs little Python.
+        logits, ended = self.prefill(prompts), list[int]()
+        for count in itertools.count(1):
+            tokens: list[int | None] = [*sampler.draw(logits)]
+            for row in ended:
+                tokens[row] = None
+            calls = self._calls
+            yield tokens.copy()
+            if count in limits or not stop.isdisjoint(tokens):
+                for row, token in enumerate(tokens):
+                    if token is not None and (token in stop or count == limits[row]):
+                        ended.append(row)
+                        tokens[row] = None
+                if len(ended) == len(tokens):
+                    return
             if self._calls != calls:
                 raise RuntimeError("the model was used for something else in mid-generation")
-            logits = self._decode([t if n else None for t, n in zip(drawn, limits, strict=True)])
+            logits = self._decode(tokens)
 
     def _decode(self, tokens: list[int | None]) -> Tensor:
-        batch = self._batch
-        self._check_lengths(
-            [n + (t is not None) for n, t in zip(batch.lengths, tokens, strict=True)]
-        )
+        if self._routine_steps:
+            self._routine_steps -= 1
+            self._calls += 1
+            self._batch.append_tokens(tokens)
+            self._step.replay()
+        else:
+            self._decode_with_checks(tokens)
+        return self._logits[len(tokens)]
+
+    def _decode_with_checks(self, tokens: list[int | None]) -> None:
+        """For a step that may need a page or another recording, or pass the context's end."""
+        batch, recorded = self._batch, self._recorded
+        lengths = [n + (t is not None) for n, t in zip(batch.lengths, tokens, strict=True)]
+        self._check_lengths(lengths)
         self._calls += 1
         batch.append_tokens(tokens)
-        self._run_decode_step(self._ranks.add_up)
-        return self._logits[len(tokens)]
+        if (shape := batch.decode_shape()) in recorded:
+            recorded[shape].replay()
+        else:
+            if len(recorded) == _MOST_RECORDED_STEPS:
+                del recorded[next(iter(recorded))]
+            recorded[shape] = RecordedStep(self._run_decode_step, self._ranks.add_up)
+        self._step = recorded[shape]
+        self._routine_steps = min(batch.room_in_pages(), self.config.context_length - max(lengths))
 
     def _run_decode_step(self, add_up: AddUp) -> None:
         states = self._transformer.forward(self._batch.decode_step(), add_up)

@@ -54,6 +54,10 @@ class PagedBatch:
                 f"{PAGE_SIZE}, but 'cache_tokens' gives {self._pages * PAGE_SIZE}"
             )
 
+    def room_in_pages(self) -> int:
+        """How many more tokens every sequence can take with no new page or `decode_shape`."""
+        return min(-length % PAGE_SIZE for length in self.lengths)
+
     def append_pieces(self, pieces: Sequence[Sequence[int]], are_last: Sequence[bool]) -> Step:
         """Adds a piece to each sequence, and keeps the final row of those that are its last."""
         query_starts, key_starts, kept_starts = self._host_lists[3:]

@@ -1,0 +1,33 @@
+"""Runs a step again without Python, but for the sums among ranks."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+
+import hotops
+from hotops import Graph, Tensor
+from hotops.llama._transformer import AddUp
+
+
+class RecordedStep:
+    """A graph cannot hold torch's collectives, so there is one for each stretch between two."""
+
+    def __init__(self, run: Callable[[AddUp], None], add_up: AddUp) -> None:
+        """Runs the step once. `run` sums among ranks with the function that it is given."""
+        self._add_up = add_up
+        self._before_sums: list[tuple[Graph, Tensor]] = []
+        with ExitStack() as recording:
+
+            def add_up_between_graphs(tensor: Tensor) -> None:
+                recording.close()
+                add_up(tensor)
+                self._before_sums.append((self._last, tensor))
+                self._last = recording.enter_context(hotops.record())
+
+            self._last: Graph = recording.enter_context(hotops.record())
+            run(add_up_between_graphs)
+
+    def replay(self) -> None:
+        for graph, tensor in self._before_sums:
+            graph.replay()
+            self._add_up(tensor)
+        self._last.replay()
