@@ -126,11 +126,14 @@ def test_kernels_runs_every_listed_row():
         "gemm/float32/2-thread/geometric-mean": (">=", 1),
         "linear/bfloat16/16x128x128": (">=", 1),
         "linear-beyond-cache/bfloat16/8-row": (">=", 0.85),
+        "quantized_linear-beyond-cache/q4_0/1-row": (">=", 0.8),
         "rms_norm/float32/prefill/8x256": (">=", 2),
         "silu_and_mul/float32/prefill/8x256": (">=", 2),
         "softmax/float32/decode/1x256": (">=", 2),
         "softmax/float32/prefill/8x256": (">=", 1),
         "attention/float32/2x64x128": (">=", 1.2),
+        "expert-layer/bfloat16/1x64x96": (">=", 1.5),
+        "expert-layer/float32/16x64x96": (">=", 1.5),
         "attention-memory/float32/10x-length": ("<=", 10),
     }
     assert {name: targets[name] for name in expected} == expected

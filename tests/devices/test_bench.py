@@ -89,9 +89,13 @@ def test_each_benchmark_lists_its_own_part(bench):
         ("gemm", "kernels/gemm/float16"),
         ("fused_add_rms_norm", "kernels/fused"),
         ("flash_attn_with_kvcache", "kernels/decode-attention"),
+        ("quantized_linear", "kernels/quantized_linear"),
+        ("grouped_linear", "kernels/expert-layer"),
     ],
 )
-def test_a_result_that_was_not_computed_stops_the_run(bench, monkeypatch, operator, row):
+def test_a_result_that_was_not_computed_stops_the_run(bench, site, monkeypatch, operator, row):
+    if not site.has_operator(operator):
+        pytest.skip(f"the back end has no {operator}")
     monkeypatch.setattr(hotops, operator, lambda *args, **named: named.get("out", args[-1]))
     status, out, err = bench("all", "--only", row)
     assert (status, out) == (2, "")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import math
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ Array = NDArray[Any]
 # The largest error allowed, as a share of the largest expected value. The peers must pass too,
 # and their 16-bit expressions round after every step.
 _TOLERANCES = {"float32": 1e-4, "float16": 4e-3, "bfloat16": 3e-2}
+_POOL_SIZE = 1_000_003  # a prime, so that no two rows start at the same value
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: str) -> Array:
@@ -31,6 +33,17 @@ def normal(seed: int, *shape: int) -> Array:
     values = aligned_empty(shape, "float32")
     np.random.default_rng(seed).standard_normal(dtype=np.float32, out=values)
     return values
+
+
+@lru_cache(maxsize=4)
+def _pool(seed: int) -> Array:
+    bits = normal(seed, _POOL_SIZE).view(np.int32)
+    return np.bitwise_and(bits, -1 << 16).view(np.float32)
+
+
+def repeating(seed: int, *shape: int) -> Array:
+    """Normal values that 16 bits hold. Repeating a pool is far quicker than drawing them all."""
+    return np.resize(_pool(seed), shape)
 
 
 def to_framework(array: Array, framework: str) -> Any:

@@ -5,11 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import product
 from typing import NamedTuple
 
 from hotops._bench.bandwidth import beyond_cache_bytes
-from hotops._bench.workloads import attention, products, rows, sampling
+from hotops._bench.machine import is_installed
+from hotops._bench.workloads import attention, experts, products, quantized, rows, sampling
 from hotops._bench.workloads.base import Workload
+from hotops.llama._formats import BLOCKS
 
 _DTYPES = {"float32": 4, "bfloat16": 2}
 
@@ -67,6 +70,7 @@ def all_cases(threads: int, quick: bool) -> dict[str, Case]:
             )
             for dtype in _DTYPES
         ),
+        *_expert_cases(threads, quick),
     ]
     return {case.name: case for case in cases}
 
@@ -86,6 +90,29 @@ def _streamed_cases(threads: int, quick: bool) -> Iterator[Case]:
                 "numpy" if dtype == "float32" else "torch",
                 matrices * matrix_bytes,
             )
+    for format in BLOCKS:
+        matrix_bytes = quantized.streamed_matrix_bytes(format)
+        matrices = beyond_cache_bytes(quick=quick) // matrix_bytes
+        yield Case(
+            f"quantized_linear-beyond-cache/{format}/1-row",
+            partial(quantized.streamed_linear, format=format, matrices=matrices),
+            0.8,
+            threads,
+            (),
+            "numpy",
+            matrices * matrix_bytes,
+        )
+
+
+def _expert_cases(threads: int, quick: bool) -> Iterator[Case]:
+    needs = "transformers" if is_installed("torch") else "torch"
+    # An expert as large as the MLP of SmolLM2-135M, and a quarter of Mixtral's along each axis.
+    widths = [(64, 96)] if quick else [(576, 1536), (1024, 3584)]
+    for (hidden, inner), dtype, tokens in product(widths, _DTYPES, (1, 16 if quick else 256)):
+        sizes = {"tokens": tokens, "hidden": hidden, "inner": inner}
+        build = partial(experts.expert_layer, experts.HostTensors(), dtype=dtype, **sizes)
+        name = f"expert-layer/{dtype}/{tokens}x{hidden}x{inner}"
+        yield Case(name, build, 1.5, threads, needs=needs)
 
 
 def _row_cases(threads: int, dtype: str, tokens: int, quick: bool) -> Iterator[Case]:

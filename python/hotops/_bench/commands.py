@@ -1,4 +1,4 @@
-"""The arguments of `bench calls`, `cache`, `kernels`, `all` and `compare`, and what runs them."""
+"""The arguments of every benchmark but `model`, and what runs them."""
 
 from __future__ import annotations
 
@@ -12,13 +12,14 @@ import hotops
 SUMMARIES = {
     "calls": "the cost of one small call, beside each framework's own",
     "cache": "the plan cache's four scenarios, from Python and in C++, and its memory",
+    "replay": "the cost of a call in a recorded graph, on the CPU",
     "kernels": "the operators against torch, NumPy and memory bandwidth (minutes)",
     "all": "calls, cache and kernels on an accelerator, in one table (minutes)",
     "compare": "whether other builds' calls are slower than the first one's",
 }
 
 
-def add_arguments(name: str, parser: argparse.ArgumentParser) -> None:
+def add_report_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print only JSON on stdout")
     parser.add_argument(
         "--quick", action="store_true", help="a few seconds on small sizes, without verdicts"
@@ -31,6 +32,10 @@ def add_arguments(name: str, parser: argparse.ArgumentParser) -> None:
         help="only rows whose name contains this; * is a wildcard; may be repeated",
     )
     parser.add_argument("--list", action="store_true", help="name the rows, and measure nothing")
+
+
+def add_arguments(name: str, parser: argparse.ArgumentParser) -> None:
+    add_report_arguments(parser)
     if name == "compare":
         parser.add_argument(
             "builds",
@@ -48,6 +53,8 @@ def add_arguments(name: str, parser: argparse.ArgumentParser) -> None:
         return
     if name == "all":
         parser.add_argument("--device", required=True, help="an accelerator, such as cuda")
+    elif name == "replay":
+        parser.set_defaults(device="cpu")
     else:
         parser.add_argument("--device", default="cpu", help="such as cuda (default: %(default)s)")
     if name == "kernels":

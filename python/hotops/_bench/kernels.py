@@ -68,7 +68,7 @@ def row_needs(threads: int, quick: bool) -> dict[str, str]:
 
 
 def measure(patterns: list[str], threads: int, quick: bool) -> Report:
-    report = Report("kernels", describe_machine(threads, ["numpy", "torch"]), quick)
+    report = Report("kernels", describe_machine(threads, ["numpy", "torch", "transformers"]), quick)
     names = select_rows(row_needs(threads, quick), patterns, report.notes)
     cases = all_cases(threads, quick)
     rows: dict[str, Row] = {}

@@ -12,6 +12,7 @@ from hotops._bench.errors import BenchError
 from hotops._bench.report import Row, Target
 from hotops._bench.timing import Effort, Stopwatch, calls_to_fill, interleave, take_turn
 from hotops._bench.workloads.base import Workload
+from hotops._bench.workloads.experts import expert_layer
 
 _SAMPLE_SECONDS = 0.02
 _ITEM_SIZES = {"float32": 4, "float16": 2, "bfloat16": 2}
@@ -24,11 +25,13 @@ class Streamed(NamedTuple):
     build: Callable[[Tensors], Workload]
     moved_bytes: float  # read and written, each once
     target: Target | None = _OF_COPY
+    operators: tuple[str, ...] = ()  # those of its operators that a back end may lack
 
 
 class Raced(NamedTuple):
     build: Callable[[Tensors, str], Workload]
-    target: Target
+    target: Target | None
+    operators: tuple[str, ...] = ()
 
 
 def _matrix_shape(quick: bool) -> dict[str, Any]:
@@ -37,7 +40,12 @@ def _matrix_shape(quick: bool) -> dict[str, Any]:
 
 
 def cases(quick: bool) -> dict[str, Streamed | Raced]:
-    found: dict[str, Streamed | Raced] = {**_streamed_cases(quick), **_raced_cases(quick)}
+    found: dict[str, Streamed | Raced] = {
+        **_streamed_cases(quick),
+        **_raced_cases(quick),
+        **_block_cases(quick),
+        **_expert_cases(quick),
+    }
     return {f"kernels/{name}": case for name, case in found.items()}
 
 
@@ -91,6 +99,37 @@ def _raced_cases(quick: bool) -> dict[str, Raced]:
         build = partial(workloads.prefill_attention, dtype=dtype, **sizes)
         found[f"prefill-attention/{dtype}/{tokens}x{size}"] = Raced(build, _OF_FLASH)
     return found
+
+
+def _block_cases(quick: bool) -> dict[str, Streamed]:
+    found = {}
+    shape = _matrix_shape(quick)
+    elements = shape["rows"] * shape["width"]
+    for format, bytes_per_value in (("q8_0", 34 / 32), ("q4_0", 18 / 32)):
+        stored = elements * bytes_per_value
+        for name, build, moved in [
+            ("quantize", workloads.quantize, stored + 2 * elements),
+            ("dequantize", workloads.dequantize, stored + 2 * elements),
+            ("quantized_linear", workloads.quantized_linear, stored),
+        ]:
+            found[f"{name}/{format}"] = Streamed(
+                partial(build, format=format, **shape), moved, None, (name,)
+            )
+    return found
+
+
+def _expert_cases(quick: bool) -> dict[str, Raced]:
+    # Half of Mixtral's expert along each axis.
+    sizes: dict[str, Any] = (
+        {"hidden": 32, "inner": 48} if quick else {"hidden": 2048, "inner": 7168}
+    )
+    operators = ("topk_softmax", "moe_permute", "grouped_linear", "moe_unpermute")
+    return {
+        f"expert-layer/bfloat16/{tokens}": Raced(
+            partial(expert_layer, dtype="bfloat16", tokens=tokens, **sizes), None, operators
+        )
+        for tokens in (1, 12 if quick else 256)
+    }
 
 
 class Kernels:

@@ -75,6 +75,10 @@ class Site:
             report.notes.append(f"No torch has {self.device} here, so hotops is timed without it.")
         return report
 
+    def has_operator(self, name: str) -> bool:
+        plan = getattr(hotops, name.title().replace("_", ""))
+        return 0 in plan.active_implementation_indices(self.backend)
+
     def wait(self) -> None:
         """Until the device has done every library's work."""
         self._call_hook("wait")

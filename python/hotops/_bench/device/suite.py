@@ -13,7 +13,10 @@ _SECOND_IMPLEMENTATION = ("explicit-implementation/1", "implementation-1")
 
 
 def row_names(site: Site, benchmark: str, quick: bool) -> list[str]:
-    names = [*CALL_ROWS, *CACHE_ROWS, *cases(quick or site.is_emulated)]
+    names = [*CALL_ROWS, *CACHE_ROWS]
+    for name, case in cases(quick or site.is_emulated).items():
+        if all(map(site.has_operator, case.operators)):
+            names.append(name)
     if 1 not in hotops.Gemm.active_implementation_indices(site.backend):
         names = [name for name in names if not name.endswith(_SECOND_IMPLEMENTATION)]
     return [name for name in names if benchmark == "all" or name.startswith(benchmark)]

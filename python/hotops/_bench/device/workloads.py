@@ -5,31 +5,19 @@ from __future__ import annotations
 import importlib
 import math
 from collections.abc import Callable
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 import hotops
-from hotops._bench.arrays import Array, check_close, float64_of, normal
+from hotops._bench.arrays import Array, check_close, float64_of, normal, repeating
 from hotops._bench.device.site import Tensors
+from hotops._bench.errors import BenchError
 from hotops._bench.workloads.attention import check_causal_attention
-from hotops._bench.workloads.base import Forms, Workload
+from hotops._bench.workloads.base import Forms, Workload, close_to
 from hotops._bench.workloads.rows import softmax_of
 
 _EPS = 1e-6
-_POOL_SIZE = 1_000_003  # a prime, so that no two rows start at the same value
-
-
-@lru_cache(maxsize=4)
-def _pool(seed: int) -> Array:
-    bits = normal(seed, _POOL_SIZE).view(np.int32)
-    return np.bitwise_and(bits, -1 << 16).view(np.float32)
-
-
-def _values(seed: int, *shape: int) -> Array:
-    """Normal values that 16 bits hold. Repeating a pool is far quicker than drawing them all."""
-    return np.resize(_pool(seed), shape)
 
 
 def _sample(count: int) -> list[int]:
@@ -47,7 +35,7 @@ def _rows_close_to(
 
 
 def copy(tensors: Tensors, library: str, dtype: str, rows: int, width: int) -> Workload:
-    values = _values(1, rows, width)
+    values = repeating(1, rows, width)
     x, out = tensors.holding(values, dtype), tensors.unwritten((rows, width), dtype)
     forms: Forms = {"copy": lambda: hotops.copy(x, out)}
     if library == "torch":
@@ -93,7 +81,7 @@ _ROW_WISE: dict[str, tuple[Callable[..., Any], Callable[..., Any]]] = {
 
 def row_wise(tensors: Tensors, name: str, dtype: str, rows: int, width: int) -> Workload:
     ours, reference = _ROW_WISE[name]
-    x, y, weight = _values(1, rows, width), _values(2, rows, width), _values(3, width)
+    x, y, weight = repeating(1, rows, width), repeating(2, rows, width), repeating(3, width)
 
     def expected(chosen: list[int]) -> Array:
         return np.asarray(reference(*map(float64_of, (x[chosen], y[chosen], weight))))
@@ -105,7 +93,7 @@ def row_wise(tensors: Tensors, name: str, dtype: str, rows: int, width: int) -> 
 
 def fused_add_rms_norm(tensors: Tensors, dtype: str, rows: int, width: int) -> Workload:
     """Only the first call is checked: the later ones go on from its results."""
-    first, second, gain = _values(1, rows, width), _values(2, rows, width), _values(3, width)
+    first, second, gain = repeating(1, rows, width), repeating(2, rows, width), repeating(3, width)
     x, residual, weight = (tensors.holding(each, dtype) for each in (first, second, gain))
 
     def total(chosen: list[int]) -> Array:
@@ -125,8 +113,8 @@ def decode_attention(
     page, group = min(256, context // 2), 4
     pages = batch * context // page
     table = np.random.default_rng(0).permutation(pages).astype(np.int32).reshape(batch, -1)
-    queries = _values(1, batch, 1, group * key_heads, head_size)
-    keys, values = (_values(seed, pages, page, key_heads, head_size) for seed in (2, 3))
+    queries = repeating(1, batch, 1, group * key_heads, head_size)
+    keys, values = (repeating(seed, pages, page, key_heads, head_size) for seed in (2, 3))
     q, k, v = (tensors.holding(each, dtype) for each in (queries, keys, values))
     options = {
         "cache_seqlens": tensors.holding(np.full(batch, context, np.int32), "int32"),
@@ -148,7 +136,7 @@ def decode_attention(
 
 def decode_linear(tensors: Tensors, rows: int, outputs: int, width: int) -> Workload:
     """A float32 input meets a bfloat16 weight."""
-    inputs, weights = normal(1, rows, width), _values(2, outputs, width)
+    inputs, weights = normal(1, rows, width), repeating(2, outputs, width)
     x, weight = tensors.holding(inputs, "float32"), tensors.holding(weights, "bfloat16")
     out = tensors.unwritten((rows, outputs), "float32")
     columns = _sample(outputs)
@@ -159,8 +147,43 @@ def decode_linear(tensors: Tensors, rows: int, outputs: int, width: int) -> Work
     )
 
 
+def quantize(tensors: Tensors, format: str, rows: int, width: int) -> Workload:
+    """The CPU's bytes are the reference."""
+    values = repeating(1, rows, width)
+    x, chosen = tensors.holding(values, "bfloat16"), _sample(rows)
+    expected = hotops.quantize(values[chosen], format)
+    out = tensors.holding(np.zeros((rows, expected.shape[1]), np.uint8), "uint8")
+
+    def check(what: str, result: Any) -> None:
+        if not np.array_equal([float64_of(result[row]) for row in chosen], expected):
+            raise BenchError(f"{what} gave a wrong result: its bytes are not the CPU's")
+
+    return Workload({"quantize": lambda: hotops.quantize(x, format, out)}, check)
+
+
+def dequantize(tensors: Tensors, format: str, rows: int, width: int) -> Workload:
+    stored = hotops.quantize(repeating(1, rows, width), format)
+    blocks, out = tensors.holding(stored, "uint8"), tensors.unwritten((rows, width), "bfloat16")
+    check = _rows_close_to(
+        lambda chosen: hotops.dequantize(stored[chosen], format), rows, "bfloat16"
+    )
+    return Workload({"dequantize": lambda: hotops.dequantize(blocks, format, out)}, check)
+
+
+def quantized_linear(tensors: Tensors, format: str, rows: int, width: int) -> Workload:
+    """One row of bfloat16 meets `rows` of blocks."""
+    inputs, stored = repeating(1, 1, width), hotops.quantize(repeating(2, rows, width), format)
+    x, blocks = tensors.holding(inputs, "bfloat16"), tensors.holding(stored, "uint8")
+    out, columns = tensors.unwritten((1, rows), "bfloat16"), _sample(rows)
+    expected = float64_of(inputs) @ hotops.dequantize(stored[columns], format).T
+    return Workload(
+        {"quantized_linear": lambda: hotops.quantized_linear(x, blocks, format, out=out)},
+        close_to(expected, "bfloat16", lambda result: float64_of(result)[:, columns]),
+    )
+
+
 def gemm(tensors: Tensors, library: str, dtype: str, size: int) -> Workload:
-    left, right = _values(1, size, size), _values(2, size, size)
+    left, right = repeating(1, size, size), repeating(2, size, size)
     a, b = tensors.holding(left, dtype), tensors.holding(right, dtype)
     out = tensors.unwritten((size, size), dtype)
     forms: Forms = {"gemm": lambda: hotops.gemm(a, b, out)}
@@ -174,8 +197,8 @@ def linear(
     tensors: Tensors, library: str, dtype: str, size: int, *, implementation: int
 ) -> Workload:
     """With a bias, as large as the sums so that the check notices it."""
-    inputs, weights = _values(1, size, size), _values(2, 3 * size, size)
-    offsets = _values(3, 3 * size) * 64
+    inputs, weights = repeating(1, size, size), repeating(2, 3 * size, size)
+    offsets = repeating(3, 3 * size) * 64
     x, weight, bias = (tensors.holding(each, dtype) for each in (inputs, weights, offsets))
     out = tensors.unwritten((size, 3 * size), dtype)
     forms: Forms = {
@@ -195,7 +218,7 @@ def prefill_attention(
     tensors: Tensors, library: str, dtype: str, heads: int, tokens: int, head_size: int
 ) -> Workload:
     """Causal. Both allocate the result, since torch has no `out` here."""
-    inputs = [_values(seed, 1, heads, tokens, head_size) for seed in (1, 2, 3)]
+    inputs = [repeating(seed, 1, heads, tokens, head_size) for seed in (1, 2, 3)]
     q, k, v = (tensors.holding(each, dtype) for each in inputs)
     forms: Forms = {"sdpa": lambda: hotops.scaled_dot_product_attention(q, k, v, is_causal=True)}
     if library == "torch":

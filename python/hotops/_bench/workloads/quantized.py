@@ -1,0 +1,37 @@
+"""Products with GGUF blocks."""
+
+from __future__ import annotations
+
+import numpy as np
+
+import hotops
+from hotops._bench.arrays import aligned_empty, float64_of, tensor_of, unwritten
+from hotops._bench.workloads.base import Workload, close_to
+from hotops._bench.workloads.products import STREAMED_WEIGHT_SHAPE
+from hotops.llama._formats import elements_for
+
+
+def streamed_matrix_bytes(format: str) -> int:
+    outputs, inputs = STREAMED_WEIGHT_SHAPE
+    return outputs * elements_for(inputs, format)
+
+
+def streamed_linear(_library: str, format: str, matrices: int) -> Workload:
+    """One row goes through all the matrices, so that each is long out of the cache."""
+    outputs, inputs = STREAMED_WEIGHT_SHAPE
+    generator, size = np.random.default_rng(1), streamed_matrix_bytes(format)
+    # Without bit 6, any two bytes are a finite scale.
+    drawn = generator.integers(0, 256, size + matrices, np.uint8) & 0xBF
+    blocks = aligned_empty((matrices, outputs, size // outputs), "uint8")
+    for first, matrix in enumerate(blocks):  # no two pages match
+        matrix.reshape(-1)[:] = drawn[first:][:size]
+    # Rounding to 8 bits leaves these as they are, so the check can be as tight as for floats.
+    codes = generator.integers(-127, 128, (1, inputs))
+    codes[:, ::32] = 127
+    x, out, weights = tensor_of(codes, "numpy"), unwritten((1, outputs), "numpy"), list(blocks)
+
+    def through_all() -> object:
+        return [hotops.quantized_linear(x, weight, format, out=out) for weight in weights][-1]
+
+    expected = float64_of(x) @ float64_of(hotops.dequantize(weights[-1], format)).T
+    return Workload({"quantized_linear": through_all}, close_to(expected, "float32"))
