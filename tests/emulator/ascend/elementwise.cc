@@ -173,8 +173,6 @@ DEFINE_ACLNN(BitwiseXorTensor, xor_work(call, a, b, out), const aclTensor* a, co
              aclTensor* out)
 DEFINE_ACLNN(SWhere, where_work(call, condition, yes, no, out), const aclTensor* condition,
              const aclTensor* yes, const aclTensor* no, aclTensor* out)
-DEFINE_ACLNN(Clamp, clamp_work(call, x, low, high, out), const aclTensor* x, const aclScalar* low,
-             const aclScalar* high, aclTensor* out)
 
 #define DEFINE_UNARY(Name) \
   DEFINE_ACLNN(Name, unary_work(call, Unary::k##Name, x, out), const aclTensor* x, aclTensor* out)

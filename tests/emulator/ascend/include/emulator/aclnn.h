@@ -34,8 +34,6 @@ EMULATED_ACLNN(EqTensor, const aclTensor* a, const aclTensor* b, aclTensor* out)
 EMULATED_ACLNN(LogicalAnd, const aclTensor* a, const aclTensor* b, aclTensor* out);
 EMULATED_ACLNN(SWhere, const aclTensor* condition, const aclTensor* yes, const aclTensor* no,
                aclTensor* out);
-EMULATED_ACLNN(Clamp, const aclTensor* x, const aclScalar* low, const aclScalar* high,
-               aclTensor* out);
 
 EMULATED_ACLNN(Sigmoid, const aclTensor* x, aclTensor* out);
 EMULATED_ACLNN(Silu, const aclTensor* x, aclTensor* out);
