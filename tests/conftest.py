@@ -16,7 +16,7 @@ import hotops  # noqa: E402
 from hotops import _native  # noqa: E402
 from support.checkpoints import SMALL_MODEL, fetch_checkpoint  # noqa: E402
 from support.emulator import loaded_emulator  # noqa: E402
-from support.selection import MARKERS, applies, is_for_backend  # noqa: E402
+from support.selection import MARKERS, applies, is_for_backend, missing_operator  # noqa: E402
 from support.targets import targets_of  # noqa: E402
 
 hypothesis.settings.register_profile(
@@ -56,6 +56,8 @@ def pytest_collection_modifyitems(config, items):
     for item in items:
         is_kept = applies(item) and (backend is None or is_for_backend(item, backend))
         (kept if is_kept else dropped).append(item)
+        if is_kept and (operator := missing_operator(item)):
+            item.add_marker(pytest.mark.skip(f"the support table lists {operator} as missing"))
     config.hook.pytest_deselected(items=dropped)
     items[:] = kept
 

@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 PAGE = Path(__file__).parent.parent / "docs" / "backends.md"
-BACKENDS = ("cpu", "nvidia", "iluvatar", "metax", "moore")
+BACKENDS = ("cpu", "nvidia", "iluvatar", "metax", "moore", "cambricon", "ascend")
 HEADER = f"| Operator | {' | '.join(BACKENDS)} |\n"
 
 

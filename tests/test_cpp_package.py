@@ -1,4 +1,4 @@
-"""Builds tests/consumer against the installed Python package. ctest does so for `cmake --install`."""
+"""Builds tests/consumer against the Python package. ctest does so for `cmake --install`."""
 
 import ctypes
 import subprocess

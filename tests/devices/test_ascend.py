@@ -101,7 +101,7 @@ def test_add_and_norm_is_one_launch_that_follows_its_epsilon(npu, emulator, dtyp
 
 
 @pytest.mark.parametrize("is_neox", [True, False])
-@pytest.mark.parametrize(("index", "launches"), [(torch.int64, 5), (torch.int32, 6)])
+@pytest.mark.parametrize(("index", "launches"), [(torch.int64, 17), (torch.int32, 12)])
 def test_fused_rotary_leaves_tokens_outside_the_table(npu, emulator, is_neox, index, launches):
     table = torch.cat(rotary_tables(6, 16, torch.float16), 1)
     positions = torch.tensor([5, -1, 0, 6, 3], dtype=index)

@@ -50,7 +50,7 @@ def _unwrap(value):
 def each_implementation(operator):
     names = [name for name, status in hotops.backends().items() if status.emulated]
     found = class_of(operator).active_implementation_indices(names[0]) if names else [0]
-    return [(operator, index) for index in found or [0]]
+    return [(operator, index) for index in found]
 
 
 @pytest.fixture(

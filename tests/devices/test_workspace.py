@@ -51,6 +51,7 @@ def test_workspace_on_the_second_device(emulator, accelerator):
     captured.assert_done()
 
 
+@pytest.mark.own_kernels("it uses CUDA's handle for such streams")
 def test_each_thread_has_its_own_per_thread_stream(emulator, accelerator):
     shift = Shift(accelerator)
 

@@ -18,7 +18,9 @@ def test_it_gives_the_cpus_logits(tiny, accelerator):
 @pytest.mark.parametrize("sampling", [[], ["--temperature=0.8", "--top-k=20", "--seed=1"]], ids=str)
 def test_generate_writes_the_cpus_text(tiny, accelerator, capsys, sampling):
     texts = []
-    for device in accelerator.device.partition(":")[0], "cpu":
+    own = accelerator.device.partition(":")[0]
+    # A composed back end has random numbers of its own, so it can only repeat itself.
+    for device in own, own if sampling and accelerator.is_composed else "cpu":
         words = ["generate", "Hello", "--raw", f"--model={tiny}", "--max-tokens=12", *sampling]
         assert _cli.main([*words, f"--device={device}"]) == 0
         texts.append(capsys.readouterr().out)

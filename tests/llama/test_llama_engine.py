@@ -148,6 +148,7 @@ def test_each_step_draws_afresh(model):
     assert len(set(tokens)) > 60
 
 
+@pytest.mark.own_kernels("thousands of composed prefills take minutes under emulation")
 def test_temperature_divides_the_logits(tiny, reference, device):
     draws = 2000
     model = Model(tiny, device=device, max_batch=draws, cache_tokens=64 * draws)

@@ -76,6 +76,8 @@ def test_blocks_beyond_two_to_the_31_elements(queries):
 
 @pytest.mark.parametrize("queries", [1, 20])
 def test_positions_beyond_two_to_the_31(target, queries):
+    if target.is_composed:
+        pytest.skip("the support table limits attention to 2**29 tokens")
     q, row = random_values((1, queries, 2, 8)), random_values((1, 1, 1, 8), seed=1)
     cache, slopes = target.tensor(row).expand(1, 2**33, 1, 8), torch.tensor([0.5, 0.01])
     options = {"window_size": (200, 3), "alibi_slopes": target.input(slopes)}

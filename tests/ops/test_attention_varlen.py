@@ -70,7 +70,10 @@ def test_prefill_beside_decoding(target, dtype):
     arguments = batch([70, 1, 0, 3, 1], [200, 300, 5, 40, 1], dtype, heads=9, kv_heads=3, size=64)
     dense = call(target, arguments, causal=True)
     check(target, arguments, dense, causal=True)
-    assert_same_bits(call(target, in_blocks(arguments, 16), causal=True), dense)
+    paged = call(target, in_blocks(arguments, 16), causal=True)
+    check(target, arguments, paged, causal=True)
+    if not target.is_composed:  # a vendor's product may sum in another order
+        assert_same_bits(paged, dense)
 
 
 @settings(max_examples=150)

@@ -74,6 +74,7 @@ def test_pieces_whose_axes_do_not_merge(target):
     assert_same_bits(target.call(hotops.cat, parts, 2), joined(parts, 2))
 
 
+@pytest.mark.own_kernels("a vendor's copy takes one piece")
 @pytest.mark.parametrize("count, launches", [(2, 1), (8, 1), (9, 2)])
 def test_eight_pieces_share_a_launch(accelerator, emulator, count, launches):
     parts = [accelerator.tensor(torch.ones(3, 1 + width)) for width in range(count)]

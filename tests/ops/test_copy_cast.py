@@ -56,6 +56,11 @@ def convertible_values(shape, source, result):
     return random_values(shape, source)
 
 
+def skip_if_missing(target, source, result):
+    if not target.casts(source, result):
+        pytest.skip("the support table lists this cast as missing")
+
+
 def every_value(half):
     return torch.arange(-(2**15), 2**15).to(torch.int16).view(half)
 
@@ -66,13 +71,18 @@ def every_value(half):
 def test_every_pair_of_dtypes(target, operator, source):
     for result in DTYPES:
         values = convertible_values((2, 37), source, result)
+        if not target.casts(source, result):
+            with pytest.raises(NotImplementedError, match=f"^{operator}: .*cannot convert"):
+                convert(target, values, result, operator)
+            continue
         assert_same_bits(convert(target, values, result, operator), values.to(result))
 
 
 @each_operator
 @given(data=st.data(), source=st.sampled_from(DTYPES), shape=shapes())
 def test_any_layout(target, operator, data, source, shape):
-    result = data.draw(st.just(source) | st.sampled_from(DTYPES))
+    results = [dtype for dtype in DTYPES if target.casts(source, dtype)]
+    result = data.draw(st.just(source) | st.sampled_from(results))
     source_shape = data.draw(broadcastable_to(shape)) if operator == "copy" else shape
     x = target.input(convertible_values(source_shape, source, result), data.draw(layouts()))
     out = target.output(shape, result, data.draw(layouts(writable=True)))
@@ -128,7 +138,7 @@ def test_any_bits_convert_as_on_the_cpu(target, source):
     if source.is_floating_point:
         scales = 2 ** torch.linspace(-160, 130, 2048, dtype=torch.float64)
         values = torch.cat([values, (random_values((2048,), torch.float64) * scales).to(source)])
-    for result in set(DTYPES) - {source}:
+    for result in (dtype for dtype in DTYPES if dtype != source and target.casts(source, dtype)):
         expected = hotops.cast(values, torch.empty(values.shape, dtype=result))
         assert_same_values(convert(target, values, result), expected)
 
@@ -164,6 +174,7 @@ def test_every_tie_goes_to_even_and_its_neighbours_to_the_nearest(target, half, 
 
 
 def test_integers_round_once(target):
+    skip_if_missing(target, torch.int64, torch.bfloat16)
     ties = torch.tensor([2**16 + 2**8, 2**30 + 2**22, 2**62 + 2**54])
     below, above = (torch.tensor([2.0**16, 2.0**30, 2.0**62]) * x for x in (1, 1 + 2**-7))
     assert_same_bits(convert(target, ties, torch.bfloat16), below.bfloat16())
@@ -185,6 +196,7 @@ def test_float64_rounds_and_overflows_to_float32(target):
 
 @pytest.mark.parametrize("source", FLOATS, ids=dtype_name)
 def test_floats_truncate_and_saturate_to_integers(target, source):
+    skip_if_missing(target, source, torch.int32)
     edges = [sign * 2.0**bits for bits in (7, 8, 15, 16, 31, 32, 63, 64) for sign in (1, -1)]
     values = torch.tensor([*edges, 2.75, -2.75, -0.5, math.inf, -math.inf, math.nan]).to(source)
     for result in INTEGERS:

@@ -75,7 +75,8 @@ def test_non_blocking_waits_only_for_gaps_on_the_host(
     source, out = make_ends(accelerator, uploads, host_layout, device_layout)
     stream = emulator.stream()
     counted = emulator.counted(lambda: hotops.copy(source.tensor, True, out.tensor, stream=stream))
-    assert ("waits" in counted) == waits
+    # CANN finishes any copy of pageable memory before it returns.
+    assert ("waits" in counted) == (waits or accelerator.backend == "ascend")
     emulator.synchronize(stream)
     assert_same_bits(out, source.initial)
 
@@ -86,6 +87,10 @@ def test_a_graph_replays_a_non_blocking_copy(accelerator, emulator, uploads, dev
     source, out = make_ends(accelerator, uploads, device_layout=device_layout)
     stream = emulator.stream()
     with emulator.capture(stream) as graph:
+        if accelerator.backend == "ascend":
+            with pytest.raises(RuntimeError, match=r"^copy: .*capturing"):
+                hotops.copy(source.tensor, True, out.tensor, stream=stream)
+            return
         hotops.copy(source.tensor, True, out.tensor, stream=stream)
     for seed in (1, 2):
         values = random_values(source.shape, seed=seed)

@@ -160,7 +160,8 @@ def test_launches_of_a_layer(target, emulator):
         emulator.synchronize(stream)
         return emulator.launches(stream) - before
 
-    assert launches(16, 24, 32, weight_dtype=torch.float16) == 1
+    # A vendor's library must first widen the weight and the bias, and then copy the bias.
+    assert launches(16, 24, 32, weight_dtype=torch.float16) == (4 if target.is_composed else 1)
     assert launches(16, 24, 32) == (1 if target.implementation == 1 else 2)
 
 
@@ -212,6 +213,8 @@ def test_a_plan_is_captured_by_new_threads_on_a_new_stream(target, emulator):
 def test_a_blas_failure_has_the_vendors_text(target, emulator):
     x, weight, _, out = layer(target, 20, 24, 16)
     text = {"iluvatar": "CUBLAS_STATUS_EXECUTION_FAILED", "moore": "MUBLAS_STATUS_INTERNAL_ERROR"}
+    if target.is_composed:
+        text[target.backend] = "(no kernel|too many|CNNL_STATUS)"
     expected = text.get(target.backend, "the function failed to launch on the GPU")
     for kind in ("blas", "launch"):
         emulator.fail(kind)

@@ -119,8 +119,15 @@ def test_draws_every_kept_token_and_no_other(target, order, data, dtype, vocab, 
         assert out.read()[picks == index].unique().tolist() == kept.tolist()
 
 
-def on_the_cpu(*args, **kwargs):
-    return hotops.top_k_top_p_sampling_from_logits(*args, **{"seed": 1, "offset": 0} | kwargs)
+def plain_tokens(target, *args, **kwargs):
+    """The CPU's. A composed back end has its own random numbers, so its own, on dense tensors."""
+
+    def placed(value):
+        is_moved = target.is_composed and isinstance(value, torch.Tensor)
+        return target.tensor(value.to(target.narrowed(value.dtype))) if is_moved else value
+
+    kwargs = {name: placed(each) for name, each in ({"seed": 1, "offset": 0} | kwargs).items()}
+    return to_torch(hotops.top_k_top_p_sampling_from_logits(*map(placed, args), **kwargs))
 
 
 @like_the_cpu
@@ -149,7 +156,9 @@ def test_the_cpu_s_tokens_in_any_layout(target, order, data, vocab):
     rows = target.input(picks.to(indices), data.draw(layouts(writable=True)))
     out = target.output((draws,), out_dtype, data.draw(layouts(writable=True)))
     tokens = sample(target, logits, indices=rows, filter_apply_order=order, out=out, **placed)
-    expected = on_the_cpu(logits.initial, indices=picks, filter_apply_order=order, **as_read)
+    expected = plain_tokens(
+        target, logits.initial, indices=picks, filter_apply_order=order, **as_read
+    )
     assert tokens.tolist() == expected.tolist()
 
 
@@ -164,7 +173,7 @@ def test_the_cpu_s_tokens_from_a_whole_vocabulary(target, dtype, order):
     )
     rows = torch.zeros(5, dtype=torch.int32)
     tokens = sample(target, target.input(logits), top_k, top_p, target.input(rows), order)
-    assert_same_bits(tokens, on_the_cpu(logits, top_k, top_p, rows, order))
+    assert_same_bits(tokens, plain_tokens(target, logits, top_k, top_p, rows, order))
 
 
 def test_a_tie_at_the_cut_of_a_whole_vocabulary(target):
@@ -181,7 +190,7 @@ def test_any_number_of_host_values(target, dtype, draws):
     logits, top_p = random_values((draws, 9)), torch.linspace(0.7, 0, draws, dtype=dtype) ** 2
     keys = {"seed": torch.arange(draws), "offset": torch.tensor([7])}
     tokens = sample(target, target.input(logits), 8, top_p, **keys)
-    assert_same_bits(tokens, on_the_cpu(logits, 8, top_p, **keys))
+    assert_same_bits(tokens, plain_tokens(target, logits, 8, top_p, **keys))
 
 
 @pytest.mark.accelerator_only("the CPU raises")
@@ -190,7 +199,9 @@ def test_bad_values_on_the_device_are_clamped(target):
     top_k = torch.tensor([0, -(2**40), 2**32 + 1, 9, 9]).repeat(12)
     top_p = torch.tensor([-0.5, math.nan, 1.5, math.inf]).repeat(15)
     tokens = sample(target, *map(target.input, (logits, top_k, top_p)))
-    assert_same_bits(tokens, on_the_cpu(logits, top_k.clamp(min=1), top_p.nan_to_num().clamp(0, 1)))
+    assert_same_bits(
+        tokens, plain_tokens(target, logits, top_k.clamp(min=1), top_p.nan_to_num().clamp(0, 1))
+    )
 
 
 @pytest.mark.accelerator_only("the CPU raises")
@@ -208,6 +219,10 @@ def test_a_graph_replays_host_values_and_rereads_device_ones(accelerator, emulat
     captured = top_k.clone()
     arguments = {"seed": seed, "out": out, "stream": stream}
     with emulator.capture(stream) as graph:
+        if accelerator.is_composed:
+            with pytest.raises(ValueError, match=f"^{NAME}: 'top_k' is on the host.*capturing"):
+                hotops.top_k_top_p_sampling_from_logits(on_device, captured, 0.9, **arguments)
+            captured, top_k = captured[5:6], top_k[5:6]
         hotops.top_k_top_p_sampling_from_logits(on_device, captured, 0.9, **arguments)
         with pytest.raises(ValueError, match=f"^{NAME}: 'check_nan' .*capturing"):
             hotops.top_k_top_p_sampling_from_logits(on_device, 1, 0.9, check_nan=True, **arguments)
@@ -215,7 +230,7 @@ def test_a_graph_replays_host_values_and_rereads_device_ones(accelerator, emulat
     for value in (2, 3):
         seed[0] = value
         graph.launch()
-        assert_same_bits(out, on_the_cpu(logits, top_k, 0.9, seed=value))
+        assert_same_bits(out, plain_tokens(accelerator, logits, top_k, 0.9, seed=value))
 
 
 @pytest.mark.smoke

@@ -2,6 +2,7 @@
 
 import torch
 
+from hotops import _native
 from support.targets import Target, targets_of
 
 MARKERS = (
@@ -9,6 +10,7 @@ MARKERS = (
     "cpu_only(reason): leave out the targets that are accelerators",
     "accelerator_only(reason): leave out the CPU's targets",
     "not_emulated(reason): leave out the emulated targets",
+    "own_kernels(reason): leave out the targets that are composed of a vendor's calls",
     "moves_float64: keep the cases that have float64 as a parameter on accelerators too",
 )
 
@@ -33,9 +35,27 @@ def _target_of(item):
     return None
 
 
+def _targets_used(item):
+    if target := _target_of(item):
+        return [target]
+    uses_accelerator = not {"accelerator", "emulator"}.isdisjoint(item.fixturenames)
+    return [each for each in targets_of() if not each.is_cpu] if uses_accelerator else []
+
+
+def missing_operator(item):
+    """The operator that a test is about, if the manual's table says that its target lacks it."""
+    marker = item.get_closest_marker("operator")
+    operator = _parameters(item).get("operator", marker and marker.args[0])
+    if operator not in _native.operator_names():
+        return None
+    return None if all(each.has(operator) for each in _targets_used(item)) else operator
+
+
 def applies(item):
     """Whether a test makes sense on its target."""
     target, marked = _target_of(item), item.get_closest_marker
+    if marked("own_kernels") and any(each.is_composed for each in _targets_used(item)):
+        return False
     if target is None:
         return True
     if target.is_cpu:
@@ -47,6 +67,4 @@ def applies(item):
 
 def is_for_backend(item, backend):
     """Whether a test runs on an accelerator back end. Only one is ever loaded."""
-    if target := _target_of(item):
-        return target.backend == backend
-    return not {"accelerator", "emulator"}.isdisjoint(item.fixturenames)
+    return any(each.backend == backend for each in _targets_used(item))

@@ -1,10 +1,12 @@
 """Where an operator test runs: a device, an implementation and a CPU instruction set."""
 
+import functools
 from dataclasses import dataclass
 
 import torch
 
 import hotops
+import support_table
 from hotops import _native
 from support.devices import to_device
 from support.dtypes import FLOATS
@@ -21,6 +23,8 @@ _DEVICES = {
     "cambricon": "mlu",
     "ascend": "npu",
 }
+COMPOSED = ("cambricon", "ascend")
+_documented = functools.cache(support_table.documented)
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,25 @@ class Target:
     def is_cpu(self):
         """Only the CPU computes in float64, and raises for a bad index."""
         return self.device == "cpu"
+
+    @property
+    def is_composed(self):
+        """Whether its operators are made of a vendor library's calls, not of hotops' kernels."""
+        return self.backend in COMPOSED
+
+    def has(self, operator):
+        """By the manual's table, which a test holds to the registry."""
+        return not self.is_composed or _documented(self.backend)[operator] != "no"
+
+    def casts(self, source, result):
+        """False for the pairs that the manual's table lists as missing."""
+        if not self.is_composed or torch.bool in (source, result):
+            return True
+        if source.is_floating_point:
+            return source != torch.float64 or result.is_floating_point
+        if source.itemsize < 4 or not result.is_floating_point:
+            return True
+        return source != torch.uint64 and result in (torch.float32, torch.float16)
 
     @property
     def floats(self):

@@ -241,7 +241,8 @@ void FusedAttention::launch(const ops::AttentionArguments& arguments, const Inte
   void* const addresses[] = {const_cast<void*>(arguments.query), const_cast<void*>(arguments.key),
                              const_cast<void*>(arguments.value), arguments.out,
                              const_cast<void*>(arguments.page_table)};
-  library::Scratch scratch(stream);
+  library::Scratch::Sizes sizes{};
+  library::Scratch scratch(sizes, stream);
   calls.run(addresses, scratch, stream);
 }
 

@@ -71,8 +71,7 @@ void Sequence::add_call(Phases phases) { calls_.push_back({std::move(phases)}); 
 
 void Sequence::run(std::span<void* const> given, library::Scratch& scratch, void* stream) {
   // Phase one needs their addresses before it says how much scratch it wants.
-  const device::Workspace temporaries(temporary_bytes_, stream);
-  const Addresses addresses{given, temporaries.data()};
+  const Addresses addresses{given, scratch.take(temporary_bytes_, library::Scratch::kForStep)};
   const aclrtStream named = named_stream(stream);
   for (auto& [phases, executors] : calls_) {
     const auto kept =

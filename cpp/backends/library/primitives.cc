@@ -2,12 +2,16 @@
 
 namespace hotops::library {
 
-std::byte* Scratch::take(int64_t bytes) {
-  if (!held_ || bytes > bytes_) {
-    held_.emplace(bytes, stream_);
-    bytes_ = bytes;
+Scratch::Scratch(Sizes& sizes, void* stream) : sizes_(sizes), stream_(stream) {
+  for (Area area : {kForVendor, kForStep}) held_[area].emplace(sizes[area], stream);
+}
+
+std::byte* Scratch::take(int64_t bytes, Area area) {
+  if (bytes > sizes_[area]) {
+    held_[area].emplace(bytes, stream_);
+    sizes_[area] = bytes;
   }
-  return held_->data();
+  return held_[area]->data();
 }
 
 }  // namespace hotops::library

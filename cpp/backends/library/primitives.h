@@ -106,15 +106,20 @@ struct Call {
 // The workspace of one operator's steps, which use it in turn.
 class Scratch {
  public:
-  explicit Scratch(void* stream) : stream_(stream) {}
+  // The most that runs have asked for, of each area.
+  using Sizes = std::array<int64_t, 2>;
+  enum Area { kForVendor, kForStep };
 
-  // Aligned to 256 bytes. A step asks at most once in a run.
-  std::byte* take(int64_t bytes);
+  // It takes `sizes` at once, so that a later run fails for want of memory before it writes.
+  Scratch(Sizes& sizes, void* stream);
+
+  // Aligned to 256 bytes. Asking again for an area gives up what it held.
+  std::byte* take(int64_t bytes, Area area = kForVendor);
 
  private:
+  Sizes& sizes_;
   void* stream_;
-  int64_t bytes_ = 0;
-  std::optional<device::Workspace> held_;
+  std::array<std::optional<device::Workspace>, 2> held_;
 };
 
 // A call with its descriptors or executor. It is made, run and destroyed with its device current,

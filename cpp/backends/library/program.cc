@@ -71,7 +71,7 @@ void Program::prepare(std::span<const double> numbers, void* stream) {
 
 void Program::submit(std::span<void* const> addresses, void* stream) {
   const device::Workspace workspace(workspace_bytes_, stream);
-  Scratch scratch(stream);
+  Scratch scratch(scratch_sizes_, stream);
   for (size_t index = 0; index < instructions_.size(); ++index) {
     const auto& [call, locations, scalars] = instructions_[index];
     std::array<void*, kMaxTensors> data;

@@ -54,6 +54,7 @@ class Program {
 
   std::vector<Instruction> instructions_;
   int64_t workspace_bytes_;
+  Scratch::Sizes scratch_sizes_ = {};
   Steps* steps_;
 };
 

@@ -120,16 +120,6 @@ Work where_work(Preparation& call, const aclTensor* condition, const aclTensor* 
   return [](Tensors t) { select(t[3], t[0], t[1], t[2]); };
 }
 
-Work clamp_work(Preparation& call, const aclTensor* x_handle, const aclScalar* least,
-                const aclScalar* most, aclTensor* out_handle) {
-  const Tensor x = call.input(x_handle), out = call.output(out_handle);
-  require_torch_type(x);
-  require_type(out, {x.type});
-  require_shape(out, x.shape);
-  const Number low = call.number(least, x.type), high = call.number(most, x.type);
-  return [=](Tensors t) { clamp(t[1], t[0], low, high); };
-}
-
 Work unary_work(Preparation& call, Unary operation, const aclTensor* x_handle, aclTensor* handle) {
   const Tensor x = call.input(x_handle), out = call.output(handle);
   require_floats({x, out});

@@ -121,28 +121,6 @@ void arange(const Tensor& out, Number start, Number step) {
   });
 }
 
-void transform(const Tensor& out, const Tensor& x, Number alpha, Number beta) {
-  in_type_of(is_float(x.type), [&]<class T>(T) {
-    std::vector<T> values = values_of<T>(x.broadcast(out.shape));
-    const auto factor = static_cast<T>(alpha), term = static_cast<T>(beta);
-    for (T& value : values) value = add(multiply(factor, value), term);
-    assign(out, values);
-  });
-}
-
-void clamp(const Tensor& out, const Tensor& x, std::optional<Number> low,
-           std::optional<Number> high) {
-  in_type_of(is_float(x.type), [&]<class T>(T) {
-    std::vector<T> values = values_of<T>(x.broadcast(out.shape));
-    const auto least = static_cast<T>(low.value_or(0)), most = static_cast<T>(high.value_or(0));
-    for (T& value : values) {
-      if (low && value < least) value = least;
-      if (high && value > most) value = most;
-    }
-    assign(out, values);
-  });
-}
-
 void select(const Tensor& out, const Tensor& condition, const Tensor& yes, const Tensor& no) {
   const std::vector<std::byte> is_yes = bytes_of(condition.broadcast(out.shape));
   const std::vector<std::byte> chosen = bytes_of(yes.broadcast(out.shape));

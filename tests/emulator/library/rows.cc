@@ -72,12 +72,6 @@ void softmax(const Tensor& out, const Tensor& x, int axis) {
   });
 }
 
-void sum(const Tensor& out, const Tensor& x, int axis) {
-  map_numbers(out, x, axis, [](auto row, auto total) {
-    for (const auto term : row) total[0] += term;
-  });
-}
-
 void cumsum(const Tensor& out, const Tensor& x, int axis) {
   map_numbers(out, x, axis,
               [](auto row, auto sums) { std::partial_sum(row.begin(), row.end(), sums.begin()); });
@@ -92,14 +86,6 @@ void maximum(const Tensor& out, const Tensor& x, int axis) {
   map_numbers(out, x, axis, [](auto row, auto top) {
     top[0] = *std::max_element(row.begin(), row.end(), is_below);
   });
-}
-
-void argmax(const Tensor& out, const Tensor& x, int axis) { rank(out, x, axis, true); }
-
-void flip(const Tensor& out, const Tensor& x, int axis) {
-  Tensor backwards = x.sliced(axis, x.shape[axis] - 1, x.shape[axis]);
-  backwards.strides[axis] *= -1;
-  assign(out, bytes_of(backwards));
 }
 
 void normalize(const Tensor& out, const Tensor& x, const Norm& norm) {

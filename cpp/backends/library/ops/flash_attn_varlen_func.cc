@@ -1,9 +1,8 @@
 #include "ops/flash_attn_varlen_func.h"
 
-
-#include "backends/library/composition.h"
 #include "backends/library/arithmetic.h"
 #include "backends/library/attention.h"
+#include "backends/library/composition.h"
 #include "backends/library/tables.h"
 
 namespace hotops::library {
@@ -47,24 +46,32 @@ void make_each_token_an_entry(AttentionParts& parts) {
   }
 }
 
-// The lengths are not known here. A query is therefore scored against the keys of all sequences,
-// and sees its own. Only where there are few queries does each gather its own pages instead.
+// Whether copying a sequence's keys for each query moves less than scoring every sequence's does.
+bool gathers_for_each_query(const ops::Attention& attention) {
+  return attention.queries <= 2 * attention.sequences ||
+         attention.sequences * attention.heads_per_key > attention.key_size;
+}
+
+// The lengths are not known here, so a query is scored against the keys of all sequences and sees
+// its own, unless it gathers its own pages.
 struct Recipe {
   static void compose(Composer& composer, const Op::Spec& spec, int variant) {
     const ops::Attention attention = attention_of(spec);
     const auto by_head = [](const Value& x) { return x.swapped(0, 1).unsqueezed(0); };
     const Value k = composer[spec.k], v = composer[spec.v], table = composer[spec.block_table];
     AttentionParts parts{.query = by_head(composer[spec.q]), .out = by_head(composer[spec.out])};
-    if (spec.softmax_lse) parts.log_sum_exp = composer[spec.softmax_lse].unsqueezed(0).unsqueezed(3);
+    if (spec.softmax_lse)
+      parts.log_sum_exp = composer[spec.softmax_lse].unsqueezed(0).unsqueezed(3);
     if (attention.sequences == 0 || attention.slots == 0) return attend(parts, false);
 
-    const bool is_decoding = table && attention.queries <= 2 * attention.sequences;
-    const int64_t shares = table && !is_decoding ? attention.sequences : 1;
+    const bool are_apart = table && gathers_for_each_query(attention);
+    const int64_t shares = table && !are_apart ? attention.sequences : 1;
     expect_short_enough(attention.queries, attention.slots);
     expect_short_enough(shares, attention.slots * shares);
     parts.slots = attention.slots * shares;
     const Owners owners(composer, spec, attention);
-    const Value begin = table ? owners.sequence * (is_decoding ? 0 : attention.slots) : owners.first_key;
+    const Value begin =
+        table ? owners.sequence * (are_apart ? 0 : attention.slots) : owners.first_key;
     const Value end = begin + owners.keys;
     parts.sight = Sight::through(attention, begin, end, end - owners.from_end);
     if (const Value slopes = composer[spec.alibi_slopes]) {
@@ -73,15 +80,15 @@ struct Recipe {
     }
     if (table) {
       const Value pages = narrowed(table);
-      const Pages cached(k, is_decoding ? gather(pages, owners.sequence)
-                                        : reshaped(pages, {1, pages.count()}));
+      const Pages cached(
+          k, are_apart ? gather(pages, owners.sequence) : reshaped(pages, {1, pages.count()}));
       parts.keys = cached.of(k);
       parts.values = cached.of(v);
     } else {
       parts.keys = slices_of(by_head(k));
       parts.values = slices_of(by_head(v));
     }
-    if (is_decoding) make_each_token_an_entry(parts);
+    if (are_apart) make_each_token_an_entry(parts);
     attend(parts, variant == kCappedVariant);
   }
 

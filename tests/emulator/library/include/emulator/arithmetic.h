@@ -13,10 +13,6 @@ namespace emulator::library {
 void copy(const Tensor& out, const Tensor& x);
 void fill(const Tensor& out, Number value);
 void arange(const Tensor& out, Number start, Number step);
-// alpha * x + beta
-void transform(const Tensor& out, const Tensor& x, Number alpha, Number beta);
-void clamp(const Tensor& out, const Tensor& x, std::optional<Number> low,
-           std::optional<Number> high);
 void select(const Tensor& out, const Tensor& condition, const Tensor& yes, const Tensor& no);
 
 enum class Unary {
@@ -60,14 +56,11 @@ void binary(Binary operation, const Tensor& out, const Tensor& a, const Tensor& 
 // Along an axis. A reduced axis is kept, with length 1.
 
 void softmax(const Tensor& out, const Tensor& x, int axis);
-void sum(const Tensor& out, const Tensor& x, int axis);
 void cumsum(const Tensor& out, const Tensor& x, int axis);
 // Stable, with NaN above every number. As many as `values` has room for.
 void top_k(const Tensor& values, const Tensor& indices, const Tensor& x, int axis, bool largest);
 // The first of the greatest, with NaN above every number.
 void maximum(const Tensor& out, const Tensor& x, int axis);
-void argmax(const Tensor& out, const Tensor& x, int axis);
-void flip(const Tensor& out, const Tensor& x, int axis);
 
 // Over the last axis. Only a layer norm has a `mean`. The statistics have an element for each row.
 struct Norm {
