@@ -211,7 +211,7 @@ def test_inputs_are_aligned_and_outputs_start_wrong(dtype):
 def spoilt(result):
     if isinstance(result, tuple):
         return tuple(map(spoilt, result))
-    return result * 1.1 if result.is_floating_point() else (result + 1) % 1024
+    return result * 1.1 if "float" in str(result.dtype) else (result + 1) % 1024
 
 
 def test_every_kernel_case_notices_a_wrong_result():

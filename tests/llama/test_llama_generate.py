@@ -16,6 +16,7 @@ RATES = r"prefill: {} tokens, [\d.]+ tokens/s\ndecode: {} tokens, [\d.]+ tokens/
 @pytest.fixture
 def generate(capsys):
     def run(model, *words):
+        capsys.readouterr()  # what setting up has printed
         status = _cli.main(["generate", "--model", str(model), *words])
         return status, *capsys.readouterr()
 

@@ -49,13 +49,14 @@ if __name__ == "__main__":
 """
 THREE_KV_HEADS = {"num_attention_heads": 9, "num_key_value_heads": 3}
 FLOAT_MODELS = {
-    "uneven heads": THREE_KV_HEADS | {"tie_word_embeddings": True, "vocab_size": 261},
+    "uneven heads": THREE_KV_HEADS
+    | {"hidden_size": 54, "tie_word_embeddings": True, "vocab_size": 261},
     "one KV head": {"num_attention_heads": 5, "num_key_value_heads": 1, "model_type": "qwen3"},
     "biases": {"attention_bias": True, "mlp_bias": True, "dtype": torch.bfloat16},
     "experts": EXPERTS,
 }
 QUANTIZED_MODELS = {
-    "blocks": BLOCK_SIZES | THREE_KV_HEADS | {"intermediate_size": 160},
+    "blocks": BLOCK_SIZES | THREE_KV_HEADS | {"hidden_size": 288, "intermediate_size": 160},
     "experts in blocks": BLOCK_SIZES | EXPERTS,
 }
 

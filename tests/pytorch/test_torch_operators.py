@@ -71,17 +71,15 @@ def test_opcheck(operator):
 
 @each_operator
 def test_a_graph_with_symbolic_sizes_serves_other_sizes(operator):
-    def call(arguments):
-        return getattr(hotops, operator)(**arguments)
+    def calling_with(numbers):
+        return lambda tensors: getattr(hotops, operator)(**tensors, **numbers)
 
     others = forms_of(operator, tokens=7, seed=1)
     for traced, other in zip(forms_of(operator, tokens=5), others, strict=True):
         numbers = {name: value for name, value in other.items() if not tensors_of(value)}
         traced, other = ({n: each[n] for n in each if n not in numbers} for each in (traced, other))
 
-        def with_numbers(tensors, numbers=numbers):
-            return call(tensors | numbers)
-
+        with_numbers = calling_with(numbers)
         graph = make_fx(with_numbers, tracing_mode="symbolic")(traced)
         assert f"hotops.{operator}" in graph.code
         assert not [g for g in graph.shape_env.guards if str(g.expr).endswith(", 5)")]

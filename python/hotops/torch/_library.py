@@ -11,6 +11,7 @@ import torch
 import hotops
 from hotops._signatures import SIGNATURES
 from hotops.torch._checks import Description, check_traced, device_of
+from hotops.torch._inductor import keep_symbolic_offsets
 from hotops.torch._shapes import RULES
 from hotops.torch._signature import (
     Arguments,
@@ -107,6 +108,9 @@ def _fake_kernel(signature: Signature) -> Callable[..., Any]:
         arguments = with_defaults(signature, dict(zip(names, args, strict=False), **keywords))
         device = device_of(signature, arguments)
         checked = check_traced(signature, arguments)
+        written = (arguments[name] for name in written_names(signature, arguments))
+        if any(isinstance(tensor.storage_offset(), torch.SymInt) for tensor in written):
+            keep_symbolic_offsets()
         outputs = output_names(signature)
         wanted = [name for name in outputs if arguments[name] is None]
         described = _describe(signature, arguments, checked) if wanted else {}

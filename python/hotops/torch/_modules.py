@@ -149,7 +149,11 @@ def _register() -> None:
         modeling: Any = importlib.import_module(f"transformers.models.{family}.modeling_{family}")
         for mixin in (_RMSNorm, _MLP, _RotaryEmbedding):
             _derive(getattr(modeling, prefix + mixin.__name__.lstrip("_")), mixin)
-        modeling.apply_rotary_pos_emb = _rotating_noted(modeling.apply_rotary_pos_emb)
+        rotate = modeling.apply_rotary_pos_emb
+        if isinstance(rotate, nn.Module):  # with the `kernels` package; pickle needs it to stay one
+            rotate.forward = _rotating_noted(rotate.forward)  # type: ignore[method-assign]
+        else:
+            modeling.apply_rotary_pos_emb = _rotating_noted(rotate)
 
 
 _register()

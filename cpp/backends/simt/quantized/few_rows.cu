@@ -15,23 +15,23 @@ __device__ __forceinline__ float add_products(float sum, const Octet& a, const O
   return sum;
 }
 
-// Codes meet the input as they are, and an octet's sum is scaled once.
+// Codes meet the input as they are, and an octet's sum is scaled once. With an offset, an infinite
+// input would then give NaN where the float product does not.
+template <class Weights>
+constexpr bool kScalesSums = Weights::kHasScale && !Weights::kHasOffset;
+
 template <class Weights>
 __device__ __forceinline__ void add_octet(TileRow& sums, const Octet& input,
                                           const Weights (&weights)[kTileColumns],
                                           const Octet (&codes)[kTileColumns], int octet) {
-  float total = 0;
-#pragma unroll
-  for (const float value : input.items) total += value;
 #pragma unroll
   for (int column = 0; column < kTileColumns; ++column) {
     float& sum = sums.sums[column];
-    if constexpr (Weights::kHasScale) {
+    if constexpr (kScalesSums<Weights>) {
       sum = fmaf(weights[column].scale(octet), add_products(0, input, codes[column]), sum);
     } else {
       sum = add_products(sum, input, codes[column]);
     }
-    if constexpr (Weights::kHasOffset) sum = fmaf(weights[column].offset(octet), total, sum);
   }
 }
 
@@ -53,7 +53,9 @@ __device__ __forceinline__ void add_pieces(const ProductParams& p, const Task& t
       const int64_t first = start_of(piece, Weights::kGap) + octet * Weights::kGap;
       Octet codes[kTileColumns];
 #pragma unroll
-      for (int i = 0; i < kTileColumns; ++i) codes[i] = weights[i].codes(octet);
+      for (int i = 0; i < kTileColumns; ++i) {
+        codes[i] = kScalesSums<Weights> ? weights[i].codes(octet) : weights[i].values(octet);
+      }
 #pragma unroll
       for (int row = 0; row < kRows; ++row) {
         add_octet(tile[row], load_octet(rows[row], p.dtype, first), weights, codes, octet);
