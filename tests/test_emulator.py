@@ -12,6 +12,7 @@ from support import assert_same_bits, random_values, run_python
 from support.emulator import PER_THREAD_STREAM, Emulator, EmulatorError
 from support.threads import on_new_thread
 
+pytestmark = pytest.mark.own_kernels("a vendor's library takes no kernel")
 POISON = -1
 NOT_WHILE_CAPTURING = "not permitted when stream is capturing"
 

@@ -37,7 +37,7 @@ def refusing_reuse(emulator):
 
 def test_each_misalignment_gets_an_executor_up_to_a_limit(npu, emulator):
     values = random_values((64,))
-    x, out, live = npu(values), npu(torch.zeros(64)), emulator.objects().live
+    live, x, out = emulator.objects().live, npu(values), npu(torch.zeros(64))
     # All are in one alignment class, and so share a plan.
     starts = [(a, b) for a in (1, 3, 5) for b in (1, 7)]
 

@@ -113,10 +113,11 @@ def test_a_peer_that_cannot_run_is_noted(site, monkeypatch):
 
 
 def test_bare_launches_reach_the_runtime(site, emulator):
+    site.launch_bare(1)
     assert emulator.counted(lambda: site.launch_bare(7)) == {"launches": 7}
     assert emulator.counted(site.wait) == {"waits": 1}
     emulator.fail("launch")
-    with pytest.raises(BenchError, match="could not launch a kernel"):
+    with pytest.raises(BenchError, match=r"could not (launch|fill)"):
         site.launch_bare(1)
 
 

@@ -37,7 +37,7 @@ def exchanged(emulator):
 
 def test_hotops_own_tensors_use_the_default_stream(emulator, new):
     x, before = new(), emulator.launches(0)
-    hotops.relu(x, x)
+    hotops.mul(x, x, x)
     assert emulator.launches(0) == before + 1
 
 
@@ -53,12 +53,12 @@ def test_tvm_ffis_current_stream(emulator, new):
 
 def test_the_stream_is_read_on_every_call_and_a_given_one_wins(emulator, new, exchanged):
     x, first, second = exchanged(new()), exchanged.stream, emulator.stream()
-    plan = hotops.Relu(x, x)
-    for call in hotops.relu, plan:
+    plan = hotops.Mul(x, x, x)
+    for call in hotops.mul, plan:
         for exchanged.stream in first, second:
-            call(x, x)
-        call(x, x, stream=first)
-        call(x, x, stream=0)
+            call(x, x, x)
+        call(x, x, x, stream=first)
+        call(x, x, x, stream=0)
     assert (emulator.launches(first), emulator.launches(second)) == (4, 2)
 
 
@@ -68,7 +68,7 @@ def test_any_tensor_with_a_framework_chooses_even_when_wrapped(emulator, new, ex
     launched = emulator.launches(exchanged.stream)
     assert launched >= 2
     view = hotops.from_dlpack(exchanged(new()))[1:]
-    hotops.relu(view, view)
+    hotops.mul(view, view, view)
     assert emulator.launches(exchanged.stream) == launched + 1
 
 
@@ -164,6 +164,7 @@ def test_a_read_only_device_export_is_no_output(new):
         hotops.relu(new(), Frozen())
 
 
+@pytest.mark.own_kernels("tests/pytorch/test_forks.py has the other vendors' getters")
 def test_a_duck_with_a_torch_device_uses_torchs_stream(emulator, accelerator, monkeypatch):
     stream, values = emulator.stream(), accelerator.tensor(torch.ones(4))
     if accelerator.device.startswith("cuda"):

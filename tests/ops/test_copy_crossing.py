@@ -86,11 +86,11 @@ def test_non_blocking_waits_only_for_gaps_on_the_host(
 def test_a_graph_replays_a_non_blocking_copy(accelerator, emulator, uploads, device_layout):
     source, out = make_ends(accelerator, uploads, device_layout=device_layout)
     stream = emulator.stream()
+    if accelerator.backend == "ascend":
+        with pytest.raises(RuntimeError, match=r"^copy: .*capturing"), emulator.capture(stream):
+            hotops.copy(source.tensor, True, out.tensor, stream=stream)
+        return
     with emulator.capture(stream) as graph:
-        if accelerator.backend == "ascend":
-            with pytest.raises(RuntimeError, match=r"^copy: .*capturing"):
-                hotops.copy(source.tensor, True, out.tensor, stream=stream)
-            return
         hotops.copy(source.tensor, True, out.tensor, stream=stream)
     for seed in (1, 2):
         values = random_values(source.shape, seed=seed)

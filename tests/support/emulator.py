@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import functools
+import gc
 import os
 from ctypes import byref, c_char_p, c_int, c_int64, c_size_t, c_void_p
 from pathlib import Path
@@ -131,6 +132,9 @@ class Emulator:
     def capture(self, stream, mode="global"):
         """Captures the block's work on `stream` as a `Graph`, which lasts until the test ends."""
         graph = Graph(self)
+        # Freeing an earlier test's tensors would wait for the device.
+        gc.disable()
+        self._made.callback(gc.enable)
         self.call("begin_capture", stream, CAPTURE_MODES.index(mode))
         try:
             yield graph

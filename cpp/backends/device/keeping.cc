@@ -13,12 +13,16 @@ thread_local Kept* kept_by_own_graph = nullptr;
 // A list that takes no lock, which a fork could leave held.
 std::atomic<Retirable*> parked{nullptr};
 
-void release_parked(bool waits) {
+enum class Reach { kQuick, kFinished, kAll };
+
+void release_parked(Reach reach) {
+  const bool waits = reach == Reach::kAll;
   if (parked.load(std::memory_order_relaxed) == nullptr) return;
   for (Retirable* rest = parked.exchange(nullptr); rest != nullptr;) {
     Retirable* const retired = std::exchange(rest, rest->next_parked);
     try {
-      if (!waits && retired->device != current_device()) {
+      if ((!waits && retired->device != current_device()) ||
+          (reach == Reach::kQuick && !retired->is_quick_to_free())) {
         retire(retired);
         continue;
       }
@@ -52,8 +56,10 @@ void retire(Retirable* retired) noexcept {
   }
 }
 
-void release_finished() { release_parked(false); }
+void release_finished() { release_parked(Reach::kFinished); }
 
-void release_retired() { release_parked(true); }
+void release_quick() { release_parked(Reach::kQuick); }
+
+void release_retired() { release_parked(Reach::kAll); }
 
 }  // namespace hotops::device

@@ -9,6 +9,8 @@ void assign(const Value& to, const Value& from);
 
 // Each gives `x` itself if that will do, so a result is only to be read.
 Value dense(const Value& x);
+// Dense, except that it stays broadcast.
+inline Value compact(const Value& x) { return dense(x.without_repeats()).broadcast(x.shape); }
 Value reshaped(const Value& x, const Shape& shape);
 Value converted(const Value& x, DType dtype);
 inline Value widened(const Value& x) { return converted(x, DType::kFloat32); }

@@ -17,6 +17,8 @@ struct Program::Steps final : device::Retirable {
     return std::ranges::any_of(marks, [](const Mark& mark) { return mark.end->is_pending(); });
   }
 
+  bool is_quick_to_free() const override { return true; }
+
   void mark(void* stream) {
     const uint64_t identity = device::identity_of(stream);
     auto found = std::ranges::find(marks, identity, &Mark::stream);
@@ -54,7 +56,7 @@ void Program::prepare(std::span<const double> numbers, void* stream) {
     std::shared_ptr<Step>& step = steps_->steps[index];
     if (step && step->accepts(call.numbers)) continue;
     if (!replaced) {
-      device::release_finished();
+      device::release_quick();
       replaced.reset(new Steps);
     }
     if (step) replaced->steps.push_back(std::move(step));

@@ -38,8 +38,8 @@ class Runs {
 
   Value memory() const {
     const Shape shape{(before_ + after_ + 1) / run_, run_};
-    return {table_.composer, table_.dtype,  shape, dense_strides(shape),
-            table_.memory,   table_.offset - before_ * size_of(table_.dtype)};
+    return {table_.composer,      table_.dtype,  shape,
+            dense_strides(shape), table_.memory, table_.offset - before_ * size_of(table_.dtype)};
   }
 
   // [entries, runs of an entry], from a list [entries] for each indexed axis.
@@ -96,7 +96,7 @@ Value flat(const Value& x) { return reshaped(x, {x.count()}); }
 }  // namespace
 
 Value narrowed(const Value& indices) {
-  if (indices.dtype == DType::kInt32) return indices;
+  if (indices.dtype == DType::kInt32) return compact(indices);
   const Words words = Words::of(indices);
   return select(equal(words.high, 0), words.low, -1);
 }
@@ -135,7 +135,8 @@ void Scatter::store(const Value& table, const Value& entries) const {
   const Value memory = runs.memory(), places = runs.rows_of(indices_);
   const int64_t count = sources_.count(), size = entries.count() / count;
   const Value listed = reshaped(entries, joined({count}, runs.entry_shape()));
-  const Value given = take_rows(*dense(runs.in_memory_order(listed)).viewed({count, size}), sources_);
+  const Value given =
+      take_rows(*dense(runs.in_memory_order(listed)).viewed({count, size}), sources_);
   const Value held = flat(take_rows(memory, places.at(0, 0)));
   put_rows(memory, flat(places),
            reshaped(select(has_any_, given, held), {places.count(), memory.shape[1]}));

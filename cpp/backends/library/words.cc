@@ -9,10 +9,6 @@ using enum DType;
 
 Value low_half(const Value& word) { return low_word(word.part(kUInt16)); }
 
-Value word_at(const Value& x, int index) {
-  return dense(x.without_repeats().part(kInt32, index)).broadcast(x.shape);
-}
-
 // The high word of the unsigned product.
 Value high_product(const Value& a, const Value& b) {
   const Value a0 = low_half(a), a1 = high_half(a), b0 = low_half(b), b1 = high_half(b);
@@ -25,7 +21,7 @@ Value high_product(const Value& a, const Value& b) {
 
 Value low_word(const Value& x) {
   if (size_of(x.dtype) == 4) return x.part(kInt32);
-  if (size_of(x.dtype) == 8) return word_at(x, 0);
+  if (size_of(x.dtype) == 8) return compact(x.part(kInt32, 0));
   if (x.dtype == kBool) return select(equal(low_word(x.part(kUInt8)), 0), 0, 1);
   if (x.dtype != kUInt16) return map(kInt32, Primitive::kCast, {x});
   const Value distinct = x.without_repeats();
@@ -36,7 +32,7 @@ Value low_word(const Value& x) {
 
 Words Words::of(const Value& x) {
   const Value low = low_word(x);
-  if (size_of(x.dtype) == 8) return {low, word_at(x, 1)};
+  if (size_of(x.dtype) == 8) return {low, compact(x.part(kInt32, 1))};
   if (x.dtype < kInt8) return {low, x.composer->constant(kInt32, 0).broadcast(x.shape)};
   return {low, select(low < 0, -1, 0)};
 }

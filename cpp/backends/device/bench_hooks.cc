@@ -3,10 +3,10 @@
 #include <exception>
 #include <string>
 
-#include "backends/simt/kernels/empty.h"
-#include "backends/simt/runtime.h"
+#include "backends/device/bare_launch.h"
+#include "backends/device/runtime.h"
 
-namespace hotops::simt {
+namespace hotops::device {
 namespace {
 
 template <class Body>
@@ -22,18 +22,12 @@ const char* on_device(int device, Body body) try {
 
 }  // namespace
 
-// On the default stream, with nothing between the launches.
 extern "C" [[gnu::visibility("default")]] const char* hotops_bench_launch(int device, int count) {
-  return on_device(device, [&] {
-    const Kernel<NoParams> kernel = empty_kernel();
-    const Grid grid{1, static_cast<unsigned>(device_limits().warp), 0};
-    for (int done = 0; done < count; ++done) kernel.submit(kernel.entry, grid, nullptr, {});
-    check_launch();
-  });
+  return on_device(device, [count] { launch_bare(count); });
 }
 
 extern "C" [[gnu::visibility("default")]] const char* hotops_bench_wait(int device) {
   return on_device(device, wait_for_device);
 }
 
-}  // namespace hotops::simt
+}  // namespace hotops::device
