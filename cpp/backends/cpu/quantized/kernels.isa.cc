@@ -1,5 +1,6 @@
-extern "C" int P[16];
 #include "backends/cpu/quantized/kernels.h"
+
+#include "backends/cpu/quantized/four_blocks.h"
 
 namespace hotops::cpu::HOTOPS_ISA {
 namespace {
@@ -54,12 +55,15 @@ HOTOPS_INLINE void add_piece(F32* sums, const std::byte* first_row, int64_t row_
 }
 
 constexpr int64_t kPrefetchBytes = 2048;
+// Columns that start cold are fetched in order first, if they fit the first-level cache with ease.
+constexpr int64_t kMostBytesFetchedFirst = 16 << 10;
 
-// Each step reads a little of several columns, which the hardware does not see as one stream.
-template <int kBytes>
-HOTOPS_INLINE void prefetch_step(uintptr_t& ahead) {
+// Each piece reads a little of several columns, which the hardware does not see as one stream.
+template <BlockFormat kFormat>
+HOTOPS_INLINE void prefetch_piece(uintptr_t& ahead) {
+  constexpr int kBytes = kColumns * block_bytes(kFormat) * kPieceLength / block_length(kFormat);
   HOTOPS_UNROLL
-  for (int line = 0; line < kBytes; line += kCacheLineBytes) prefetch_to_l2(ahead + line);
+  for (int line = 0; line < kBytes; line += kCacheLineBytes) prefetch_to_l1(ahead + line);
   ahead += kBytes;
 }
 
@@ -67,23 +71,34 @@ template <BlockFormat kFormat, class Dot>
 void multiply_row(float* sums, const std::byte* rounded, Columns columns, int64_t blocks,
                   int64_t vectors) {
   using S = ScalesOf<kFormat>;
+  if (const int64_t bytes = kColumns * columns.stride; bytes <= kMostBytesFetchedFirst) {
+    for (int64_t line = 0; line < bytes + kPrefetchBytes; line += kCacheLineBytes) {
+      prefetch_to_l1(address_of(columns.first) + line);
+    }
+  }
   for (; vectors > 0; --vectors, sums += kColumns) {
     F32 sum{};
-    const std::byte* row = rounded;
+    const auto* row = as<RoundedPiece<Dot::kParts>>(rounded);
     Columns next = columns;
     columns.first += kColumns * columns.stride;
-    uintptr_t ahead = address_of(columns.first) + P[0];
-
-    for (int64_t block = 0; block < blocks; ++block) {
-      prefetch_step<kColumns * block_bytes(kFormat)>(ahead);
+    uintptr_t ahead = address_of(columns.first) + kPrefetchBytes;
+    const auto prefetch = [&]() HOTOPS_INLINE_LAMBDA { prefetch_piece<kFormat>(ahead); };
+    int64_t left = blocks;
+#if HOTOPS_VECTOR_BYTES == 64
+    if constexpr (kFormat == BlockFormat::kQ4_0 && std::is_same_v<Dot, FusedDot>) {
+      for (; left >= 4; left -= 4, row += 4, next.first += 4 * block_bytes(kFormat)) {
+        sum = FourBlocks(row).add_to(sum, next, prefetch);
+      }
+    }
+#endif
+    for (; left > 0; --left, next.first += block_bytes(kFormat)) {
       for_each_piece<kFormat, Dot::kTakesSigned>(
           next, [&](const U32* codes, const S& scales) HOTOPS_INLINE_LAMBDA {
+            prefetch();
             ColumnPiece<Dot::kParts, S> piece;
             unpack<Dot>(piece, codes, scales);
-            add_piece<Dot, 1, 1>(&sum, row, 0, &piece);
-            row += sizeof(RoundedPiece<Dot::kParts>);
+            add_piece<Dot, 1, 1>(&sum, reinterpret_cast<const std::byte*>(row++), 0, &piece);
           });
-      next.first += block_bytes(kFormat);
     }
     store(sums, sum);
   }

@@ -1,4 +1,3 @@
-extern "C" int P[16];
 // Takes a block of the output through the inner loops. One row is multiplied straight from the
 // blocks of `b`. More rows share panels, which are unpacked into the first-level cache.
 
@@ -81,13 +80,6 @@ HOTOPS_INLINE void complete_row(const quantized::Plan& plan, float* sums, const 
 void multiply_one_row(const quantized::Plan& plan, const Block& block, const std::byte* rounded,
                       std::byte* scratch) {
   float* const sums = as<float>(scratch);
-  if (P[1]) {
-    uintptr_t& last = *as<uintptr_t>(scratch + kSumsBytes);
-    const uintptr_t a = address_of(block.b);
-    if (last != a)
-      for (int64_t i = 0; i < kColumns * plan.row_bytes + P[0]; i += 64) prefetch_to_l2(a + i);
-    last = a + block.columns * plan.b.column_stride;
-  }
   const int64_t most = plan.b.row_stride == 1 ? kColumnsOfOneRow : kColumns;
   for (int64_t first = 0, count = 0; first < block.columns; first += count) {
     count = lesser(most, block.columns - first);

@@ -105,6 +105,15 @@ HOTOPS_INLINE F32 load_halves_at(Columns columns, int place) {
   return load(halves);
 }
 
+// The lower or upper half of each word, as a float16.
+HOTOPS_INLINE F32 halves_of(U32 words, int upper) {
+  using Bits = VectorOf<uint16_t, 2 * kColumns>::Type;
+  const Bits bits = __builtin_convertvector(words >> 16 * upper, Bits);
+  Half halves[kColumns];
+  __builtin_memcpy(halves, &bits, sizeof bits);
+  return load(halves);
+}
+
 HOTOPS_INLINE F32 to_floats(I32 numbers) { return __builtin_convertvector(numbers, F32); }
 
 constexpr uint32_t kEachByte = 0x01010101;
@@ -148,14 +157,19 @@ HOTOPS_INLINE void for_each_piece(Columns columns, Visit visit) {
     load_words(words, columns, block_bytes(kFormat) - 16);
     HOTOPS_UNROLL
     for (int i = 0; i < kPieceWords; ++i) codes[i] = nibbles(words[i % 4], i / 4);
+    if constexpr (kFormat == BlockFormat::kQ4_0) {
+      scales.of[0] = load_halves_at(columns, 0);
+    } else {
+      load_words(words, columns, 0);
+      scales.of[0] = halves_of(words[0], 0);
+    }
+    if constexpr (kFormat == BlockFormat::kQ4_1) scales.of[1] = halves_of(words[0], 1);
     if constexpr (kFormat == BlockFormat::kQ5_0) {
-      load_words(words, columns, 2);
+      const U32 bits = words[0] >> 16 | words[1] << 16;
       [&]<int... kWord>(std::integer_sequence<int, kWord...>) HOTOPS_INLINE_LAMBDA {
-        ((codes[kWord] |= fifth_bits<kWord>(words[0])), ...);
+        ((codes[kWord] |= fifth_bits<kWord>(bits)), ...);
       }(std::make_integer_sequence<int, kPieceWords>{});
     }
-    scales.of[0] = load_halves_at(columns, 0);
-    if constexpr (scales.kHasOffset) scales.of[1] = load_halves_at(columns, 2);
     visit(codes, scales);
   } else {
     constexpr int kWords = block_bytes(kFormat) / 4;
@@ -177,7 +191,7 @@ HOTOPS_INLINE void for_each_piece(Columns columns, Visit visit) {
         visit(codes, scales);
       }
     } else {
-      const F32 d = load_halves_at(columns, 0), minus_m = -load_halves_at(columns, 2);
+      const F32 d = halves_of(words[0], 0), minus_m = -halves_of(words[0], 1);
       U32 a = words[1], b = words[2];  // a byte for each piece, of which 6 bits count
       for (int piece = 0; piece < 8; ++piece, a >>= 8, b >>= 8) {
         if (piece == 4) {

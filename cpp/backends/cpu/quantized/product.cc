@@ -1,6 +1,3 @@
-extern "C" {
-__attribute__((visibility("default"))) int P[16] = {8192, 1, 16, 0};
-}
 #include "backends/cpu/quantized/product.h"
 
 #include <vector>
@@ -18,8 +15,8 @@ using quantized::Plan;
 // With less work than this, a thread does not repay the cost of joining in.
 constexpr float kNanosecondsPerThread = 1'500;
 // Tasks of about this length let the others make up for a thread that is late.
-#define kNanosecondsPerTask (P[3] ? P[3] : 2000.f)
-#define kMostTasksPerThread P[2]
+constexpr float kNanosecondsPerTask = 2'000;
+constexpr int64_t kMostTasksPerThread = 16;
 constexpr int64_t kRowsRoundedAtOnce = 8;
 
 // Threads share up to this many parts at a time, which bounds the workspace.
@@ -163,20 +160,3 @@ void QuantizedProduct::run(std::span<const Block> matrices) const {
 }
 
 }  // namespace hotops::cpu
-#include <atomic>
-#include <chrono>
-extern "C" __attribute__((visibility("default"))) int ping() {
-  alignas(128) static std::atomic<int> f;
-  f = 0;
-  std::chrono::steady_clock::time_point a, b;
-  hotops::cpu::parallel_for(2, 2, [&](int64_t t, int) {
-    for (int i = t; i < 60; i += 2) {
-      while (f.load() != i) {
-      }
-      if (i == 10) a = std::chrono::steady_clock::now();
-      if (i == 58) b = std::chrono::steady_clock::now();
-      f.store(i + 1, std::memory_order_release);
-    }
-  });
-  return (b - a).count() / 48;
-}
