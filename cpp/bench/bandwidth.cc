@@ -100,13 +100,15 @@ class CountingMemory {
 struct Entrant {
   Reader reader;
   double best = 0;
+  std::vector<double> rates = {};
 };
 
 // Leaves the fastest first.
 void race(const CountingMemory& memory, std::vector<Entrant>& entrants, int64_t passes) {
   for (int64_t pass = 0; pass < passes; ++pass) {
     for (Entrant& entrant : entrants) {
-      entrant.best = std::max(entrant.best, memory.bytes_per_second(entrant.reader));
+      entrant.rates.push_back(memory.bytes_per_second(entrant.reader));
+      entrant.best = std::max(entrant.best, entrant.rates.back());
     }
   }
   std::sort(entrants.begin(), entrants.end(),
@@ -122,8 +124,10 @@ void print_read_bandwidth(int threads, int64_t bytes, int64_t passes) {
   race(memory, entrants, passes);
   entrants.resize(kFinalists);
   race(memory, entrants, 3 * passes);
-  std::printf("{\"bytes_per_second\": %.6g, \"reader\": \"%s\"}\n", entrants[0].best,
-              entrants[0].reader.name.c_str());
+  auto& [reader, best, rates] = entrants[0];
+  std::ranges::sort(rates);
+  std::printf("{\"bytes_per_second\": %.6g, \"median\": %.6g, \"reader\": \"%s\"}\n", best,
+              rates[rates.size() / 2], reader.name.c_str());
 }
 
 }  // namespace hotops::bench

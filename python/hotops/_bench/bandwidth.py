@@ -29,7 +29,8 @@ def probe_bandwidth(threads: int, *, quick: bool = False) -> Bandwidth:
     """The fastest pass of the vectorised probe. It takes a few seconds."""
     passes = 1 if quick else 3
     best = run_native("bandwidth", threads, beyond_cache_bytes(quick=quick) // _MIB, passes)
-    return Bandwidth(best["bytes_per_second"], f"probe ({best['reader']})")
+    source = f"probe ({best['reader']}; its median pass read {best['median'] / 1e9:.1f} GB/s)"
+    return Bandwidth(best["bytes_per_second"], source)
 
 
 def read_bandwidth(
