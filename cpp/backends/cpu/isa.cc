@@ -62,6 +62,14 @@ bool is_supported(Isa isa) {
   return isa == Isa::kBaseline;
 }
 
+bool prefers_few_streams() {
+#if defined(__x86_64__)
+  return __builtin_cpu_is("amd");
+#else
+  return false;
+#endif
+}
+
 bool has_byte_dot_product([[maybe_unused]] Isa isa) {
 #if defined(__x86_64__)
   if (isa == Isa::kAvx512) return __builtin_cpu_supports("avx512vnni");

@@ -10,6 +10,9 @@ bool is_supported(Isa isa);
 // Whether the machine also has that set's instruction for sums of four products of bytes.
 bool has_byte_dot_product(Isa isa);
 
+// Whether memory is read fastest as few streams, each with prefetches far ahead.
+bool prefers_few_streams();
+
 // The best instruction set that the machine has and HOTOPS_CPU_ISA allows.
 Isa active_isa();
 

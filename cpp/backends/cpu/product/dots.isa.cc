@@ -24,6 +24,7 @@ constexpr bool kTakesTurns = kIsAvx512;
 constexpr int kMostStreams = 12;
 constexpr int64_t kLongStreamBytes = 8 << 10;
 constexpr int64_t kCachedBytes = 512 << 10;
+constexpr int64_t kMostBytesWithoutTurns = 32 << 10;
 
 constexpr int group_width(int64_t rows) {
   if (kHasManyRegisters) return rows <= 6 ? 4 : 3;
@@ -42,6 +43,10 @@ Pace choose_pace(const Plan& plan, const Block& block, int width, int64_t depth_
   if (!kTakesTurns) return {1, depth_bytes, block.rows <= 4 ? 384 : 1024};
   // Where `b` may well be in the second-level cache, turns only cost time.
   if (plan.n <= kCachedBytes / depth_bytes) return {1, depth_bytes, 2048};
+  // Zen 5 reads four streams a sixth faster than twelve, so there turns only serve large rows.
+  if (prefers_few_streams() && block.rows * depth_bytes <= kMostBytesWithoutTurns) {
+    return {1, depth_bytes, block.rows == 1 ? 1024 : 2048};
+  }
   // Short streams end before the hardware's prefetcher has got going.
   const bool is_short = block.columns * depth_bytes < kMostStreams * kLongStreamBytes;
   // More rows have more sums to put aside after a turn.
