@@ -1,7 +1,6 @@
 #include <aclnnop/aclnn_add.h>
 #include <aclnnop/aclnn_add_rms_norm.h>
 #include <aclnnop/aclnn_addmm.h>
-#include <aclnnop/aclnn_rope_with_sin_cos_cache.h>
 #include <aclnnop/aclnn_amax.h>
 #include <aclnnop/aclnn_arange.h>
 #include <aclnnop/aclnn_baddbmm.h>
@@ -22,6 +21,7 @@
 #include <aclnnop/aclnn_matmul.h>
 #include <aclnnop/aclnn_mul.h>
 #include <aclnnop/aclnn_rms_norm.h>
+#include <aclnnop/aclnn_rope_with_sin_cos_cache.h>
 #include <aclnnop/aclnn_s_where.h>
 #include <aclnnop/aclnn_sigmoid.h>
 #include <aclnnop/aclnn_silu.h>

@@ -42,7 +42,8 @@ Value operator&(const Value& a, const Value& b) {
 
 Value select(const Value& condition, const Term& a, const Term& b) {
   Composer& composer = *condition.composer;
-  const DType dtype = a.value && a.value.dtype == b.value.dtype ? a.value.dtype : common_dtype(a, b);
+  const DType dtype =
+      a.value && a.value.dtype == b.value.dtype ? a.value.dtype : common_dtype(a, b);
   return map(dtype, Primitive::kSelect,
              {condition, value_of(a, composer, dtype), value_of(b, composer, dtype)});
 }

@@ -88,7 +88,8 @@ class Tile {
     const Value sees_any = -kInfinity < peaks, weights = softmax(scores);
     assign(part(parts_.out), select(sees_any, weighted_sum(weights, values, is_visible), 0));
     if (!parts_.log_sum_exp) return;
-    // The largest weight is 1 over the sum of the exponentials, once those are relative to the peak.
+    // The largest weight is 1 over the sum of the exponentials, once those are relative to the
+    // peak.
     const Value largest = row_max(select(equal(weights, weights), weights, -1));
     const Value sums = peaks - map(DType::kFloat32, Primitive::kLog, {largest});
     assign(part(parts_.log_sum_exp), select(sees_any, sums, -kInfinity));

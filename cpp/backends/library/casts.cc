@@ -23,7 +23,8 @@ void to_bool(const Value& to, const Value& from) {
   const int bytes = size_of(from.dtype);
   // Doubling drops a float's sign.
   const int shift = !is_float(from.dtype) ? 1 : bytes == 2 ? 1 << 17 : 2;
-  const Value top = bytes == 8 ? Words::of(from).high : low_word(bytes == 2 ? from.part(kInt16) : from);
+  const Value top =
+      bytes == 8 ? Words::of(from).high : low_word(bytes == 2 ? from.part(kInt16) : from);
   Value is_zero = equal(top * shift, 0);
   if (bytes == 8) is_zero = is_zero & equal(low_word(from), 0);
   assign(to, select(is_zero, 0, 1).part(kBool));
@@ -68,7 +69,8 @@ void float_to_integer(const Value& to, const Value& from) {
   const double end = std::ldexp(1, digits), begin = is_signed ? -end : 0;
   const Value x = widened(from), is_above = end <= x, is_below = x < begin;
   const Value within = select((begin <= x) & (x < end), x, 0);
-  Words words = digits < 32 ? Words{map(kInt32, Primitive::kCast, {within}), {}} : whole_part(within);
+  Words words =
+      digits < 32 ? Words{map(kInt32, Primitive::kCast, {within}), {}} : whole_part(within);
   const auto saturated = [&](const Value& word, int index) {
     return select(is_above, word_of(most, index), select(is_below, word_of(least, index), word));
   };

@@ -27,7 +27,9 @@ Call call_of(Primitive primitive, std::span<const Value> values) {
 bool takes(Primitive primitive, std::span<const Value> values) {
   const int64_t least_stride = primitive == Primitive::kCopy ? 0 : 1;
   const Call call = call_of(primitive, values);
-  const auto is_valid = [&](const Tensor& x) { return std::ranges::min(x.strides) >= least_stride; };
+  const auto is_valid = [&](const Tensor& x) {
+    return std::ranges::min(x.strides) >= least_stride;
+  };
   return std::ranges::all_of(call.tensors, is_valid) && takes(call);
 }
 

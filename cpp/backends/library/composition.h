@@ -58,7 +58,8 @@ class ComposedPlan final : public Plan {
   }
 
   explicit ComposedPlan(const PlanRequest& request)
-      : device_(device::device_of(request, requires { Recipe::kTakesFloat64; })),
+      : device_(device::device_of(
+            request, requires { Recipe::kTakesFloat64; })),
         composition_(request.operands),
         spec_(Op::spec_of({composition_.operands(), request.settings})) {
     const Operand* out = nullptr;

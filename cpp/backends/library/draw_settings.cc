@@ -32,7 +32,8 @@ uint64_t encode(int setting, const Operand& operand, TensorOrNumber given, int64
     given.data = static_cast<const std::byte*>(given.data) + draw * step;
   }
   if (setting == kTopP) {
-    ops::expect_top_p(std::bit_cast<double>(device::bits_as(DType::kFloat64, given, operand.dtype)));
+    ops::expect_top_p(
+        std::bit_cast<double>(device::bits_as(DType::kFloat64, given, operand.dtype)));
     return device::bits_as(DType::kFloat32, given, operand.dtype);
   }
   const uint64_t bits = device::bits_as(DType::kInt64, given, operand.dtype);
@@ -77,7 +78,8 @@ HostSettings::HostSettings(const Op::Spec& spec, const Op::Args& args) {
       continue;
     }
     if (device::is_capturing(args.stream)) {
-      fail(ErrorKind::kValue, operand.name, " is on the host, expected a number or a tensor on the ",
+      fail(ErrorKind::kValue, operand.name,
+           " is on the host, expected a number or a tensor on the ",
            "device while the stream is capturing");
     }
     rows.resize(kSettings * draws);

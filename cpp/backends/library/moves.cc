@@ -97,7 +97,8 @@ void fill(const Value& out, Scalar number) {
   if (out.empty()) return;
   std::array whole{out};
   simplify_axes(whole);
-  if (takes(Primitive::kFill, whole)) return out.composer->append(Primitive::kFill, whole, {number});
+  if (takes(Primitive::kFill, whole))
+    return out.composer->append(Primitive::kFill, whole, {number});
   assign(out, out.composer->constant(is_float(out.dtype) ? kFloat32 : kInt32, number));
 }
 

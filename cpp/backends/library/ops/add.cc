@@ -1,8 +1,7 @@
 #include "schemas/add.h"
 
-
-#include "backends/library/composition.h"
 #include "backends/library/arithmetic.h"
+#include "backends/library/composition.h"
 #include "backends/library/words.h"
 
 namespace hotops::library {
@@ -19,9 +18,12 @@ struct Recipe {
     if (variant == kPlain && takes_uniform(Primitive::kAdd, out.dtype)) {
       return map_into(out, Primitive::kAdd, {a, b}, {1});
     }
-    const auto alpha = [&](int word) { return composer.constant(DType::kInt32, Scalar::of_run(word)); };
+    const auto alpha = [&](int word) {
+      return composer.constant(DType::kInt32, Scalar::of_run(word));
+    };
     if (size_of(out.dtype) == 8) {
-      const Words term = variant == kPlain ? Words::of(b) : Words::of(b) * Words{alpha(0), alpha(1)};
+      const Words term =
+          variant == kPlain ? Words::of(b) : Words::of(b) * Words{alpha(0), alpha(1)};
       return (Words::of(a) + term).store(out);
     }
     assign(out, low_word(a) + (variant == kPlain ? low_word(b) : low_word(b) * alpha(0)));

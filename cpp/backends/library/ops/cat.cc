@@ -1,6 +1,5 @@
 #include "schemas/cat.h"
 
-
 #include "backends/library/composition.h"
 #include "backends/library/moves.h"
 #include "ops/checks.h"

@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "backends/library/composition.h"
 #include "backends/library/arithmetic.h"
+#include "backends/library/composition.h"
 
 namespace hotops::library {
 namespace {

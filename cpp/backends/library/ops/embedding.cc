@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "backends/library/composition.h"
 #include "backends/library/arithmetic.h"
+#include "backends/library/composition.h"
 #include "backends/library/tables.h"
 #include "backends/library/words.h"
 

@@ -1,10 +1,9 @@
 #include "schemas/fill.h"
 
-
+#include "backends/device/conversion_on_host.h"
 #include "backends/library/composition.h"
 #include "backends/library/moves.h"
 #include "backends/library/words.h"
-#include "backends/device/conversion_on_host.h"
 
 namespace hotops::library {
 namespace {

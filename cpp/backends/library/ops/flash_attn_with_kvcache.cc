@@ -1,12 +1,11 @@
 #include "ops/flash_attn_with_kvcache.h"
 
-
-#include "backends/library/composition.h"
+#include "backends/device/rotary_positions.h"
 #include "backends/library/arithmetic.h"
 #include "backends/library/attention.h"
+#include "backends/library/composition.h"
 #include "backends/library/rotation.h"
 #include "backends/library/tables.h"
-#include "backends/device/rotary_positions.h"
 
 namespace hotops::library {
 namespace {
@@ -23,7 +22,8 @@ struct Contexts {
     };
     const Value length = read(spec.cache_seqlens, Scalar::of_run(kCachedNumber));
     const Value padding = read(spec.cache_leftpad, 0);
-    is_valid = (0 <= padding) & (padding <= length) & (length <= attention.slots - attention.appended);
+    is_valid =
+        (0 <= padding) & (padding <= length) & (length <= attention.slots - attention.appended);
     if (spec.cache_batch_idx) {
       const Index named = Index::into(attention.rows, composer[spec.cache_batch_idx].unsqueezed(1));
       is_valid = is_valid & named.is_valid;
@@ -40,7 +40,8 @@ struct Contexts {
 };
 
 // A float32 copy of `heads` [batch, tokens, heads, size].
-Value rotated(Composer& composer, const Op::Spec& spec, const Value& heads, const Value& positions) {
+Value rotated(Composer& composer, const Op::Spec& spec, const Value& heads,
+              const Value& positions) {
   const Index index = Index::into(spec.rotary_cos.shape[0], positions);
   const auto rows_of = [&](const Operand& table) {
     return widened(gather(composer[table], index.safe));
@@ -53,7 +54,8 @@ Value rotated(Composer& composer, const Op::Spec& spec, const Value& heads, cons
 }
 
 // `pages` is the row of the block table for each sequence.
-void append(Composer& composer, const Op::Spec& spec, const Contexts& contexts, const Value& pages) {
+void append(Composer& composer, const Op::Spec& spec, const Contexts& contexts,
+            const Value& pages) {
   const Value slot = contexts.cached + arange(composer, spec.k.shape[1]);
   Value page = contexts.row, token = slot, is_stored = contexts.is_valid.broadcast(slot.shape);
   if (pages) {
@@ -91,7 +93,8 @@ struct Recipe {
     if (spec.rotary_cos) {
       const bool has_window =
           lesser(attention.window_left, attention.window_right) < ops::Attention::kUnlimited;
-      query = rotated(composer, spec, query, has_window ? contexts.cached + offsets : contexts.cached);
+      query =
+          rotated(composer, spec, query, has_window ? contexts.cached + offsets : contexts.cached);
     }
     AttentionParts parts{.query = query.swapped(1, 2), .slots = attention.slots};
     parts.out = composer[spec.out].swapped(1, 2);

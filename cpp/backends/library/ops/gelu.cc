@@ -1,8 +1,7 @@
 #include "schemas/gelu.h"
 
-
-#include "backends/library/composition.h"
 #include "backends/library/calls.h"
+#include "backends/library/composition.h"
 
 namespace hotops::library {
 namespace {

@@ -1,6 +1,5 @@
 #include "ops/gemm.h"
 
-
 #include "backends/library/composition.h"
 #include "backends/library/product.h"
 

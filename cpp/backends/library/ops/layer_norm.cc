@@ -1,8 +1,7 @@
 #include "schemas/layer_norm.h"
 
-
-#include "backends/library/composition.h"
 #include "backends/library/calls.h"
+#include "backends/library/composition.h"
 #include "backends/library/moves.h"
 
 namespace hotops::library {

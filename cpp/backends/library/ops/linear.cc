@@ -1,6 +1,5 @@
 #include "ops/linear.h"
 
-
 #include "backends/library/composition.h"
 #include "backends/library/product.h"
 

@@ -1,6 +1,5 @@
 #include "ops/matmul.h"
 
-
 #include "backends/library/composition.h"
 #include "backends/library/product.h"
 

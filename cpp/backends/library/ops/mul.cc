@@ -1,8 +1,7 @@
 #include "schemas/mul.h"
 
-
-#include "backends/library/composition.h"
 #include "backends/library/arithmetic.h"
+#include "backends/library/composition.h"
 #include "backends/library/words.h"
 
 namespace hotops::library {

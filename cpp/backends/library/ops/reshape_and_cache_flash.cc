@@ -1,8 +1,7 @@
 #include "schemas/reshape_and_cache_flash.h"
 
-
-#include "backends/library/composition.h"
 #include "backends/library/arithmetic.h"
+#include "backends/library/composition.h"
 #include "backends/library/tables.h"
 
 namespace hotops::library {

@@ -1,8 +1,7 @@
 #include "schemas/rotary_embedding.h"
 
-
-#include "backends/library/composition.h"
 #include "backends/library/arithmetic.h"
+#include "backends/library/composition.h"
 #include "backends/library/rotation.h"
 #include "backends/library/tables.h"
 
@@ -58,7 +57,8 @@ struct Recipe {
     const Index index = Index::into(table.shape[0], composer[spec.positions]);
     const Value rows = widened(gather(table, index.safe));
     const Value sines = rows.sliced(-1, pairs, pairs);
-    const Angles angles(rows.sliced(-1, 0, pairs), spec.inverse ? sines * -1 : sines, index.is_valid);
+    const Angles angles(rows.sliced(-1, 0, pairs), spec.inverse ? sines * -1 : sines,
+                        index.is_valid);
     for (const Operand* heads : {&spec.query, &spec.key}) {
       if (!*heads || heads->empty()) continue;
       const Value features = heads_of(composer[*heads], spec);

@@ -1,9 +1,8 @@
 #include "ops/scaled_dot_product_attention.h"
 
-
-#include "backends/library/composition.h"
 #include "backends/library/arithmetic.h"
 #include "backends/library/attention.h"
+#include "backends/library/composition.h"
 
 namespace hotops::library {
 namespace {
@@ -22,7 +21,8 @@ Value with_four_axes(const Value& x, const Value& out) {
 }
 
 // The vendor's call takes the batch as sequences of tokens, each with all its heads.
-bool compose_fused(const AttentionParts& parts, const Value& key, const Value& value, bool is_causal) {
+bool compose_fused(const AttentionParts& parts, const Value& key, const Value& value,
+                   bool is_causal) {
   if (parts.mask || parts.query.empty() || key.empty() || key.shape != value.shape) return false;
   const int64_t batch = key.shape[0], queries = parts.query.shape[2];
   const auto by_token = [](const Value& x) {

@@ -1,8 +1,7 @@
 #include "schemas/silu_and_mul.h"
 
-
-#include "backends/library/composition.h"
 #include "backends/library/arithmetic.h"
+#include "backends/library/composition.h"
 
 namespace hotops::library {
 namespace {

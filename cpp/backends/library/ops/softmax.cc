@@ -1,8 +1,7 @@
 #include "schemas/softmax.h"
 
-
-#include "backends/library/composition.h"
 #include "backends/library/calls.h"
+#include "backends/library/composition.h"
 #include "backends/library/moves.h"
 #include "ops/checks.h"
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "backends/library/composition.h"
 #include "backends/library/arithmetic.h"
+#include "backends/library/composition.h"
 #include "backends/library/draw_settings.h"
 #include "backends/library/tables.h"
 #include "backends/library/words.h"
@@ -35,7 +35,8 @@ Value draw_ranks(const Value& sorted, const Value& ranks, const Value& top_k, co
   const Value before = filled(composer, DType::kFloat32, sorted.shape, 0);
   assign(before.sliced(1, 1, vocabulary - 1), sums.sliced(1, 0, vocabulary - 1));
   const Value allowed = is_joint ? top_p : top_p * sums.sliced(1, vocabulary - 1, 1);
-  const Value is_kept = is_candidate & (before < select(1 <= top_p, composer.constant(DType::kFloat32, 2), allowed));
+  const Value is_kept =
+      is_candidate & (before < select(1 <= top_p, composer.constant(DType::kFloat32, 2), allowed));
   const Value target = uniform * row_max(select(is_kept, sums, 0));
   return row_max(select(is_kept & (before <= target), ranks, 0));
 }
@@ -57,7 +58,7 @@ void compose_draws(Composer& composer, const Op::Spec& spec) {
   call(Primitive::kSort, {sorted, order}, {logits});
 
   const DrawSettings settings(composer, spec);
-  const auto &[seed, offset] = settings.counters;
+  const auto& [seed, offset] = settings.counters;
   const Value uniform = uniform_of({seed.low, seed.high, offset.low, offset.high, settings.place});
   const Value ranks = arange(composer, vocabulary);
   const Value rank = draw_ranks(sorted, ranks, settings.top_k, settings.top_p, uniform,
