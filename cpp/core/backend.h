@@ -20,6 +20,8 @@ class Plan {
   // Whether running takes long enough to be worth releasing the GIL. On a device, that is whether
   // it may wait or read anything on the host, so such a plan is also kept out of device graphs.
   virtual bool is_long() const = 0;
+  // Whether the device may still use the call's host memory when `run` returns.
+  virtual bool leaves_host_in_use(const Frame&) const { return false; }
 };
 
 using Planner = std::unique_ptr<Plan> (*)(const PlanRequest&);
@@ -66,6 +68,7 @@ class Backend {
 
   // Makes later work on `waiting` follow the work that `working` has now.
   virtual void order_after(Device, void* /*waiting*/, void* /*working*/) const {}
+  virtual void wait_for(Device, void* /*stream*/) const {}
   virtual bool is_capturing(Device, void* /*stream*/) const { return false; }
   // Gives a test, which never waits, of whether the work that `stream` has now is done.
   virtual std::function<bool()> mark(Device, void* /*stream*/) const {

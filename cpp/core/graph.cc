@@ -1,5 +1,7 @@
 #include "core/graph.h"
 
+#include <algorithm>
+
 #include "core/observed_call.h"
 
 namespace hotops {
@@ -7,6 +9,20 @@ namespace {
 
 // A call that is not long takes microseconds at most.
 constexpr size_t kMostShortCalls = 32;
+
+// The calls that need a non-blocking copy to be done. The block's own wait for it is not recorded.
+std::vector<bool> find_waits(const std::vector<RecordedCall>& calls) {
+  std::vector<bool> waits;
+  std::vector<const RecordedCall*> in_flight;
+  for (const RecordedCall& call : calls) {
+    const auto clashes = [&](const RecordedCall* copy) { return call.clashes_on_host(*copy); };
+    const bool is_queued = call.leaves_host_in_use();
+    waits.push_back(!is_queued && std::ranges::any_of(in_flight, clashes));
+    if (waits.back()) in_flight.clear();
+    if (is_queued) in_flight.push_back(&call);
+  }
+  return waits;
+}
 
 }  // namespace
 
@@ -33,12 +49,14 @@ Graph::Graph(std::vector<RecordedCall> calls)
     fail(ErrorKind::kValue, "its tensors are on ", device, ", expected ", device_,
          " like the calls before it, or cpu");
   });
+  const std::vector<bool> waits = find_waits(calls_);
   for (size_t begin = 0, end = 0; begin < calls_.size(); begin = end) {
     const bool captures = calls_[begin].can_be_captured();
-    while (end < calls_.size() && calls_[end].can_be_captured() == captures) ++end;
+    end = begin + 1;
+    while (end < calls_.size() && calls_[end].can_be_captured() == captures && !waits[end]) ++end;
     const auto submit = [&](void* stream) { run_unobserved(begin, end, stream); };
-    stretches_.push_back(
-        {begin, end, captures ? find_backend(device_)->capture(device_, submit) : nullptr});
+    stretches_.push_back({begin, end, waits[begin],
+                          captures ? find_backend(device_)->capture(device_, submit) : nullptr});
   }
 }
 
@@ -55,6 +73,7 @@ void Graph::replay(void* stream) const {
   const bool takes_graphs =
       device_ != kHost && !find_backend(device_)->is_capturing(device_, stream);
   for (const Stretch& stretch : stretches_) {
+    if (stretch.waits_first && takes_graphs) find_backend(device_)->wait_for(device_, stream);
     const bool launches = takes_graphs && stretch.captured;
     if (is_observed()) [[unlikely]] {
       replay_observed(stretch, launches, stream);

@@ -26,6 +26,7 @@ class Graph {
   struct Stretch {
     size_t begin;
     size_t end;
+    bool waits_first;
     std::unique_ptr<DeviceGraph> captured;  // may be null
   };
 

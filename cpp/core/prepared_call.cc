@@ -42,7 +42,10 @@ Planner find_planner(const Schema& schema, const Backend& backend, int implement
     fail(ErrorKind::kNotImplemented, "the ", backend.name(), " back end lacks this operator");
   }
   fail(ErrorKind::kValue, "'implementation_index' is ", implementation, ", expected ", known,
-       " on the ", backend.name(), " back end");
+       " on the ", backend.name(), " back end",
+       implementation == kTorchImplementation
+           ? ". PyTorch's needs 'import hotops.torch', and an operator that torch has"
+           : "");
 }
 
 void expect_distinct_elements(const Operand& written) {

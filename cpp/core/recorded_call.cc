@@ -50,4 +50,21 @@ bool RecordedCall::can_be_captured() const {
          std::ranges::count(prepared_->operands(), kHost, &Operand::device) == 0;
 }
 
+bool RecordedCall::clashes_on_host(const RecordedCall& other) const {
+  const auto host_bytes = [](const RecordedCall& call, int slot) {
+    const Operand& tensor = call.prepared_->operands()[slot];
+    const auto address = reinterpret_cast<intptr_t>(call.data_[slot]);
+    if (!tensor || tensor.device != kHost) return Extent{};
+    return Extent{address + tensor.extent.begin, address + tensor.extent.end};
+  };
+  for (int mine = 0; mine < std::ssize(data_); ++mine) {
+    for (int theirs = 0; theirs < std::ssize(other.data_); ++theirs) {
+      if (!prepared_->writes(mine) && !other.prepared_->writes(theirs)) continue;
+      const Extent a = host_bytes(*this, mine), b = host_bytes(other, theirs);
+      if (std::max(a.begin, b.begin) < std::min(a.end, b.end)) return true;
+    }
+  }
+  return false;
+}
+
 }  // namespace hotops

@@ -46,6 +46,9 @@ class RecordedCall {
 
   // Whether a device's graph would do the same on every launch as the call does.
   bool can_be_captured() const;
+  bool leaves_host_in_use() const { return plan_ && plan_->leaves_host_in_use(frame(nullptr)); }
+  // Whether one of the two writes host memory that the other uses.
+  bool clashes_on_host(const RecordedCall& other) const;
 
  private:
   const Schema* schema_;

@@ -108,9 +108,46 @@ def test_a_dropped_graph_finishes_its_work_and_frees_all_that_it_had(emulator, a
         del graph
         hotops.clear_cache()
 
+    hotops.copy(tensor[1:], tensor[:-1])
+    for _ in range(2):
+        hotops.clear_cache()
     record_and_drop()
+    assert not {"live_bytes", "live_events"} & set(emulator.counted(hotops.clear_cache))
     assert not {"live_bytes", "live_events"} & set(emulator.counted(record_and_drop))
-    assert to_torch(tensor)[0] == 4
+    assert to_torch(tensor)[0] == 5
+
+
+def test_the_calls_of_a_graph_share_workspace(emulator, accelerator):
+    if accelerator.backend in ("iluvatar", "metax"):
+        pytest.skip("that is left to a stream-ordered allocator, which both its devices have")
+    second = replace(accelerator, device=accelerator.device.partition(":")[0] + ":1")
+    tensor, graphs = second.tensor(torch.arange(100.0)), []
+
+    def record(calls):
+        with hotops.record() as graph:
+            for _ in range(calls):
+                hotops.copy(tensor[1:], tensor[:-1])
+        graphs.append(graph)
+
+    record(1)
+    one, many = (emulator.counted(lambda n=n: record(n), 1)["allocations"] for n in (1, 8))
+    assert one == many
+    graphs[-1].replay()
+    assert to_torch(tensor)[0] == 18
+
+
+def test_the_host_waits_for_a_copy_only_if_it_needs_it(emulator, accelerator):
+    x, host = accelerator.tensor(torch.ones(4)), np.zeros(4, np.float32)
+    graphs = []
+    for source in np.ones(4, np.float32), host:
+        with hotops.record() as graph:
+            hotops.copy(hotops.add(x, x, x), True, host)
+            emulator.synchronize()
+            doubled = hotops.add(source, source)
+        graphs.append(graph)
+    apart, dependent = (emulator.counted(graph.replay).get("waits", 0) for graph in graphs)
+    assert dependent == apart + 1  # Ascend's copy waits by itself
+    assert doubled.tolist() == [32] * 4
 
 
 def test_a_failed_capture_is_an_error_and_the_next_works(emulator, accelerator):

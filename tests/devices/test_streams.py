@@ -132,10 +132,9 @@ def test_a_failed_launch_raises_and_the_next_call_works(emulator, new_call, expe
 
 def test_a_failed_allocation_writes_nothing_and_the_next_call_works(emulator, new_call, expected):
     probe = new_call()
-    for succeeding in range(
-        emulator.counted(lambda: probe(emulator.stream())).get("allocations", 0)
-    ):
-        call, stream = new_call(), emulator.stream()
+    counts = emulator.counted(lambda: probe(emulator.unseen_stream()))
+    for succeeding in range(counts.get("allocations", 0)):
+        call, stream = new_call(), emulator.unseen_stream()
         emulator.fail("allocation", after=succeeding)
         with pytest.raises(MemoryError, match=f"^{call.operator}: .*out of memory"):
             call(stream)

@@ -29,9 +29,8 @@ def allocations(emulator, action):
     return emulator.counted(action).get("allocations", 0)
 
 
-@pytest.mark.own_kernels("without ids, a new stream inherits the workspace of its handle")
 def test_two_streams_never_share_workspace(emulator, accelerator):
-    shift, first, second = Shift(accelerator), emulator.stream(), emulator.stream()
+    shift, first, second = Shift(accelerator), emulator.unseen_stream(), emulator.unseen_stream()
     for stream, expected in (first, 1), (second, 1), (first, 0), (second, 0):
         assert allocations(emulator, lambda s=stream: shift(s)) == expected
         emulator.synchronize()

@@ -67,6 +67,7 @@ class Emulator:
         self.library.emulator_traits.restype = ctypes.POINTER(Traits)
         self.traits = self.library.emulator_traits().contents
         self._made = contextlib.ExitStack()
+        self._handles = set()
         self._private_stream = self.create("create_stream", False)
 
     def call(self, name, *arguments):
@@ -100,7 +101,13 @@ class Emulator:
         with self.on_device(device):
             stream = self.create("create_stream", blocking)
         self._made.callback(self.library.emulator_destroy_stream, c_void_p(stream))
+        self._handles.add(stream)
         return stream
+
+    def unseen_stream(self):
+        """Without stream ids, one with an old handle would inherit that one's workspace."""
+        seen = self._handles.copy()
+        return next(stream for stream in iter(self.stream, None) if stream not in seen)
 
     def destroy_stream(self, stream):
         """The next new stream gets its handle."""
@@ -133,8 +140,7 @@ class Emulator:
         """Captures the block's work on `stream` as a `Graph`, which lasts until the test ends."""
         graph = Graph(self)
         # Freeing an earlier test's tensors would wait for the device.
-        gc.disable()
-        self._made.callback(gc.enable)
+        self._hold_back_garbage()
         self.call("begin_capture", stream, CAPTURE_MODES.index(mode))
         try:
             yield graph
@@ -160,10 +166,16 @@ class Emulator:
 
     def counted(self, action, device=0):
         """The counters that `action()` changes, and by how much."""
+        self._hold_back_garbage()
         before = self.counters(device)
         action()
         changes = zip(Counters._fields, before, self.counters(device), strict=True)
         return {name: new - old for name, old, new in changes if new != old}
+
+    def _hold_back_garbage(self):
+        """Collecting an earlier test's tensors would free memory and wait, at any moment."""
+        gc.disable()
+        self._made.callback(gc.enable)
 
     def objects(self):
         created, live = c_int64(), c_int64()

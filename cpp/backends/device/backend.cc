@@ -52,6 +52,11 @@ class DeviceBackend final : public Backend {
     Event(working).hold_back(waiting);
   }
 
+  void wait_for(Device device, void* stream) const override {
+    const DeviceScope scope(device.id);
+    device::wait_for(stream);
+  }
+
   bool is_capturing(Device device, void* stream) const override {
     const DeviceScope scope(device.id);
     return device::is_capturing(stream);

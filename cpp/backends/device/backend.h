@@ -11,7 +11,7 @@ Backend& backend();
 int device_of(const PlanRequest& request, bool takes_float64);
 
 // Adapts a Kernel, which is built from an Op::Spec and runs on Op::Args, both with the tensors'
-// device current. It may declare `kTakesFloat64`, and `is_long()` if it can wait for the device.
+// device current. It may declare `kTakesFloat64`, and Plan's `is_long` and `leaves_host_in_use`.
 template <class Op, class Kernel>
 class DevicePlan final : public Plan {
  public:
@@ -31,6 +31,13 @@ class DevicePlan final : public Plan {
 
   bool is_long() const override {
     if constexpr (requires { kernel_.is_long(); }) return kernel_.is_long();
+    return false;
+  }
+
+  bool leaves_host_in_use(const Frame& frame) const override {
+    if constexpr (requires { &Kernel::leaves_host_in_use; }) {
+      return kernel_.leaves_host_in_use(Op::args_of(frame));
+    }
     return false;
   }
 

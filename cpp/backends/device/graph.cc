@@ -4,6 +4,7 @@
 
 #include "backends/device/keeping.h"
 #include "backends/device/runtime.h"
+#include "backends/device/workspace.h"
 
 namespace hotops::device {
 namespace {
@@ -19,6 +20,7 @@ class Captured final : public Retirable {
   void capture(const std::function<void(void* stream)>& submit) {
     last_launch_.emplace(stream_);
     const GraphKeep keep(kept_);
+    GraphWorkspaces workspaces;
     begin_capture(stream_);
     try {
       submit(stream_);

@@ -15,9 +15,11 @@ std::atomic<Retirable*> parked{nullptr};
 
 enum class Reach { kQuick, kFinished, kAll };
 
-void release_parked(Reach reach) {
+// Says whether it freed any.
+bool release_parked(Reach reach) {
   const bool waits = reach == Reach::kAll;
-  if (parked.load(std::memory_order_relaxed) == nullptr) return;
+  if (parked.load(std::memory_order_relaxed) == nullptr) return false;
+  bool has_freed = false;
   for (Retirable* rest = parked.exchange(nullptr); rest != nullptr;) {
     Retirable* const retired = std::exchange(rest, rest->next_parked);
     try {
@@ -29,10 +31,22 @@ void release_parked(Reach reach) {
       const DeviceScope scope(retired->device);
       const BesideCapture beside;
       if (waits && retired->is_in_use()) wait_for_device();
-      retired->is_in_use() ? retire(retired) : delete retired;
+      if (retired->is_in_use()) {
+        retire(retired);
+      } else {
+        delete retired;
+        has_freed = true;
+      }
     } catch (const std::exception&) {
       retire(retired);  // the failure is another call's, or the device is gone
     }
+  }
+  return has_freed;
+}
+
+// Freeing a graph parks what it kept.
+void release_all_parked(Reach reach) {
+  while (release_parked(reach)) {
   }
 }
 
@@ -56,10 +70,10 @@ void retire(Retirable* retired) noexcept {
   }
 }
 
-void release_finished() { release_parked(Reach::kFinished); }
+void release_finished() { release_all_parked(Reach::kFinished); }
 
 void release_quick() { release_parked(Reach::kQuick); }
 
-void release_retired() { release_parked(Reach::kAll); }
+void release_retired() { release_all_parked(Reach::kAll); }
 
 }  // namespace hotops::device

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <atomic>
 #include <bit>
-#include <list>
 #include <mutex>
+#include <utility>
 
 #include "backends/device/keeping.h"
 #include "backends/device/runtime.h"
@@ -28,14 +28,31 @@ using Buffer = Workspace::Buffer;
 // Nothing tells us that a stream is gone, so past this many, the buffers of all are dropped.
 constexpr size_t kMaxBuffers = 256;
 
+thread_local GraphWorkspaces* workspaces_of_own_graph = nullptr;
+
+// The smallest idle one that is large enough, or else the largest. So a call finds the sizes that
+// it had before, in whatever order it asks for them.
+Buffer* best_fit(std::list<Buffer>& buffers, uint64_t stream, int64_t bytes) {
+  Buffer* best = nullptr;
+  for (Buffer& buffer : buffers) {
+    if (buffer.stream != stream || buffer.is_lent) continue;
+    const bool is_better =
+        best == nullptr ||
+        (best->bytes < bytes ? buffer.bytes > best->bytes
+                             : bytes <= buffer.bytes && buffer.bytes < best->bytes);
+    if (is_better) best = &buffer;
+  }
+  return best;
+}
+
 // One device's buffers.
 class Pool {
  public:
-  // Each stream lends its buffers in the same order, so nested leases find their sizes again.
-  Buffer& lend(uint64_t stream) {
+  Buffer& lend(uint64_t stream, int64_t bytes) {
     const std::scoped_lock lock(mutex_);
-    for (Buffer& buffer : buffers_) {
-      if (buffer.stream == stream && !buffer.is_lent.exchange(true)) return buffer;
+    if (Buffer* const idle = best_fit(buffers_, stream, bytes)) {
+      idle->is_lent = true;
+      return *idle;
     }
     if (buffers_.size() >= kMaxBuffers) drop_idle_buffers();
     return buffers_.emplace_back(stream);
@@ -86,18 +103,46 @@ void grow(Buffer& buffer, int64_t bytes, void* stream) {
   buffer.bytes = bytes;
 }
 
+std::byte* allocate_for_graph(int64_t bytes, void* stream) {
+  std::byte* const memory = allocate(bytes, stream);
+  keep_for_graph(std::shared_ptr<void>(new GraphMemory(memory), retire));
+  return memory;
+}
+
 }  // namespace
+
+GraphWorkspaces::GraphWorkspaces() : outer_(std::exchange(workspaces_of_own_graph, this)) {}
+
+GraphWorkspaces::~GraphWorkspaces() { workspaces_of_own_graph = outer_; }
+
+// A buffer that is too small stays, since earlier calls of the graph use it.
+Buffer& GraphWorkspaces::lend(int64_t bytes, void* stream) {
+  Buffer* buffer = best_fit(buffers_, 0, bytes);
+  if (buffer == nullptr || buffer->bytes < bytes) {
+    std::byte* const memory = allocate_for_graph(bytes, stream);
+    buffer = &buffers_.emplace_back(0);
+    buffer->memory = memory;
+    buffer->bytes = bytes;
+  }
+  buffer->is_lent = true;
+  return *buffer;
+}
 
 Workspace::Workspace(int64_t bytes, void* stream) : stream_(stream) {
   if (bytes == 0) return;
   if (is_capturing(stream)) {
     is_owned_by_graph_ = has_ordered_allocator();
-    memory_ = allocate(bytes, stream);
-    if (!is_owned_by_graph_)
-      keep_for_graph(std::shared_ptr<void>(new GraphMemory(memory_), retire));
+    if (is_owned_by_graph_) {
+      memory_ = allocate(bytes, stream);
+    } else if (workspaces_of_own_graph != nullptr) {
+      lent_ = &workspaces_of_own_graph->lend(bytes, stream);
+      memory_ = lent_->memory;
+    } else {
+      memory_ = allocate_for_graph(bytes, stream);
+    }
     return;
   }
-  Buffer& buffer = pool_of_current_device().lend(identity_of(stream));
+  Buffer& buffer = pool_of_current_device().lend(identity_of(stream), bytes);
   try {
     if (buffer.bytes < bytes) grow(buffer, generous(bytes), stream);
   } catch (...) {

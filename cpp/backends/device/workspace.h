@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <list>
 
 namespace hotops::device {
 
@@ -25,6 +26,21 @@ class Workspace {
   std::byte* memory_ = nullptr;
   Buffer* lent_ = nullptr;
   bool is_owned_by_graph_ = false;
+};
+
+// While it lives, the calls that this thread captures share their workspace, as those of a stream
+// do. An ordered allocator arranges that by itself.
+class GraphWorkspaces {
+ public:
+  GraphWorkspaces();
+  GraphWorkspaces(const GraphWorkspaces&) = delete;
+  ~GraphWorkspaces();
+
+  Workspace::Buffer& lend(int64_t bytes, void* stream);
+
+ private:
+  std::list<Workspace::Buffer> buffers_;
+  GraphWorkspaces* outer_;
 };
 
 }  // namespace hotops::device

@@ -44,7 +44,7 @@ Program::Program(std::vector<Instruction> instructions, int64_t workspace_bytes)
 
 Program::~Program() { device::retire(steps_); }
 
-// Before anything is submitted, so that a refusal leaves the outputs alone.
+// Before anything is submitted, so that a descriptor that is refused leaves the outputs alone.
 void Program::prepare(std::span<const double> numbers, void* stream) {
   using Retiring = std::unique_ptr<Steps, decltype(&device::retire)>;
   Retiring replaced(nullptr, device::retire);

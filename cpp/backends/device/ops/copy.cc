@@ -22,6 +22,9 @@ class Copy {
     crossing_->run(args.out, args.src, args.non_blocking, args.stream);
   }
   bool is_long() const { return !within_device_; }
+  bool leaves_host_in_use(const ops::Copy::Args& args) const {
+    return crossing_ && args.non_blocking;
+  }
 
  private:
   std::optional<Transfer> within_device_;
