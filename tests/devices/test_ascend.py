@@ -205,6 +205,21 @@ def test_what_fused_attention_cannot_take_is_composed(npu, emulator, flaw):
     assert_same_bits(given, batch.out.cpu())
 
 
+def test_attention_that_the_vendor_refuses_is_composed(npu, emulator):
+    batch = Batch(npu, [1, 1], [5, 20], page=16)
+    call = batch.varlen()
+    emulator.fail("blas")
+    assert emulator.counted(call)["launches"] > 3
+    batch.check()
+
+
+def test_the_second_call_finds_its_workspace(npu, emulator):
+    x, weight, stream = npu(torch.ones(40_000, 4)), npu(torch.ones(4)), emulator.stream()
+    hotops.rms_norm(x, weight, out=x, stream=stream)
+    counts = emulator.counted(lambda: hotops.rms_norm(x, weight, out=x, stream=stream))
+    assert set(counts) == {"launches"}
+
+
 def test_under_capture_attention_is_composed(npu, emulator):
     batch, stream = Batch(npu, [1, 1], [5, 20], page=16), emulator.stream()
     call = batch.varlen()

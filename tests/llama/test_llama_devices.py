@@ -4,7 +4,7 @@ import pytest
 
 from hotops import _cli
 from hotops.llama import Model
-from support.llama_models import assert_within_rounding, random_tokens, stepwise_logits
+from support.llama_models import assert_within_rounding, random_tokens, stepwise_logits, write_model
 
 
 def test_it_gives_the_cpus_logits(tiny, accelerator):
@@ -13,6 +13,16 @@ def test_it_gives_the_cpus_logits(tiny, accelerator):
         for device in (accelerator.device, "cpu")
     )
     assert_within_rounding(found, expected)
+
+
+def test_half_precision_beyond_the_first_recording(accelerator, tmp_path):
+    """These sizes suit the vendors' fused attention and rotation."""
+    folder = write_model(tmp_path, num_hidden_layers=1, head_dim=32)
+    found, expected = (
+        stepwise_logits(Model(folder, device=device, dtype="float16"), random_tokens(259), 6)
+        for device in (accelerator.device, "cpu")
+    )
+    assert (found - expected).norm() < 0.01 * expected.norm()
 
 
 @pytest.mark.parametrize("sampling", [[], ["--temperature=0.8", "--top-k=20", "--seed=1"]], ids=str)

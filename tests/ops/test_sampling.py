@@ -68,7 +68,7 @@ def test_goodness_of_fit(target, dtype, vocab, top_k, top_p, order):
     assert_fits(tokens, distribution(row, top_k, top_p, order))
 
 
-@pytest.mark.not_emulated("too large; the tokens are compared with the CPU's instead")
+@pytest.mark.not_emulated("too large")
 @pytest.mark.parametrize("top_k, top_p", [(49_152, 1.0), (49_152, 0.9), (3000, 0.95)])
 def test_a_whole_vocabulary(target, top_k, top_p):
     row = random_values((49_152,), scale=3)
@@ -91,7 +91,7 @@ def test_the_next_offset_does_not_replay_a_neighbouring_row(target):
     assert len(set(first.tolist()) & set(second.tolist())) < 10
 
 
-@pytest.mark.not_emulated("too many draws; the tokens are compared with the CPU's instead")
+@pytest.mark.not_emulated("too many draws")
 @each_order
 @given(
     data=st.data(),
@@ -117,6 +117,14 @@ def test_draws_every_kept_token_and_no_other(target, order, data, dtype, vocab, 
     for index, row in enumerate(logits.initial):
         kept = distribution(row, top_k[index], top_p[index], order).nonzero().flatten()
         assert out.read()[picks == index].unique().tolist() == kept.tolist()
+
+
+@each_order
+@pytest.mark.parametrize("top_k, top_p", [(1, 1.0), (4, 1.0), (9, 0.6), (5, 0.8)])
+def test_the_kept_tokens_of_a_row_with_ties(target, order, top_k, top_p):
+    row = torch.tensor([0.5, -1, 1, 0.5, 0, 1, 0, 0.25, 0.5])
+    kept = distribution(row, top_k, top_p, order).nonzero().flatten()
+    assert draw_many(target, row, 200, top_k, top_p, order).unique().tolist() == kept.tolist()
 
 
 def plain_tokens(target, *args, **kwargs):

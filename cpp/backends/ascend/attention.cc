@@ -8,6 +8,7 @@
 #include <limits>
 
 #include "backends/ascend/sequence.h"
+#include "backends/ascend/status.h"
 
 namespace hotops::ascend {
 namespace {
@@ -212,7 +213,11 @@ bool FusedAttention::run(const ops::AttentionArguments& arguments, void* stream)
     if (key_starts[0] != 0 || key_starts.back() != attention.slots) return false;
     key_lengths.assign(key_starts.begin() + 1, key_starts.end());  // here they are cumulative
   }
-  launch(arguments, form_ == Form::kRagged ? query_ends : Integers{}, key_lengths, stream);
+  try {
+    launch(arguments, form_ == Form::kRagged ? query_ends : Integers{}, key_lengths, stream);
+  } catch (const Refusal&) {
+    return false;  // the limits differ between chips and releases of CANN
+  }
   return true;
 }
 

@@ -20,7 +20,7 @@ class Sequence::Executor {
  public:
   Executor(const Phases& phases, const Addresses& addresses) {
     const aclnnStatus status = phases.one(descriptors_, addresses, &workspace_bytes_, &handle_);
-    if (status != ACL_SUCCESS) raise(status, join({"prepare ", phases.name}));
+    if (status != ACL_SUCCESS) raise<Refusal>(status, join({"prepare ", phases.name}));
   }
   Executor(const Executor&) = delete;
   ~Executor() {

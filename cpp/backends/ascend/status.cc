@@ -1,9 +1,8 @@
 #include "backends/ascend/status.h"
 
-#include "core/failure.h"
-
 namespace hotops::ascend {
 
+template <class Failure>
 void raise(aclError status, const std::string& action) {
   const char* text = aclGetRecentErrMsg();
   const std::string message = join({"the ascend back end could not ", action, ": ",
@@ -11,7 +10,10 @@ void raise(aclError status, const std::string& action) {
   if (status == ACL_ERROR_RT_MEMORY_ALLOCATION || status == ACL_ERROR_BAD_ALLOC) {
     throw OutOfMemory(message);
   }
-  throw Error(ErrorKind::kRuntime, message);
+  throw Failure(ErrorKind::kRuntime, message);
 }
+
+template void raise<Error>(aclError, const std::string&);
+template void raise<Refusal>(aclError, const std::string&);
 
 }  // namespace hotops::ascend

@@ -4,9 +4,17 @@
 
 #include <string>
 
+#include "core/failure.h"
+
 namespace hotops::ascend {
 
+// Phase one of a call failed, so that call has written nothing.
+struct Refusal : Error {
+  using Error::Error;
+};
+
 // The runtime and aclnn share one kind of status, and one text for each thread.
+template <class Failure = Error>
 [[noreturn, gnu::cold]] void raise(aclError status, const std::string& action);
 
 inline void check(aclError status, const char* action) {

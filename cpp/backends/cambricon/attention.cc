@@ -21,7 +21,9 @@ class AttentionStep final : public library::Step {
       return static_cast<int>(call.tensors[tensor].shape[0] /
                               (call.tensors[kQueryStarts].shape[0] - 1));
     };
-    check(cnnlSetFlashAttentionSlidingWindowSize(how_, -1, is_causal ? 0 : -1, 1));
+    // torch_mlu never leaves just one side open.
+    const int left = is_causal ? greater(length(kQuery), length(kKey)) : -1;
+    check(cnnlSetFlashAttentionSlidingWindowSize(how_, left, is_causal ? 0 : -1, 1));
     check(cnnlSetFlashAttentionDescriptor_v2(
         how_, CNNL_DTYPE_FLOAT, CNNL_COMPUTATION_HIGH_PRECISION,
         is_causal ? CNNL_ATTN_MASK_CAUSAL_TOP_LEFT : CNNL_ATTN_MASK_NONE,
