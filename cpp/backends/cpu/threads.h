@@ -9,6 +9,16 @@ constexpr int kMaxThreads = 1024;
 int thread_count();
 void set_thread_count(int64_t count);
 
+// Into how many shares work of some nanoseconds divides, from 1 to `most`.
+constexpr int shares_of(double nanoseconds, double least_share, int most) {
+  const double shares = nanoseconds / least_share;
+  return shares < 1 ? 1 : shares < most ? static_cast<int>(shares) : most;
+}
+
+inline int threads_for(double nanoseconds, double least_share) {
+  return nanoseconds < 2 * least_share ? 1 : shares_of(nanoseconds, least_share, thread_count());
+}
+
 using TaskFunction = void (*)(const void* context, int64_t task, int worker);
 void run_tasks(int64_t tasks, int threads, TaskFunction function, const void* context);
 

@@ -56,11 +56,6 @@ Plan in_bytes(const ops::Attention& description) {
   return plan;
 }
 
-int threads_for(float nanoseconds) {
-  if (nanoseconds < 2 * kNanosecondsPerThread) return 1;
-  return static_cast<int>(std::min<float>(thread_count(), nanoseconds / kNanosecondsPerThread));
-}
-
 Span all_visible_slots(const Sequence& sequence) {
   return attention::visible_slots(sequence, 0, sequence.queries - 1);
 }
@@ -93,7 +88,8 @@ class Attention::Schedule {
     const int64_t state_bytes = repeats() * shares_[listed_].first_state;
     if (state_bytes == 0) return;
     constexpr float kBytesPerNanosecond = 16;
-    parallel_for(owner_.sequences_, threads_for(state_bytes / kBytesPerNanosecond),
+    parallel_for(owner_.sequences_,
+                 threads_for(state_bytes / kBytesPerNanosecond, kNanosecondsPerThread),
                  [this](int64_t number, int) { join_pieces(number); });
   }
 
@@ -129,7 +125,7 @@ class Attention::Schedule {
       nanoseconds +=
           (keys + 1.0f) * (owner_.nanoseconds_per_key_ + rows * owner_.nanoseconds_per_score_);
     }
-    threads_ = threads_for(nanoseconds * plan_.groups * repeats());
+    threads_ = threads_for(nanoseconds * plan_.groups * repeats(), kNanosecondsPerThread);
   }
 
   void choose_tile_rows() {
@@ -265,7 +261,8 @@ void Attention::run(const Arguments& arguments) const {
   if (plan_.appended > 0) {
     // Sequences take turns, so that of two which name one slot the later always wins.
     const float tokens = static_cast<float>(sequences_) * plan_.appended;
-    const int threads = threads_for(tokens * plan_.groups * nanoseconds_per_key_);
+    const int threads =
+        threads_for(tokens * plan_.groups * nanoseconds_per_key_, kNanosecondsPerThread);
     const int64_t groups = threads > 1 ? 1 : greater(1, plan_.groups);
     parallel_for(ceil_div(plan_.groups, groups), threads, [&](int64_t first, int) {
       for (int64_t number = 0; number < sequences_; ++number) {

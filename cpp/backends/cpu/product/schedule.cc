@@ -39,10 +39,8 @@ Tasks cut_into_tasks(const Plan& plan, int threads) {
               {plan.m, kRowGrain, ceil_div(plan.m, plan.most_rows)},
               {plan.n, plan.column_grain, ceil_div(plan.n, plan.most_columns)}};
   if (threads == 1) return tasks;
-  const float per_thread = plan.nanoseconds / (kNanosecondsPerTask * threads);
   const int64_t wanted =
-      threads * (per_thread < kMostTasksPerThread ? greater(1, static_cast<int64_t>(per_thread))
-                                                  : kMostTasksPerThread);
+      threads * shares_of(plan.nanoseconds / threads, kNanosecondsPerTask, kMostTasksPerThread);
   const auto refine = [&tasks](Cut& cut, int64_t wanted_tasks, int64_t most_pieces) {
     const int64_t pieces = ceil_div(wanted_tasks, tasks.count() / cut.pieces);
     cut.pieces = greater(cut.pieces, lesser(pieces, most_pieces));
@@ -96,9 +94,7 @@ void run_as_one_block(const Plan& plan, const void* a, const void* b, const void
 
 void run_in_blocks(const Plan& plan, const void* a, const void* b, const void* c, void* out,
                    double alpha, double beta) {
-  const float useful_threads = plan.nanoseconds / kNanosecondsPerThread;
-  int threads = thread_count();
-  if (useful_threads < threads) threads = useful_threads < 1 ? 1 : static_cast<int>(useful_threads);
+  int threads = threads_for(plan.nanoseconds, kNanosecondsPerThread);
   const Tasks tasks = cut_into_tasks(plan, threads);
   threads = static_cast<int>(lesser(threads, tasks.count()));
 

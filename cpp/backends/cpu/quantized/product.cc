@@ -29,11 +29,6 @@ struct Part {
   int64_t rounded_offset;
 };
 
-int threads_for(float nanoseconds, int most) {
-  const float useful = nanoseconds / kNanosecondsPerThread;
-  return useful < 1 ? 1 : useful < most ? static_cast<int>(useful) : most;
-}
-
 float nanoseconds_of(const Plan& plan, float parts, float rows) {
   return (parts * plan.column_nanoseconds + rows * plan.output_nanoseconds) * plan.n;
 }
@@ -69,7 +64,8 @@ void round_parts(const Plan& plan, std::span<const Part> parts, int64_t rows, co
   for (const Part& part : parts) {
     slices = greater(slices, ceil_div(part.block.rows, kRowsRoundedAtOnce));
   }
-  const int threads = threads_for(rows * plan.rounding_nanoseconds, crew.threads);
+  const int threads =
+      shares_of(rows * plan.rounding_nanoseconds, kNanosecondsPerThread, crew.threads);
   parallel_for(parts.size() * slices, threads, [&](int64_t task, int worker) {
     const Part& part = parts[task / slices];
     const int64_t first = task % slices * kRowsRoundedAtOnce;
@@ -83,11 +79,9 @@ void round_parts(const Plan& plan, std::span<const Part> parts, int64_t rows, co
 void multiply_parts(const Plan& plan, std::span<const Part> parts, int64_t rows, Crew crew) {
   const int64_t count = parts.size(), grains = ceil_div(plan.n, plan.column_grain);
   const float nanoseconds = nanoseconds_of(plan, count, rows);
-  const int threads = threads_for(nanoseconds, crew.threads);
-  const float per_thread = nanoseconds / (kNanosecondsPerTask * threads);
-  const int64_t tasks_per_thread = threads == 1 || per_thread < 1     ? 1
-                                   : per_thread < kMostTasksPerThread ? per_thread
-                                                                      : kMostTasksPerThread;
+  const int threads = shares_of(nanoseconds, kNanosecondsPerThread, crew.threads);
+  const int64_t tasks_per_thread =
+      threads == 1 ? 1 : shares_of(nanoseconds / threads, kNanosecondsPerTask, kMostTasksPerThread);
   const int64_t cuts = lesser(grains, threads * ceil_div(tasks_per_thread, count));
   parallel_for(count * cuts, threads, [&plan, parts, crew, grains, cuts](int64_t task, int worker) {
     const auto start_of = [&](int64_t cut) {
@@ -135,7 +129,8 @@ void QuantizedProduct::run(std::span<const Block> matrices) const {
   const int64_t most_rows =
       lesser(all_rows, greater(plan.most_rows, kMostRoundedBytes / plan.rounded_row_bytes));
   Crew crew;
-  crew.threads = threads_for(nanoseconds_of(plan, matrices.size(), all_rows), thread_count());
+  crew.threads =
+      threads_for(nanoseconds_of(plan, matrices.size(), all_rows), kNanosecondsPerThread);
   crew.share = round_up(plan.scratch_bytes, product::kPageBytes);
   crew.memory = workspace(crew.share + ceil_div(most_rows * plan.rounded_row_bytes, crew.threads),
                           crew.threads);

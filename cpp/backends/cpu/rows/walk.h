@@ -15,13 +15,7 @@ struct Effort {
 
   bool is_long() const { return nanoseconds > 20'000; }
   // Less than this does not repay the waking of a thread, or the moving of its data.
-  int threads() const {
-    constexpr double kLeastShare = 4'000;
-    if (nanoseconds < 2 * kLeastShare) return 1;
-    const int available = thread_count();
-    return nanoseconds < available * kLeastShare ? static_cast<int>(nanoseconds / kLeastShare)
-                                                 : available;
-  }
+  int threads() const { return threads_for(nanoseconds, 4'000); }
 };
 
 // Steps through an index space that a few tensors share, merging axes where all of them allow it.
