@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import json
+import re
 from collections.abc import Iterator
 
 from codegen.emit_python import PYTHON_BANNER
@@ -66,7 +67,11 @@ def overloads(operator: Operator) -> Iterator[tuple[str, str]]:
         for chosen in itertools.product([False, True], repeat=len(either)):
             numbers = list(itertools.compress(either, chosen))
             name = "_".join(numbers + ["out"] * takes_outputs) or "default"
-            yield name, schema(operator, numbers, takes_outputs)
+            text = schema(operator, numbers, takes_outputs)
+            yield name, text
+            # Dynamo refuses a strided tensor under the keyword `out`, and under no other.
+            if (renamed := re.sub(r" out\b", " into", text)) != text:
+                yield "_".join([*numbers, "into"]), renamed
 
 
 def row(p: Parameter) -> str:

@@ -6,6 +6,8 @@ import pickle
 import pytest
 import torch
 import transformers
+from torch.autograd import forward_ad
+from torch.fx.experimental.proxy_tensor import make_fx
 
 import hotops
 from support.llama_models import assert_within_rounding, load_reference, random_tokens, write_model
@@ -109,6 +111,41 @@ def test_it_pickles_saves_and_compiles_whole(integration, llama, tmp_path):
     compiled = torch.compile(model, fullgraph=True, backend="eager")
     for each in pickle.loads(pickle.dumps(model)), load_reference(tmp_path), compiled:
         assert_within_rounding(each(tokens, use_cache=False).logits, expected)
+
+
+@torch.no_grad()
+@pytest.mark.parametrize("lengths", [[6], [6, 3]])
+def test_attention_weights_can_be_asked_for(integration, llama, lengths):
+    plain, inputs = copy.deepcopy(llama), padded([random_tokens(n) for n in lengths])
+    plain.set_attn_implementation("eager")
+    patched = integration.patch(copy.deepcopy(plain))
+    found, expected = (m(**inputs, output_attentions=True).attentions for m in (patched, plain))
+    assert_within_rounding(torch.stack(found), torch.stack(expected))
+    plain.config.output_attentions = True
+    assert len(integration.patch(plain)(**inputs).attentions) == len(expected)
+
+
+@torch.no_grad()
+def test_hooks_still_have_their_effect(integration, llama):
+    model, tokens = copy.deepcopy(llama), torch.tensor([random_tokens(6)])
+    model.model.layers[0].mlp.act_fn.register_forward_pre_hook(lambda _, given: given[0] + 1)
+    model.model.rotary_emb.register_forward_hook(lambda _, __, made: (made[0].neg_(), made[1]))
+    expected = model(tokens).logits
+    assert_within_rounding(integration.patch(model)(tokens).logits, expected)
+
+
+@torch.no_grad()
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_torchs_transforms_see_the_original(integration, llama):
+    plain, patched = (
+        m.model.layers[0].mlp for m in (llama, integration.patch(copy.deepcopy(llama)))
+    )
+    x, y = torch.randn(2, 3, SIZES["hidden_size"], generator=torch.Generator().manual_seed(0))
+    for traced in make_fx(patched)(x), torch.jit.trace(patched, x), torch.vmap(patched):
+        assert_within_rounding(traced(y), plain(y))
+    with forward_ad.dual_level():
+        dual = forward_ad.make_dual(x, y)
+        assert_within_rounding(*(forward_ad.unpack_dual(m(dual)).tangent for m in (patched, plain)))
 
 
 def test_another_kind_of_model_is_refused_unchanged(integration):

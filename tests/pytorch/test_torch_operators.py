@@ -86,9 +86,19 @@ def test_a_graph_with_symbolic_sizes_serves_other_sizes(operator):
         assert_same_effect(graph, with_numbers, other)
 
 
+@pytest.mark.parametrize("backend", ["eager", "aot_eager"])
+def test_an_output_may_be_strided(backend):
+    def call(x, out):
+        hotops.relu(x, out[:, :3])
+        return hotops.add(x, x, out=out[:, 3::2])
+
+    compiled = torch.compile(call, fullgraph=True, backend=backend)
+    assert_same_effect(lambda a: compiled(*a), lambda a: call(*a), [floats(4, 3), floats(4, 9)])
+
+
 def test_every_operator_compiles_without_a_graph_break():
     names = _native.operator_names()
-    calls = [(getattr(hotops, name), form) for name in names for form in forms_of(name)[-1:]]
+    calls = [(getattr(hotops, name), form) for name in names for form in forms_of(name)]
     functions = [function for function, _ in calls]
 
     def call_all(forms):

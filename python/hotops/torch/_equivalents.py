@@ -87,7 +87,7 @@ def _product(left: Tensor, right: Tensor, c: Tensor | None, alpha: float, beta: 
     """`alpha * left @ right + beta * c`, rounded once."""
     if alpha == 1 and (c is None or beta == 0):
         return left @ right
-    batch = torch.broadcast_tensors(left[..., :0, :0], right[..., :0, :0])[0].shape[:-2]
+    batch = (left[..., :0, :0] + right[..., :0, :0]).shape[:-2]
 
     def stacked(x: Tensor, rows: int, columns: int) -> Tensor:
         return x.expand(*batch, rows, columns).reshape(math.prod(batch), rows, columns)
@@ -238,5 +238,5 @@ def moe_permute(a: Any) -> Values:
 def moe_unpermute(a: Any) -> Tensor:
     valid = _within("rows", a.rows, len(a.input), -1)
     rows = _wide(_rows(a.input, a.rows, valid, math.nan))
-    terms = rows * a.topk_weights.to(rows.dtype)[..., None]
+    terms: Tensor = rows * a.topk_weights.to(rows.dtype)[..., None]
     return terms.masked_fill((a.rows == -1)[..., None], 0).sum(1)

@@ -38,7 +38,9 @@ def register() -> None:
             # Inputs may require grad, and results carry none.
             _LIBRARY.impl(name, torch.library.fallthrough_kernel, "Autograd")
             torch.library.register_fake(f"hotops::{name}", describe, lib=_LIBRARY)
-        torch.compiler.substitute_in_graph(getattr(hotops, signature.name))(_traceable(signature))
+        if hasattr(torch.compiler, "substitute_in_graph"):  # some forks are older
+            substitute = torch.compiler.substitute_in_graph(getattr(hotops, signature.name))
+            substitute(_traceable(signature))
 
 
 def call_registered(signature: Signature, positional: Sequence[Any], keywords: Arguments) -> Any:
@@ -64,8 +66,8 @@ def call_registered(signature: Signature, positional: Sequence[Any], keywords: A
     function = getattr(torch.ops.hotops, signature.name)
     arguments["implementation_index"] = given.get("implementation_index")
     if any(tensor is not None for tensor in outputs.values()):
-        overload.append("out")
-        arguments.update(outputs)
+        overload.append("into" if "out" in outputs else "out")
+        arguments.update({"into" if name == "out" else name: x for name, x in outputs.items()})
     made = getattr(function, "_".join(overload) or "default")(**arguments)
     made = made if len(outputs) > 1 else [made]
     results = [made[i] if own is None else own for i, own in enumerate(outputs.values())]
@@ -79,6 +81,13 @@ def _traceable(signature: Signature) -> Callable[..., Any]:
     return call
 
 
+def _by_name(names: Sequence[str], positional: Sequence[Any], keywords: Arguments) -> Arguments:
+    arguments = dict(zip(names, positional, strict=False), **keywords)
+    if "into" in arguments:
+        arguments["out"] = arguments.pop("into")
+    return arguments
+
+
 def _kernel(signature: Signature) -> Callable[..., Any]:
     function, outputs = getattr(hotops, signature.name), output_names(signature)
     names = [p.name for p in signature.parameters]
@@ -86,7 +95,7 @@ def _kernel(signature: Signature) -> Callable[..., Any]:
 
     def run(*args: Any, **arguments: Any) -> Any:
         may_write = updates or arguments
-        arguments = dict(zip(names, args, strict=False), **arguments)  # so, never the short form
+        arguments = _by_name(names, args, arguments)  # so, never the short form
         result = function(**arguments)
         if may_write:
             for name in written_names(signature, arguments):
@@ -105,7 +114,7 @@ def _fake_kernel(signature: Signature) -> Callable[..., Any]:
     names = [p.name for p in signature.parameters]
 
     def describe(*args: Any, **keywords: Any) -> Any:
-        arguments = with_defaults(signature, dict(zip(names, args, strict=False), **keywords))
+        arguments = with_defaults(signature, _by_name(names, args, keywords))
         device = device_of(signature, arguments)
         checked = check_traced(signature, arguments)
         written = (arguments[name] for name in written_names(signature, arguments))

@@ -10,9 +10,11 @@ from typing import Any
 import torch
 import transformers
 from torch import Tensor, nn
+from torch.autograd import forward_ad
 from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
+from transformers.models.llama.modeling_llama import eager_attention_forward
 
 import hotops
 
@@ -32,8 +34,23 @@ def _applies(x: Tensor, other: Tensor) -> bool:
     if torch.compiler.is_compiling():
         is_plain = not (is_traceable_wrapper_subclass(x) or is_traceable_wrapper_subclass(other))
     else:
-        is_plain = type(x) in _PLAIN and type(other) in _PLAIN
-    return is_plain and x.dtype == other.dtype and not torch._C._is_any_autocast_enabled()
+        is_plain = type(x) in _PLAIN and type(other) in _PLAIN and not _is_watched()
+    is_alike = x.dtype == other.dtype and x.layout == other.layout == torch.strided
+    return is_plain and is_alike and not torch._C._is_any_autocast_enabled()
+
+
+def _is_watched() -> bool:
+    """By something that follows torch's operators, and would not see a plain call."""
+    return bool(
+        torch._C._len_torch_dispatch_stack()
+        or torch._C._are_functorch_transforms_active()
+        or torch._C._is_tracing()
+        or forward_ad._current_level >= 0
+    )
+
+
+def _is_hooked(module: nn.Module) -> bool:
+    return bool(module._forward_hooks or module._forward_pre_hooks)
 
 
 class _Linear(nn.Linear):
@@ -63,7 +80,7 @@ class _MLP(nn.Module):
 
     def forward(self, x: Tensor) -> Any:
         gate, up, activation = self.gate_proj(x), self.up_proj(x), self.act_fn
-        if type(activation) in _SILU and not activation._forward_hooks and _applies(gate, up):
+        if type(activation) in _SILU and not _is_hooked(activation) and _applies(gate, up):
             activated = hotops.silu(gate)  # not in place: a hook may have kept `gate`
             return self.down_proj(hotops.mul(activated, up, activated))
         return self.down_proj(activation(gate) * up)
@@ -74,7 +91,7 @@ class _RotaryEmbedding(nn.Module):
 
     def forward(self, x: Tensor, *args: Any, **kwargs: Any) -> Any:
         cos, sin = super().forward(x, *args, **kwargs)
-        if not torch.compiler.is_compiling() and _applies(cos, sin):
+        if not torch.compiler.is_compiling() and not _is_hooked(self) and _applies(cos, sin):
             batch, tokens, width = cos.shape
             table = torch.cat([cos[..., : width // 2], sin[..., : width // 2]], -1).flatten(0, 1)
             rows = torch.arange(batch * tokens, device=cos.device).view(batch, tokens)
@@ -112,26 +129,37 @@ def _attend(
     **kwargs: Any,
 ) -> Any:
     batch, heads, queries, head_size = query.shape
+    # These masks are left out only where aligning the causal one top left gives the same.
+    causal = False
+    if attention_mask is None and queries > 1:
+        causal = getattr(module, "is_causal", True) if is_causal is None else is_causal
+    if kwargs.get("output_attentions"):
+        mask = _additive(attention_mask, causal, query, key)
+        scaling = head_size**-0.5 if scaling is None else scaling
+        return eager_attention_forward(module, query, key, value, mask, scaling, dropout)
     if (
         dropout
         or max(head_size, value.shape[-1]) > _MAX_HEAD_SIZE
         or not (_applies(query, key) and _applies(query, value))
         or kwargs.get("position_bias") is not None
         or kwargs.get("softcap") is not None
-        or kwargs.get("output_attentions")
     ):
         return sdpa_attention_forward(
             module, query, key, value, attention_mask, dropout, scaling, is_causal, **kwargs
         )
-    # These masks are left out only where aligning the causal one top left gives the same.
-    causal = False
-    if attention_mask is None and queries > 1:
-        causal = getattr(module, "is_causal", True) if is_causal is None else is_causal
     out = query.new_empty((batch, queries, heads, value.shape[-1]))
     hotops.scaled_dot_product_attention(
         query, key, value, attention_mask, 0.0, causal, scaling, True, out.transpose(1, 2)
     )
     return out, None
+
+
+def _additive(mask: Tensor | None, causal: bool, query: Tensor, key: Tensor) -> Tensor | None:
+    if causal:
+        mask = query.new_ones((query.shape[2], key.shape[2]), dtype=torch.bool).tril()
+    if mask is None or mask.dtype != torch.bool:
+        return mask
+    return query.new_zeros(mask.shape).masked_fill(~mask, torch.finfo(query.dtype).min)
 
 
 def _derive(original: type, mixin: type) -> None:
@@ -151,7 +179,7 @@ def _register() -> None:
             _derive(getattr(modeling, prefix + mixin.__name__.lstrip("_")), mixin)
         rotate = modeling.apply_rotary_pos_emb
         if isinstance(rotate, nn.Module):  # with the `kernels` package; pickle needs it to stay one
-            rotate.forward = _rotating_noted(rotate.forward)  # type: ignore[method-assign]
+            rotate.forward = _rotating_noted(rotate.forward)
         else:
             modeling.apply_rotary_pos_emb = _rotating_noted(rotate)
 

@@ -25,7 +25,9 @@ def patch(model: Model) -> Model:
             f"patch: 'model' is {found}, expected a transformers model of the type "
             + " or ".join(_modules.FAMILIES)
         )
-    if outer.config._attn_implementation != _modules.ATTENTION:
+    # transformers allows that setting only with its eager attention.
+    keeps_attention = outer.config.output_attentions
+    if outer.config._attn_implementation != _modules.ATTENTION and not keeps_attention:
         previous = outer.config._attn_implementation
         outer.set_attn_implementation(_modules.ATTENTION)
         setattr(outer, _PREVIOUS_ATTENTION, previous)

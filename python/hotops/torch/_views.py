@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.utils.dlpack import from_dlpack
 
 import hotops
 from hotops import _native, _producers
@@ -45,7 +46,7 @@ class View:
         if isinstance(self._memory, torch.Tensor):
             return self._memory
         try:
-            return torch.from_dlpack(self._memory)
+            return from_dlpack(self._memory)
         except (AssertionError, BufferError, RuntimeError) as error:
             raise self._refusal(error) from None
 
