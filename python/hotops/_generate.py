@@ -51,9 +51,18 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _generate(arguments: argparse.Namespace, tensor_parallel: bool) -> int:
-    from hotops.llama import Model, Tokenizer
+    from hotops.llama import CheckpointError, Model, Tokenizer
+    from hotops.llama._model import check_supported
+    from hotops.llama._tokenizer import borrow_tokenizer, describe_mismatch
 
-    tokenizer = Tokenizer(arguments.tokenizer or arguments.model)
+    borrowed = arguments.tokenizer
+    try:
+        tokenizer = (
+            borrow_tokenizer(borrowed, arguments.model) if borrowed else Tokenizer(arguments.model)
+        )
+    except CheckpointError:
+        check_supported(arguments.model)  # or else another tokenizer would not help
+        raise
     chat = tokenizer.has_chat_template and not arguments.raw
     if chat:
         prompt = tokenizer.encode_chat([{"role": "user", "content": arguments.prompt}])
@@ -71,6 +80,8 @@ def _generate(arguments: argparse.Namespace, tensor_parallel: bool) -> int:
         max_batch=1,
         cache_tokens=len(prompt) + max(arguments.max_tokens, 1),
     )
+    if borrowed and (mismatch := describe_mismatch(tokenizer, model.config.vocab_size)):
+        print(mismatch, file=sys.stderr)
     temperature = arguments.temperature
     if temperature is None:
         sampling = (arguments.top_k, arguments.top_p, arguments.seed) != (None, None, None)

@@ -94,6 +94,20 @@ def test_architectures(tmp_path, device, settings):
     assert_matches_transformers(write_model(tmp_path, **settings), device)
 
 
+@pytest.mark.parametrize(
+    ("model", "settings"),
+    [
+        ({"model_type": "qwen2"}, {"attention_bias": True, "mlp_bias": True}),
+        (EXPERTS | {"sliding_window": 9}, {"layer_types": ["full_attention"] * 2}),
+        (EXPERTS, {"num_local_experts": 8, "num_experts": 5}),
+    ],
+    ids=["biases", "layer types", "alias"],
+)
+def test_settings_that_transformers_ignores_or_renames(tmp_path, model, settings):
+    edit_json(write_model(tmp_path, **model) / "config.json", **settings)
+    assert_matches_transformers(tmp_path, "cpu")
+
+
 @pytest.mark.parametrize("layer_types", [None, ["sliding_attention", "full_attention"]], ids=str)
 def test_window_in_some_layers(tmp_path, device, layer_types):
     window = {"use_sliding_window": True, "sliding_window": 9, "max_window_layers": 1}

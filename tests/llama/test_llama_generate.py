@@ -7,7 +7,7 @@ import pytest
 from hotops import _cli
 from hotops.llama import Model, Tokenizer
 from support import run_python
-from support.gguf_models import write_gguf
+from support.gguf_models import write_file, write_gguf
 from support.llama_models import BLOCK_SIZES, CONTEXT, columns, edit_json, write_model
 
 RATES = r"prefill: {} tokens, [\d.]+ tokens/s\ndecode: {} tokens, [\d.]+ tokens/s\n\Z"
@@ -79,6 +79,34 @@ def test_gguf_file_with_its_own_tokenizer_or_another(generate, chat_model):
     for tokenizer in chat_model, chat_model / "tokenizer.json":
         status, out, _ = generate(path, "Hello", "--max-tokens=12", f"--tokenizer={tokenizer}")
         assert (status, out) == (0, reply(chat_model, "<turn>Hello<turn>", 12))
+
+
+def test_a_bare_tokenizer_takes_the_models_template(generate, editable):
+    path, template = editable / "model.gguf", "{{ messages[0].content }}!"
+    settings = {"tokenizer.chat_template": template, "tokenizer.ggml.pre": "viking"}
+    write_gguf(editable, path, settings=settings)
+    status, out, err = generate(path, "Hello", "--max-tokens=12", f"--tokenizer={editable}")
+    assert (status, out) == (0, reply(editable, "Hello!", 12))
+    assert re.match(RATES.format(6, 11), err)
+
+
+def test_another_models_tokenizer_is_pointed_out(generate, tiny, tmp_path):
+    larger = write_model(tmp_path, vocab_size=1000)
+    _, _, err = generate(larger, "Hello", "--raw", "--max-tokens=1", f"--tokenizer={tiny}")
+    assert "tokenizer has 260 tokens and the model 1000" in err
+
+
+def test_an_unknown_architecture_is_named_before_its_tokenizer(generate, tmp_path):
+    write_file(tmp_path / "model.gguf", {"tokenizer.ggml.model": "rwkv"}, {}, "falcon")
+    status, _, err = generate(tmp_path / "model.gguf", "Hello")
+    assert status == 2 and "falcon" in err and "--tokenizer" not in err
+
+
+def test_slips_in_a_path_are_named(generate, tiny, tmp_path):
+    (tmp_path / "Q8_0.gguf").touch()
+    assert "holds GGUF files: name one" in generate(tmp_path, "Hello")[2]
+    assert "name its folder" in generate(tiny / "model.safetensors", "Hello")[2]
+    assert "No such file" in generate(tiny, "Hello", "--tokenizer=absent/tokenizer.json")[2]
 
 
 def test_quantize(generate, tmp_path):

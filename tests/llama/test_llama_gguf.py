@@ -257,7 +257,8 @@ def test_big_endian_file(tiny, path):
 @pytest.mark.parametrize("load", [Model, Tokenizer])
 def test_cut_off_or_other_file(tiny, whole, path, load):
     assert_refused(path, path.name, "No such file", load=load)
-    assert_refused(tiny / "model.safetensors", "model.safetensors", "not a GGUF file", load=load)
+    path.write_bytes((tiny / "model.safetensors").read_bytes())
+    assert_refused(path, path.name, "not a GGUF file", load=load)
     data = whole.read_bytes()
     for kept in [0, 3, *range(8, 7000, 211), len(data) - 32]:
         path.write_bytes(data[:kept])

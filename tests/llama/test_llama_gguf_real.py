@@ -1,6 +1,7 @@
 """A real checkpoint as quantized GGUF files."""
 
 import re
+import shutil
 import subprocess
 import sys
 
@@ -33,18 +34,14 @@ def perplexity(logits, tokens):
     return torch.nn.functional.cross_entropy(logits, torch.tensor(tokens)).exp().item()
 
 
-@pytest.fixture(scope="module")
-def quantize(checkpoint, tmp_path_factory):
-    tool, folder = llama_cpp_tool("llama-quantize"), tmp_path_factory.mktemp("quantized")
-    floats, quantized = folder / "floats.gguf", folder / "quantized.gguf"
+def write_quantized(checkpoint, path, mixture):
+    """With llama.cpp's tool, or without it as far as the gguf package can."""
+    if mixture != "Q4_K_M" and not shutil.which("llama-quantize"):
+        write_gguf(checkpoint, path, lambda name: "Q8_0" if "token_embd" in name else mixture)
+        return
+    tool, floats = llama_cpp_tool("llama-quantize"), path.with_name("floats.gguf")
     write_gguf(checkpoint, floats, "BF16")
-
-    def run(mixture):
-        quantized.unlink(missing_ok=True)
-        subprocess.run([tool, floats, quantized, mixture], capture_output=True, check=True)
-        return quantized
-
-    yield run
+    subprocess.run([tool, floats, path, mixture], capture_output=True, check=True)
     floats.unlink()
 
 
@@ -61,8 +58,9 @@ def dequantized_reference(checkpoint, path):
 
 
 @pytest.mark.parametrize("mixture", ["Q8_0", "Q4_0", "Q4_K_M"])
-def test_files_from_llama_quantize(checkpoint, quantize, record_property, mixture):
-    path = quantize(mixture)
+def test_perplexity_of_quantized_files(checkpoint, tmp_path, record_property, mixture):
+    path = tmp_path / "quantized.gguf"
+    write_quantized(checkpoint, path, mixture)
     model, tokenizer = Model(path, cache_tokens=512), Tokenizer(path)
     prompt = tokenizer.encode_chat([{"role": "user", "content": QUESTION}])
     (reply,) = columns(model.generate([prompt], 30))
@@ -76,6 +74,7 @@ def test_files_from_llama_quantize(checkpoint, quantize, record_property, mixtur
     record_property("perplexities", (found, expected))
     assert found == pytest.approx(expected, rel=0.01)
     assert expected < 50
+    path.unlink()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
@@ -90,7 +89,7 @@ def test_answer_and_peak_memory(checkpoint, tmp_path):
         print(open("/proc/self/status").read())
     """
     printed = run_python(code, HOTOPS_BACKEND_PATH="").stdout
-    assert printed.startswith("The capital of France is Paris.\n")
+    assert printed.startswith("The capital of France is Paris.")  # to go on or not is a near tie
     peak = int(re.search(r"VmHWM:\s*(\d+) kB", printed)[1]) * 1024
     kv_cache = 320 * 30 * 2 * 3 * 64 * 4  # tokens, layers, keys and values, heads, size, bytes
     assert peak <= 1.2 * path.stat().st_size + kv_cache + 150 * 2**20

@@ -6,13 +6,13 @@ import math
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple, get_args
 
 from hotops._bench.bandwidth import beyond_cache_bytes
 from hotops._bench.machine import is_installed
 from hotops._bench.workloads import attention, experts, products, quantized, rows, sampling
 from hotops._bench.workloads.base import Workload
-from hotops.llama._formats import BLOCKS
+from hotops.llama._formats import BlockFormat
 
 _DTYPES = {"float32": 4, "bfloat16": 2}
 
@@ -90,7 +90,7 @@ def _streamed_cases(threads: int, quick: bool) -> Iterator[Case]:
                 "numpy" if dtype == "float32" else "torch",
                 matrices * matrix_bytes,
             )
-    for format in BLOCKS:
+    for format in get_args(BlockFormat):
         matrix_bytes = quantized.streamed_matrix_bytes(format)
         matrices = beyond_cache_bytes(quick=quick) // matrix_bytes
         yield Case(
@@ -109,7 +109,7 @@ def _expert_cases(threads: int, quick: bool) -> Iterator[Case]:
     # An expert as large as the MLP of SmolLM2-135M, and a quarter of Mixtral's along each axis.
     widths = [(64, 96)] if quick else [(576, 1536), (1024, 3584)]
     for (hidden, inner), dtype, tokens in product(widths, _DTYPES, (1, 16 if quick else 256)):
-        sizes = {"tokens": tokens, "hidden": hidden, "inner": inner}
+        sizes: dict[str, Any] = {"tokens": tokens, "hidden": hidden, "inner": inner}
         build = partial(experts.expert_layer, experts.HostTensors(), dtype=dtype, **sizes)
         name = f"expert-layer/{dtype}/{tokens}x{hidden}x{inner}"
         yield Case(name, build, 1.5, threads, needs=needs)

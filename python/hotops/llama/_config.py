@@ -48,6 +48,8 @@ class Config:
 def read_config(folder: Path) -> Config:
     values = read_json(folder / "config.json")
     model_type = Settings("config.json", values).choice("model_type", *_DEFAULTS)
+    if model_type == "mixtral" and "num_experts" in values:
+        values["num_local_experts"] = values["num_experts"]  # transformers takes either name
     settings = Settings("config.json", _DEFAULTS[model_type] | values)
     generation_file = folder / "generation_config.json"
     generation = Settings(generation_file.name, read_json(generation_file, optional=True))
@@ -65,7 +67,8 @@ def read_config(folder: Path) -> Config:
         experts, experts_per_token = read_experts(
             settings, "num_local_experts", "num_experts_per_tok"
         )
-    attention_bias = bool(settings.get("attention_bias"))
+    # The other types ignore these two settings.
+    attention_bias = model_type in ("llama", "qwen3") and bool(settings.get("attention_bias"))
     return Config(
         vocab_size=settings.size("vocab_size"),
         hidden_size=settings.size("hidden_size"),
@@ -82,7 +85,7 @@ def read_config(folder: Path) -> Config:
         qk_norm=model_type == "qwen3",
         qkv_bias=attention_bias or model_type == "qwen2",
         output_bias=attention_bias,
-        mlp_bias=bool(settings.get("mlp_bias")),
+        mlp_bias=model_type == "llama" and bool(settings.get("mlp_bias")),
         eos_tokens=generation.tokens("eos_token_id") or settings.tokens("eos_token_id"),
         windows=_windows(settings, model_type, layers, context_length),
         rotary_frequencies=_rotary_frequencies(settings, head_size),
@@ -130,7 +133,7 @@ def _windows(settings: Settings, model_type: str, layers: int, context: int) -> 
         raise settings.refusal("max_window_layers", "an integer")
 
     windows = {"full_attention": context} | ({"sliding_attention": window} if is_on else {})
-    kinds = settings.get("layer_types")
+    kinds = None if model_type == "mixtral" else settings.get("layer_types")
     if kinds is None:
         return tuple(context if layer < first else window for layer in range(layers))
     if not isinstance(kinds, list) or len(kinds) != layers or set(map(str, kinds)) - set(windows):

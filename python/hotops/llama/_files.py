@@ -30,7 +30,9 @@ def require(module: str) -> ModuleType:
 def find_file(model: ModelName) -> Path | None:
     """Gives `model` if it names a file, and not a folder or a model to download."""
     path = Path(model).expanduser()
-    is_file = path.is_file() or (path.suffix.lower() == ".gguf" and not path.is_dir())
+    is_file = path.is_file() or (path.suffix.lower() in (".gguf", ".json") and not path.is_dir())
+    if is_file and path.suffix.lower() == ".safetensors":
+        raise CheckpointError(f"{path} holds only weights: name its folder, which has config.json")
     return path if is_file else None
 
 
@@ -38,6 +40,8 @@ def find_folder(model: ModelName, files: Sequence[str]) -> Path:
     """Gives `model` if it is a folder, else downloads `files` of the Hugging Face model."""
     path = Path(model).expanduser()
     if path.is_dir():
+        if not any(path.glob("*.json")) and (found := sorted(path.glob("*.gguf"))):
+            raise CheckpointError(f"{path} holds GGUF files: name one, such as {found[0]}")
         return path
     if path.exists() or not isinstance(model, str) or model.startswith((".", "~", os.sep)):
         raise CheckpointError(f"'{model}' is not a folder")

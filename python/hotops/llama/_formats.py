@@ -1,7 +1,12 @@
 """How a weight's values are stored: as floats, or in the blocks that the operators take."""
 
+from typing import Literal, get_args
+
+QuantizeFormat = Literal["q8_0", "q4_0"]
+BlockFormat = Literal[QuantizeFormat, "q4_1", "q5_0", "q4_k", "q5_k", "q6_k"]
+
 FLOATS = {"F32": "float32", "F16": "float16", "BF16": "bfloat16"}  # by their name in a file
-QUANTIZE_FORMATS = ("q8_0", "q4_0")
+QUANTIZE_FORMATS = get_args(QuantizeFormat)
 
 # The values in a block, and its bytes.
 BLOCKS = {

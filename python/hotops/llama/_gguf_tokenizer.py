@@ -106,6 +106,10 @@ def read_gguf_tokenizer(settings: Settings) -> tuple[Definition, ChatTemplate | 
     return {"version": "1.0", **definition}, _chat_template(settings, vocabulary)
 
 
+def read_gguf_chat_template(settings: Settings) -> ChatTemplate | None:
+    return _chat_template(settings, _Vocabulary(settings))
+
+
 def _byte_level(vocabulary: _Vocabulary, ids: dict[str, int]) -> Definition:
     splitting = _SPLITTINGS.get(str(vocabulary.settings.get("pre")))
     if splitting is None:

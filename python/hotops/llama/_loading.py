@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Mapping
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
@@ -12,7 +12,7 @@ import hotops
 from hotops import Tensor
 from hotops.llama._checkpoint import Checkpoint
 from hotops.llama._files import CheckpointError
-from hotops.llama._formats import BLOCKS, block_length, element_dtype, elements_for
+from hotops.llama._formats import BLOCKS, QuantizeFormat, block_length, element_dtype, elements_for
 from hotops.llama._gguf_file import GgufFile
 
 Source = Checkpoint | GgufFile
@@ -155,7 +155,7 @@ def _fill(source: Source, run: _Run, tensor: Tensor) -> None:
         for expert, name in enumerate(part.names):
             values: Any = source.read(name, _window(part))
             if run.format in BLOCKS and values.dtype != "uint8":
-                values = hotops.quantize(values, run.format)
+                values = hotops.quantize(values, cast(QuantizeFormat, run.format))
             hotops.copy(values, out[expert] if values.ndim < out.ndim else out)
         row = rows.stop
     if isinstance(source, GgufFile):

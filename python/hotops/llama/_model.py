@@ -225,6 +225,13 @@ class Model:
         self._batch.check_room(lengths)
 
 
+def check_supported(model: ModelName) -> None:
+    if path := find_file(model):
+        read_gguf_config(GgufFile(path))
+    else:
+        read_config(find_folder(model, CONFIG_FILES))
+
+
 def _open(model: ModelName) -> tuple[Config, Source]:
     if path := find_file(model):
         file = GgufFile(path)

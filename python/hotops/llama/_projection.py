@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 import hotops
 from hotops import Tensor
+from hotops.llama._formats import BlockFormat
 
 
 class Matrix(NamedTuple):
     weight: Tensor
-    format: str | None  # None for floats
+    format: BlockFormat | None  # None for floats
     bias: Tensor | None
     columns: slice  # of the projection's result
 

@@ -15,6 +15,7 @@ class RecordedStep:
         """Runs the step once. `run` sums among ranks with the function that it is given."""
         self._add_up = add_up
         self._before_sums: list[tuple[Graph, Tensor]] = []
+        self._last: Graph
         with ExitStack() as recording:
 
             def add_up_between_graphs(tensor: Tensor) -> None:
@@ -23,7 +24,7 @@ class RecordedStep:
                 self._before_sums.append((self._last, tensor))
                 self._last = recording.enter_context(hotops.record())
 
-            self._last: Graph = recording.enter_context(hotops.record())
+            self._last = recording.enter_context(hotops.record())
             run(add_up_between_graphs)
 
     def replay(self) -> None:

@@ -15,7 +15,7 @@ from hotops.llama._files import (
     require,
 )
 from hotops.llama._gguf_file import GgufFile
-from hotops.llama._gguf_tokenizer import read_gguf_tokenizer
+from hotops.llama._gguf_tokenizer import read_gguf_chat_template, read_gguf_tokenizer
 
 _INCOMPLETE = "\N{REPLACEMENT CHARACTER}"
 
@@ -27,12 +27,14 @@ class Tokenizer:
     def __init__(self, model: ModelName) -> None:
         self._name = model
         path = find_file(model)
-        if path and path.suffix != ".json":
+        if path and path.suffix.lower() != ".json":
             definition, self._chat_template = read_gguf_tokenizer(GgufFile(path).settings)
         else:
             path = path or find_folder(model, ("tokenizer.json", *CHAT_FILES)) / "tokenizer.json"
             definition, self._chat_template = read_json(path), read_chat_template(path.parent)
         self._tokenizer = _build(definition, path)
+        added = [token["id"] + 1 for token in definition.get("added_tokens") or ()]
+        self._size: int = max([len(definition["model"]["vocab"]), *added])
 
     @property
     def has_chat_template(self) -> bool:
@@ -75,6 +77,26 @@ class Tokenizer:
     def _encode(self, text: str, *, add_special_tokens: bool) -> list[int]:
         text.encode()  # a lone surrogate gets a clearer error here than from the tokenizer
         return list(self._tokenizer.encode(text, add_special_tokens=add_special_tokens).ids)
+
+
+def borrow_tokenizer(source: ModelName, model: ModelName) -> Tokenizer:
+    """The tokenizer of `source`, with the chat template of `model` if it has none."""
+    tokenizer = Tokenizer(source)
+    if tokenizer._chat_template is None:
+        path = find_file(model)
+        tokenizer._chat_template = (
+            read_gguf_chat_template(GgufFile(path).settings)
+            if path
+            else read_chat_template(find_folder(model, CHAT_FILES))
+        )
+    return tokenizer
+
+
+def describe_mismatch(tokenizer: Tokenizer, vocab_size: int) -> str | None:
+    """Models pad their vocabulary, but only by a little."""
+    if abs(tokenizer._size - vocab_size) <= max(vocab_size // 20, 128):
+        return None
+    return f"Warning: the tokenizer has {tokenizer._size} tokens and the model {vocab_size}."
 
 
 def _build(definition: dict[str, Any], path: Path) -> Any:

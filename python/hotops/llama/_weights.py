@@ -1,12 +1,12 @@
 """The weights that a rank needs, with the projections that share an input stacked."""
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from hotops import Tensor
 from hotops.llama._config import Config
 from hotops.llama._files import CheckpointError
-from hotops.llama._formats import BLOCKS, block_length
+from hotops.llama._formats import BLOCKS, BlockFormat, block_length
 from hotops.llama._gguf_file import GgufFile
 from hotops.llama._loading import Part, Piece, Source, Stack, load_stacks
 from hotops.llama._names import Names
@@ -66,7 +66,8 @@ def _assemble(pieces: dict[str, list[Piece]], config: Config, shard: Shard) -> W
         for tensor, format, rows in pieces.get(key, []):
             columns = slice(row, row + rows)
             bias = vector(f"{key}.bias")[columns] if with_bias and f"{key}.bias" in pieces else None
-            matrices.append(Matrix(tensor, format if format in BLOCKS else None, bias, columns))
+            blocks = cast(BlockFormat, format) if format in BLOCKS else None
+            matrices.append(Matrix(tensor, blocks, bias, columns))
             row += rows
         return matrices
 

@@ -13,6 +13,7 @@ from hotops._bench.report import Row, Target
 from hotops._bench.timing import Effort, Stopwatch, calls_to_fill, interleave, take_turn
 from hotops._bench.workloads.base import Workload
 from hotops._bench.workloads.experts import expert_layer
+from hotops.llama._formats import BLOCKS, QUANTIZE_FORMATS
 
 _SAMPLE_SECONDS = 0.02
 _ITEM_SIZES = {"float32": 4, "float16": 2, "bfloat16": 2}
@@ -105,7 +106,9 @@ def _block_cases(quick: bool) -> dict[str, Streamed]:
     found = {}
     shape = _matrix_shape(quick)
     elements = shape["rows"] * shape["width"]
-    for format, bytes_per_value in (("q8_0", 34 / 32), ("q4_0", 18 / 32)):
+    for format in QUANTIZE_FORMATS:
+        length, size = BLOCKS[format]
+        bytes_per_value = size / length
         stored = elements * bytes_per_value
         for name, build, moved in [
             ("quantize", workloads.quantize, stored + 2 * elements),

@@ -16,6 +16,7 @@ from hotops._bench.errors import BenchError
 from hotops._bench.workloads.attention import check_causal_attention
 from hotops._bench.workloads.base import Forms, Workload, close_to
 from hotops._bench.workloads.rows import softmax_of
+from hotops.llama._formats import QuantizeFormat
 
 _EPS = 1e-6
 
@@ -147,7 +148,7 @@ def decode_linear(tensors: Tensors, rows: int, outputs: int, width: int) -> Work
     )
 
 
-def quantize(tensors: Tensors, format: str, rows: int, width: int) -> Workload:
+def quantize(tensors: Tensors, format: QuantizeFormat, rows: int, width: int) -> Workload:
     """The CPU's bytes are the reference."""
     values = repeating(1, rows, width)
     x, chosen = tensors.holding(values, "bfloat16"), _sample(rows)
@@ -161,7 +162,7 @@ def quantize(tensors: Tensors, format: str, rows: int, width: int) -> Workload:
     return Workload({"quantize": lambda: hotops.quantize(x, format, out)}, check)
 
 
-def dequantize(tensors: Tensors, format: str, rows: int, width: int) -> Workload:
+def dequantize(tensors: Tensors, format: QuantizeFormat, rows: int, width: int) -> Workload:
     stored = hotops.quantize(repeating(1, rows, width), format)
     blocks, out = tensors.holding(stored, "uint8"), tensors.unwritten((rows, width), "bfloat16")
     check = _rows_close_to(
@@ -170,7 +171,7 @@ def dequantize(tensors: Tensors, format: str, rows: int, width: int) -> Workload
     return Workload({"dequantize": lambda: hotops.dequantize(blocks, format, out)}, check)
 
 
-def quantized_linear(tensors: Tensors, format: str, rows: int, width: int) -> Workload:
+def quantized_linear(tensors: Tensors, format: QuantizeFormat, rows: int, width: int) -> Workload:
     """One row of bfloat16 meets `rows` of blocks."""
     inputs, stored = repeating(1, 1, width), hotops.quantize(repeating(2, rows, width), format)
     x, blocks = tensors.holding(inputs, "bfloat16"), tensors.holding(stored, "uint8")

@@ -8,7 +8,7 @@ import hotops
 from hotops._bench.arrays import aligned_empty, float64_of, tensor_of, unwritten
 from hotops._bench.workloads.base import Workload, close_to
 from hotops._bench.workloads.products import STREAMED_WEIGHT_SHAPE
-from hotops.llama._formats import elements_for
+from hotops.llama._formats import BlockFormat, elements_for
 
 
 def streamed_matrix_bytes(format: str) -> int:
@@ -16,7 +16,7 @@ def streamed_matrix_bytes(format: str) -> int:
     return outputs * elements_for(inputs, format)
 
 
-def streamed_linear(_library: str, format: str, matrices: int) -> Workload:
+def streamed_linear(_library: str, format: BlockFormat, matrices: int) -> Workload:
     """One row goes through all the matrices, so that each is long out of the cache."""
     outputs, inputs = STREAMED_WEIGHT_SHAPE
     generator, size = np.random.default_rng(1), streamed_matrix_bytes(format)
