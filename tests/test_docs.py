@@ -33,7 +33,9 @@ def anchors_of(page):
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if "```python" in page.read_text()], ids=lambda page: page.name
 )
-def test_examples(page, tmp_path):
+def test_examples(page, tmp_path, request):
+    if "HuggingFaceTB" in program_of(page, runnable_only=True):
+        request.getfixturevalue("checkpoint")
     assert len(EXAMPLE.findall(page.read_text())) == page.read_text().count("```python")
     compile(program_of(page, runnable_only=False), page, "exec")
     script = tmp_path / "example.py"
