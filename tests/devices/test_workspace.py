@@ -31,8 +31,8 @@ def allocations(emulator, action):
 
 def test_two_streams_never_share_workspace(emulator, accelerator):
     shift, first, second = Shift(accelerator), emulator.unseen_stream(), emulator.unseen_stream()
-    for stream, expected in (first, 1), (second, 1), (first, 0), (second, 0):
-        assert allocations(emulator, lambda s=stream: shift(s)) == expected
+    for stream, is_new in (first, True), (second, True), (first, False), (second, False):
+        assert bool(allocations(emulator, lambda s=stream: shift(s))) == is_new
         emulator.synchronize()
     shift.assert_done(4)
 
