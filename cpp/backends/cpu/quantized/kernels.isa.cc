@@ -62,8 +62,14 @@ constexpr int64_t kMostBytesFetchedFirst = 16 << 10;
 template <BlockFormat kFormat>
 HOTOPS_INLINE void prefetch_piece(uintptr_t& ahead) {
   constexpr int kBytes = kColumns * block_bytes(kFormat) * kPieceLength / block_length(kFormat);
+  // Zen 3 seems to drop prefetches that outrun its memory, as q8_0's do. Asking twice gains a
+  // fifth.
+  constexpr bool kAsksTwice = kFormat == BlockFormat::kQ8_0 && kVectorBytes == 32;
   HOTOPS_UNROLL
-  for (int line = 0; line < kBytes; line += kCacheLineBytes) prefetch_to_l1(ahead + line);
+  for (int line = 0; line < kBytes; line += kCacheLineBytes) {
+    if (kAsksTwice) prefetch_to_l1(ahead + line - kPrefetchBytes);
+    prefetch_to_l1(ahead + line + (kAsksTwice ? kPrefetchBytes : 0));
+  }
   ahead += kBytes;
 }
 
