@@ -8,6 +8,8 @@ import sys
 import time
 from collections.abc import Collection, Iterator
 
+from hotops._formats import QUANTIZE_FORMATS
+
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
@@ -20,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="GGUF file, or Hugging Face folder or name (default: %(default)s)",
     )
     add("--tokenizer", help="as --model, or a tokenizer.json (default: the model's own)")
-    add("--quantize", choices=["q8_0", "q4_0"], help="convert float weights as they are loaded")
+    add("--quantize", choices=QUANTIZE_FORMATS, help="convert float weights as they are loaded")
     add("--max-tokens", type=int, default=256, metavar="N", help="default: %(default)s")
     add(
         "--temperature",

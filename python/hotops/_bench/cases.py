@@ -12,7 +12,7 @@ from hotops._bench.bandwidth import beyond_cache_bytes
 from hotops._bench.machine import is_installed
 from hotops._bench.workloads import attention, experts, products, quantized, rows, sampling
 from hotops._bench.workloads.base import Workload
-from hotops.llama._formats import BlockFormat
+from hotops._formats import BlockFormat
 
 _DTYPES = {"float32": 4, "bfloat16": 2}
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from hotops._formats import FLOATS
 from hotops.llama._files import CheckpointError, check_present, read_json, require
-from hotops.llama._formats import FLOATS
 
 
 class Checkpoint:

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
 
+from hotops._formats import BLOCKS, FLOATS, element_dtype, elements_for
 from hotops.llama._files import CheckpointError, check_present, require
-from hotops.llama._formats import BLOCKS, FLOATS, element_dtype, elements_for
 from hotops.llama._settings import Settings
 
 if TYPE_CHECKING:

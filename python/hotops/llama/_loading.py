@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 import hotops
 from hotops import Tensor
+from hotops._formats import BLOCKS, QuantizeFormat, block_length, element_dtype, elements_for
 from hotops.llama._checkpoint import Checkpoint
 from hotops.llama._files import CheckpointError
-from hotops.llama._formats import BLOCKS, QuantizeFormat, block_length, element_dtype, elements_for
 from hotops.llama._gguf_file import GgufFile
 
 Source = Checkpoint | GgufFile

@@ -6,10 +6,10 @@ from collections.abc import Collection, Iterator, Sequence
 
 import hotops
 from hotops import Tensor
+from hotops._formats import QUANTIZE_FORMATS
 from hotops.llama._checkpoint import Checkpoint
 from hotops.llama._config import Config, read_config
 from hotops.llama._files import ModelName, find_file, find_folder
-from hotops.llama._formats import QUANTIZE_FORMATS
 from hotops.llama._gguf_config import read_gguf_config
 from hotops.llama._gguf_file import GgufFile
 from hotops.llama._loading import Source

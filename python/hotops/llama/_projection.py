@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import hotops
 from hotops import Tensor
-from hotops.llama._formats import BlockFormat
+from hotops._formats import BlockFormat
 
 
 class Matrix(NamedTuple):

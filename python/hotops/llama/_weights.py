@@ -4,9 +4,9 @@ import math
 from typing import NamedTuple, cast
 
 from hotops import Tensor
+from hotops._formats import BLOCKS, BlockFormat, block_length
 from hotops.llama._config import Config
 from hotops.llama._files import CheckpointError
-from hotops.llama._formats import BLOCKS, BlockFormat, block_length
 from hotops.llama._gguf_file import GgufFile
 from hotops.llama._loading import Part, Piece, Source, Stack, load_stacks
 from hotops.llama._names import Names

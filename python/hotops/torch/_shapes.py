@@ -12,18 +12,8 @@ from typing import Any
 import torch
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
+from hotops._formats import BLOCKS
 from hotops.torch._checks import Description
-
-# The values and the bytes of a block.
-_BLOCKS = {
-    "q8_0": (32, 34),
-    "q4_0": (32, 18),
-    "q4_1": (32, 20),
-    "q5_0": (32, 22),
-    "q4_k": (256, 144),
-    "q5_k": (256, 176),
-    "q6_k": (256, 210),
-}
 
 Outputs = dict[str, Description]
 
@@ -98,12 +88,12 @@ def _sampling(a: Any) -> Outputs:
 
 
 def _quantize(a: Any) -> Outputs:
-    values, size = _BLOCKS[a.format]
+    values, size = BLOCKS[a.format]
     return _rows(a.input, a.input.shape[-1] // values * size, torch.uint8)
 
 
 def _dequantize(a: Any) -> Outputs:
-    values, size = _BLOCKS[a.format]
+    values, size = BLOCKS[a.format]
     return _rows(a.blocks, a.blocks.shape[-1] // size * values, torch.float32)
 
 

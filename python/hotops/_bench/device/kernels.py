@@ -13,7 +13,7 @@ from hotops._bench.report import Row, Target
 from hotops._bench.timing import Effort, Stopwatch, calls_to_fill, interleave, take_turn
 from hotops._bench.workloads.base import Workload
 from hotops._bench.workloads.experts import expert_layer
-from hotops.llama._formats import BLOCKS, QUANTIZE_FORMATS
+from hotops._formats import BLOCKS, QUANTIZE_FORMATS
 
 _SAMPLE_SECONDS = 0.02
 _ITEM_SIZES = {"float32": 4, "float16": 2, "bfloat16": 2}

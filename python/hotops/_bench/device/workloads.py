@@ -16,7 +16,7 @@ from hotops._bench.errors import BenchError
 from hotops._bench.workloads.attention import check_causal_attention
 from hotops._bench.workloads.base import Forms, Workload, close_to
 from hotops._bench.workloads.rows import softmax_of
-from hotops.llama._formats import QuantizeFormat
+from hotops._formats import QuantizeFormat
 
 _EPS = 1e-6
 

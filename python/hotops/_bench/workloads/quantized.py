@@ -8,7 +8,7 @@ import hotops
 from hotops._bench.arrays import aligned_empty, float64_of, tensor_of, unwritten
 from hotops._bench.workloads.base import Workload, close_to
 from hotops._bench.workloads.products import STREAMED_WEIGHT_SHAPE
-from hotops.llama._formats import BlockFormat, elements_for
+from hotops._formats import BlockFormat, elements_for
 
 
 def streamed_matrix_bytes(format: str) -> int:
