@@ -114,7 +114,12 @@ struct FusedDot : ByteDot {
     return bits_as<U32>(
         vdotq_s32(bits_as<int32x4_t>(sum), bits_as<int8x16_t>(column), bits_as<int8x16_t>(row)));
 #else
-    asm(".arch_extension dotprod\n\tsdot %0.4s, %1.16b, %2.16b"
+    // `sdot` by its encoding, since some assemblers refuse the name for Armv8.0. Each .Lvector_vN
+    // is the number of that register.
+    asm(".irp "
+        "n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31\n"
+        ".set .Lvector_v\\n, \\n\n.endr\n"
+        ".inst 0x4e809400 + .Lvector_%0 + (.Lvector_%1 << 5) + (.Lvector_%2 << 16)"
         : "+w"(sum)
         : "w"(column), "w"(row));
     return sum;
