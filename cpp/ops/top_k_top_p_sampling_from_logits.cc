@@ -7,7 +7,9 @@
 namespace hotops::ops {
 
 void expect_top_k(int64_t top_k) {
-  if (top_k < 1) fail(ErrorKind::kValue, "'top_k' is ", top_k, ", expected at least 1");
+  if (top_k < -1) {
+    fail(ErrorKind::kValue, "'top_k' is ", top_k, ", expected at least 1, or 0 or -1 to keep all");
+  }
 }
 
 void expect_top_p(double top_p) {

@@ -204,11 +204,11 @@ def test_any_number_of_host_values(target, dtype, draws):
 @pytest.mark.accelerator_only("the CPU raises")
 def test_bad_values_on_the_device_are_clamped(target):
     logits = random_values((60, 9))
-    top_k = torch.tensor([0, -(2**40), 2**32 + 1, 9, 9]).repeat(12)
+    top_k = torch.tensor([-2, -(2**40), 2**32 + 1, 1 - 2**32, 3]).repeat(12)
     top_p = torch.tensor([-0.5, math.nan, 1.5, math.inf]).repeat(15)
     tokens = sample(target, *map(target.input, (logits, top_k, top_p)))
     assert_same_bits(
-        tokens, plain_tokens(target, logits, top_k.clamp(min=1), top_p.nan_to_num().clamp(0, 1))
+        tokens, plain_tokens(target, logits, top_k.clamp(min=-1), top_p.nan_to_num().clamp(0, 1))
     )
 
 
@@ -259,6 +259,18 @@ def test_the_lower_index_wins_a_tie(target, top_k, top_p, order, kept):
     tokens = draw_many(target, torch.full((64,), -6e4), target.sized(400, 100), top_k, top_p, order)
     assert tokens.dtype == torch.int32
     assert tokens.unique().tolist() == list(range(kept))
+
+
+@each_order
+@pytest.mark.parametrize("off", [0, -1])
+def test_top_k_can_be_off(target, off, order):
+    row, top_k = torch.linspace(1, 0, 7), torch.tensor([off, 2]).repeat(60)
+    kept = distribution(row, 7, 0.9, order).nonzero().flatten().tolist()
+    assert draw_many(target, row, 120, off, 0.9, order).unique().tolist() == kept
+    for per_draw in (top_k, target.input(top_k), target.input(top_k.int())):
+        tokens = draw_many(target, row, 120, per_draw, 0.9, order)
+        assert tokens[::2].unique().tolist() == kept
+        assert tokens[1::2].unique().tolist() == [0, 1]
 
 
 def test_negative_zero_ties_with_zero(target):
@@ -341,9 +353,8 @@ def test_no_rows(target):
 @pytest.mark.parametrize(
     "name, value",
     [
-        ("top_k", 0),
-        ("top_k", -1),
-        ("top_k", torch.tensor([1, 0])),
+        ("top_k", -2),
+        ("top_k", torch.tensor([1, -2])),
         ("top_k", torch.tensor([1, 1, 1])),
         ("top_p", -0.1),
         ("top_p", math.nan),

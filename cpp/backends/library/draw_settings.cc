@@ -55,8 +55,7 @@ DrawSettings::DrawSettings(Composer& composer, const Op::Spec& spec) {
     return Words::of(composer.extra(DType::kInt64, {kSettings, draws, 1}).at(0, setting));
   };
   const Words k = words_of(kTopK);
-  const Value fits = equal(k.high, 0) & (0 <= k.low);
-  top_k = select(k.high < 0, 1, select(fits, maximum(k.low, 1), INT32_MAX));
+  top_k = select(equal(k.high, 0) & (0 < k.low), k.low, INT32_MAX);
   top_p = is_on_device(spec.top_p) ? widened(composer[spec.top_p]).unsqueezed(-1)
                                    : words_of(kTopP).low.part(DType::kFloat32);
   counters = {words_of(kSeed), words_of(kOffset)};

@@ -69,7 +69,7 @@ int64_t Sampler<W>::draw(const W* logits, const Draw& draw, std::byte* scratch) 
 
   std::byte* const shared = scratch + round_up(8 * ceil_div(vocabulary_, kSamplingBlock), 64);
   const int64_t first_cut =
-      draw.top_k < vocabulary_
+      draw.top_k > 0 && draw.top_k < vocabulary_
           ? token_at_rank(logits, draw.top_k, reinterpret_cast<int64_t*>(shared))
           : -1;
   const Distribution<W> row{logits, reinterpret_cast<W*>(shared),

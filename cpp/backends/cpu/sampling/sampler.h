@@ -8,7 +8,7 @@
 namespace hotops::cpu {
 
 struct Draw {
-  int64_t top_k;
+  int64_t top_k;  // below 1 it keeps all
   double top_p;
   bool is_joint;
   uint64_t seed, offset, place;  // together they choose the random numbers

@@ -77,9 +77,9 @@ __device__ __forceinline__ int draw_token(const SamplingParams& p, int64_t draw)
   const float peak = to_float(row.logit_of(first_key));
   const int64_t top_k = value_of(p.top_k, draw);
   const uint64_t top_p = value_of(p.top_p, draw);
-  if (top_k <= 1 || top_p == 0 || peak == INFINITY) return first;
+  if (top_k == 1 || top_p == 0 || peak == INFINITY) return first;
 
-  const bool has_top_k = top_k < p.logits.vocabulary;
+  const bool has_top_k = top_k > 0 && top_k < p.logits.vocabulary;
   uint64_t filter = has_top_k ? row.filter_for_top(top_k, p.digit_bits) : row.unfiltered();
   const Distribution<T> distribution(row, peak, p.token_bits);
   Share kept = distribution.weigh(filter);
