@@ -142,6 +142,47 @@ def test_narrowest_sampling_is_greedy(model, options):
     assert generated(model, PROMPTS, 12, **options) == generated(model, PROMPTS, 12)
 
 
+@pytest.mark.parametrize("options", [{}, {"top_k": 40}, {"top_p": 0.9}], ids=str)
+def test_a_sampling_option_alone_samples_at_temperature_1(model, options):
+    greedy = generated(model, PROMPTS, 12)
+    seeded = generated(model, PROMPTS, 12, seed=1, **options)
+    assert seeded == generated(model, PROMPTS, 12, seed=1, temperature=1, **options) != greedy
+    assert generated(model, PROMPTS, 12, **options or {"seed": -1}) not in (greedy, seeded)
+    assert generated(model, PROMPTS, 12, seed=1, temperature=0, **options) == greedy
+
+
+@pytest.mark.parametrize("top_k", [0, -1, np.int64(VOCAB), 2**70])
+def test_top_k_that_cuts_nothing(model, top_k):
+    uncut = generated(model, PROMPTS, 8, seed=1)
+    assert generated(model, PROMPTS, 8, seed=1, top_k=top_k) == uncut
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "error"),
+    [
+        ("stop_tokens", ["</s>"], TypeError),
+        ("stop_tokens", "", TypeError),
+        ("stop_tokens", b"\n", TypeError),
+        ("stop_tokens", [[1, 2]], TypeError),
+        ("stop_tokens", [None], TypeError),
+        ("stop_tokens", 2, TypeError),
+        ("stop_tokens", [VOCAB], ValueError),
+        ("top_k", 0.9, TypeError),
+        ("seed", 1.5, TypeError),
+        ("top_p", "0.9", TypeError),
+    ],
+    ids=str,
+)
+def test_options_that_could_have_no_effect(model, name, value, error):
+    with pytest.raises(error, match=f"'{name}'"):
+        model.generate([[1]], temperature=0, **{name: value})
+
+
+def test_stop_tokens_may_be_a_tensor(model):
+    (endless,) = generated(model, [[7]], 8)
+    assert generated(model, [[7]], 8, stop_tokens=torch.tensor(endless[:1])) == [endless[:1]]
+
+
 def test_each_step_draws_afresh(model):
     """At this temperature every token is as likely as any other, whatever the logits."""
     (tokens,) = generated(model, [[7]], 100, temperature=1e6, seed=3)
@@ -207,10 +248,10 @@ def test_bad_decode_steps(tiny, device):
         ("max_tokens", 0),
         ("temperature", -1),
         ("temperature", float("nan")),
-        ("top_k", 0),
+        ("top_k", -2),
         ("top_p", 0),
         ("top_p", 1.5),
-        ("seed", -1),
+        ("seed", -2),
         ("seed", 2**64),
     ],
 )

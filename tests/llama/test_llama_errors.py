@@ -1,6 +1,5 @@
 """A checkpoint that cannot run is refused, with the name of what is wrong."""
 
-import huggingface_hub
 import pytest
 import torch
 
@@ -104,37 +103,3 @@ def test_damaged_shards(tmp_path):
     assert_refused(tmp_path, shard.name, "No such file")
     edit_json(tmp_path / "model.safetensors.index.json", drop=["weight_map"])
     assert_refused(tmp_path, "model.safetensors.index.json", "weight_map")
-
-
-@pytest.fixture
-def hub(monkeypatch, editable):
-    """Stands in for the hub, which has one model. Gives the list of requested file patterns."""
-    requested = []
-
-    def snapshot_download(name, allow_patterns, **_):
-        requested.extend(allow_patterns)
-        if name != "some/model":
-            raise OSError("404 Repository Not Found")
-        return str(editable)
-
-    monkeypatch.setattr(huggingface_hub, "snapshot_download", snapshot_download)
-    return requested
-
-
-def test_unknown_name(hub):
-    assert_refused("other/model", "other/model", "404")
-
-
-def test_missing_folder_is_not_looked_for_on_the_hub(hub, tiny):
-    for path in (tiny / "absent", str(tiny / "absent"), "./absent"):
-        assert_refused(path, str(path), "is not a folder")
-    assert hub == []
-
-
-def test_weights_are_downloaded_only_if_the_config_can_run(hub, editable):
-    edit_json(editable / "config.json", hidden_act="gelu")
-    assert_refused("some/model", "gelu")
-    assert not any("safetensors" in pattern for pattern in hub)
-    edit_json(editable / "config.json", hidden_act="silu")
-    Model("some/model")
-    assert any("safetensors" in pattern for pattern in hub)

@@ -4,12 +4,13 @@ import importlib
 import json
 import os
 from collections.abc import Sequence
-from functools import partialmethod
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 ModelName = str | os.PathLike[str]
+
+WEIGHTS, WEIGHT_INDEX = "model.safetensors", "model.safetensors.index.json"
 
 
 class CheckpointError(ValueError):
@@ -37,24 +38,40 @@ def find_file(model: ModelName) -> Path | None:
 
 
 def find_folder(model: ModelName, files: Sequence[str]) -> Path:
-    """Gives `model` if it is a folder, else downloads `files` of the Hugging Face model."""
+    """Gives `model` if it is a folder, else downloads those of `files` that the hub's model has.
+
+    An index of weights brings its shards.
+    """
     path = Path(model).expanduser()
     if path.is_dir():
-        if not any(path.glob("*.json")) and (found := sorted(path.glob("*.gguf"))):
-            raise CheckpointError(f"{path} holds GGUF files: name one, such as {found[0]}")
+        if not any(path.glob("*.json")):
+            refuse_gguf_folder(path)
         return path
     if path.exists() or not isinstance(model, str) or model.startswith((".", "~", os.sep)):
         raise CheckpointError(f"'{model}' is not a folder")
-    hub = require("huggingface_hub")
-    # A bar that waits a second shows a real download, and nothing for files in the cache.
-    bar = require("huggingface_hub.utils").tqdm
-    patient = type("PatientBar", (bar,), {"__init__": partialmethod(bar.__init__, delay=1)})
-    try:
-        return Path(hub.snapshot_download(model, allow_patterns=list(files), tqdm_class=patient))
-    except Exception as error:  # the hub's errors and its HTTP client's share no base class
-        raise CheckpointError(
-            f"'{model}' is not a folder, and could not be downloaded: {error}"
-        ) from error
+    require("huggingface_hub")
+    from hotops.llama._hub import Download
+
+    download = Download(model)
+    for name in files:
+        found = download.fetch(name)
+        if found and name == WEIGHT_INDEX and not found.with_name(WEIGHTS).exists():
+            for shard in sorted(set(read_weight_map(found).values())):
+                download.fetch(shard, required=True)
+    return download.folder()
+
+
+def refuse_gguf_folder(folder: Path) -> None:
+    if found := sorted(path for path in folder.iterdir() if path.suffix.lower() == ".gguf"):
+        raise CheckpointError(f"{folder} holds GGUF files: name one, such as {found[0]}")
+
+
+def read_weight_map(index: Path) -> dict[str, str]:
+    """Gives the name of each tensor's file."""
+    shards = read_json(index).get("weight_map")
+    if not isinstance(shards, dict) or not all(isinstance(s, str) for s in shards.values()):
+        raise CheckpointError(f"{index} has no 'weight_map' from tensors to files")
+    return shards
 
 
 def check_present(path: Path) -> None:

@@ -9,19 +9,19 @@ from hotops import Tensor
 from hotops._formats import QUANTIZE_FORMATS
 from hotops.llama._checkpoint import Checkpoint
 from hotops.llama._config import Config, read_config
-from hotops.llama._files import ModelName, find_file, find_folder
+from hotops.llama._files import WEIGHT_INDEX, WEIGHTS, ModelName, find_file, find_folder
 from hotops.llama._gguf_config import read_gguf_config
 from hotops.llama._gguf_file import GgufFile
 from hotops.llama._loading import Source
 from hotops.llama._paging import PagedBatch, pages_for
 from hotops.llama._ranks import OneRank, TorchRanks
 from hotops.llama._recording import RecordedStep
-from hotops.llama._sampler import Sampler
+from hotops.llama._sampler import Sampler, choose_sampling
 from hotops.llama._transformer import AddUp, Transformer
 from hotops.llama._weights import load_weights
 
 CONFIG_FILES = ("config.json", "generation_config.json")
-WEIGHT_FILES = ("model*.safetensors", "model.safetensors.index.json")
+WEIGHT_FILES = (WEIGHTS, WEIGHT_INDEX)
 
 _MOST_RECORDED_STEPS = 16
 
@@ -119,23 +119,25 @@ class Model:
         prompts: Sequence[Sequence[int]],
         max_tokens: int = 256,
         *,
-        temperature: float = 0.0,
+        temperature: float | None = None,
         top_k: int | None = None,
-        top_p: float = 1.0,
+        top_p: float | None = None,
         seed: int | None = None,
         stop_tokens: Collection[int] | None = None,
     ) -> Iterator[list[int | None]]:
         """Yields, step by step, the next token of each prompt, or None for one that has ended.
 
         A sequence ends after `max_tokens`, after one of `stop_tokens` (by default
-        `config.eos_tokens`), or with the context full. Temperature 0 takes the likeliest token.
+        `config.eos_tokens`), or with the context full.
+
+        Temperature 0 takes the likeliest token. It defaults to 1 if `top_k`, `top_p` or `seed` is
+        given, and else to 0. A `top_k` of 0 or -1 cuts nothing, and a `seed` of -1 is a fresh one.
         """
         _check_counts(max_tokens=max_tokens)
         prompts = self._checked_prompts(prompts)
-        vocab_size = self.config.vocab_size
-        top_k = vocab_size if top_k is None else min(top_k, vocab_size)
-        sampler = Sampler(len(prompts), temperature, top_k, top_p, seed, self._ranks)
-        stop = frozenset(self.config.eos_tokens if stop_tokens is None else stop_tokens)
+        sampling = choose_sampling(temperature, top_k, top_p, seed, self.config.vocab_size)
+        sampler = Sampler(len(prompts), sampling, self._ranks)
+        stop = self._checked_stops(stop_tokens)
         limits = [min(max_tokens, self.config.context_length - len(p) + 1) for p in prompts]
         return self._steps(prompts, limits, sampler, stop)
 
@@ -208,6 +210,18 @@ class Model:
             raise ValueError(f"prompt {checked.index([])} is empty, expected at least one token")
         self._check_lengths(list(map(len, checked)))
         return checked
+
+    def _checked_stops(self, tokens: Collection[int] | None) -> frozenset[int]:
+        if tokens is None:
+            return frozenset(self.config.eos_tokens)
+        try:
+            if isinstance(tokens, str | bytes):
+                raise TypeError("got text")
+            return frozenset(map(self._checked_token, tokens))
+        except TypeError as error:
+            raise TypeError(f"'stop_tokens' must be a list of token ids: {error}") from None
+        except ValueError as error:
+            raise ValueError(f"'stop_tokens': {error}") from None
 
     def _checked_token(self, token: int) -> int:
         token = operator.index(token)

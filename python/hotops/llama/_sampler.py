@@ -1,6 +1,8 @@
 """Turns logits into tokens."""
 
 import math
+from numbers import Integral, Real
+from typing import NamedTuple
 
 import hotops
 from hotops import Tensor
@@ -10,26 +12,52 @@ from hotops.llama._ranks import OneRank
 _COLDEST = 1e-5  # dividing by less could overflow, and draws the likeliest token anyway
 
 
+class Sampling(NamedTuple):
+    temperature: float
+    top_k: int
+    top_p: float
+    seed: int | None
+
+
+def choose_sampling(
+    temperature: float | None,
+    top_k: int | None,
+    top_p: float | None,
+    seed: int | None,
+    vocab_size: int,
+) -> Sampling:
+    """Checks the options, and fills in those that are None."""
+    for name, value, kind in [
+        ("temperature", temperature, Real),
+        ("top_k", top_k, Integral),
+        ("top_p", top_p, Real),
+        ("seed", seed, Integral),
+    ]:
+        if value is not None and not isinstance(value, kind):
+            expected = "an integer" if kind is Integral else "a number"
+            raise TypeError(f"'{name}' is {value!r}, expected {expected}")
+    if temperature is None:
+        temperature = 0.0 if top_k is None and top_p is None and seed is None else 1.0
+    if not 0 <= temperature < math.inf:
+        raise ValueError(f"'temperature' is {temperature}, expected a number from 0 up")
+    if top_k is not None and top_k < -1:
+        raise ValueError(f"'top_k' is {top_k}, expected at least 1, or 0 or -1 for no cut")
+    if top_p is not None and not 0 < top_p <= 1:
+        raise ValueError(f"'top_p' is {top_p}, expected more than 0 and at most 1")
+    if seed is not None and not -1 <= seed < 2**63:
+        raise ValueError(f"'seed' is {seed}, expected 0 to 2**63 - 1, or -1 for a fresh one")
+    return Sampling(
+        float(temperature),
+        vocab_size if top_k is None or top_k < 1 else min(int(top_k), vocab_size),
+        1.0 if top_p is None else float(top_p),
+        None if seed is None or seed == -1 else int(seed),
+    )
+
+
 class Sampler:
-    def __init__(
-        self,
-        batch: int,
-        temperature: float,
-        top_k: int,
-        top_p: float,
-        seed: int | None,
-        ranks: OneRank,
-    ) -> None:
-        if not 0 <= temperature < math.inf:
-            raise ValueError(f"'temperature' is {temperature}, expected a number from 0 up")
-        if top_k < 1:
-            raise ValueError(f"'top_k' is {top_k}, expected at least 1")
-        if not 0 < top_p <= 1:
-            raise ValueError(f"'top_p' is {top_p}, expected more than 0 and at most 1")
-        if seed is not None and not 0 <= seed < 2**63:
-            raise ValueError(f"'seed' is {seed}, expected 0 to 2**63 - 1")
+    def __init__(self, batch: int, sampling: Sampling, ranks: OneRank) -> None:
+        temperature, self._top_k, self._top_p, self._seed = sampling
         self._greedy = temperature < _COLDEST
-        self._top_k, self._top_p, self._seed = top_k, top_p, seed
         self._draws = 0
         self._ranks = ranks
         self._scale = hotops.empty((), "float32", ranks.device)
