@@ -14,7 +14,11 @@ pytest.register_assert_rewrite("support")
 
 import hotops  # noqa: E402
 from hotops import _native  # noqa: E402
-from support.checkpoints import SMALL_MODEL, fetch_checkpoint  # noqa: E402
+from support.checkpoints import (  # noqa: E402
+    SMALL_MODEL,
+    fetch_checkpoint,
+    pytest_terminal_summary,  # noqa: F401
+)
 from support.emulator import loaded_emulator  # noqa: E402
 from support.selection import MARKERS, applies, is_for_backend, missing_operator  # noqa: E402
 from support.targets import targets_of  # noqa: E402

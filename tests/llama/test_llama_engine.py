@@ -51,10 +51,10 @@ def test_each_sequence_of_a_batch_gets_its_own_logits(
     model = Model(tiny, device=device, chunk_tokens=chunk, max_batch=5, cache_tokens=1024)
     model.prefill([random_tokens(200, seed=1)] * 3)  # leaves stale pages behind
     sequences = [random_tokens(length, seed) for seed, length in enumerate(lengths)]
-    rows = [[row] for row in to_torch(model.prefill(sequences)).clone()]
+    rows = [[row] for row in to_torch(model.prefill(sequences))]
     for _ in range(4):
         tokens = [data.draw(st.integers(0, VOCAB - 1) | st.none()) for _ in sequences]
-        for index, row in enumerate(to_torch(model.decode(tokens)).clone()):
+        for index, row in enumerate(to_torch(model.decode(tokens))):
             if tokens[index] is not None:
                 sequences[index].append(tokens[index])
                 rows[index].append(row)
@@ -74,7 +74,7 @@ def test_same_bits_on_any_number_of_threads(model):
     for threads in (1, 3):
         hotops.set_num_threads(threads)
         model.prefill([random_tokens(CONTEXT - 1), *PROMPTS])
-        results.append(to_torch(model.decode([1, 2, 3, 4])).clone())
+        results.append(to_torch(model.decode([1, 2, 3, 4])))
     assert_same_bits(*results)
 
 

@@ -1,10 +1,13 @@
 """A checkpoint that cannot run is refused, with the name of what is wrong."""
 
+import itertools
+
 import pytest
 import torch
 
+import hotops
 from hotops.llama import Model, Tokenizer
-from support.llama_models import assert_refused, edit_json, edit_tensors, write_model
+from support.llama_models import EXPERTS, assert_refused, edit_json, edit_tensors, write_model
 
 LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 269060552\n"
 KEY_WEIGHT = "model.layers.1.self_attn.k_proj.weight"
@@ -22,8 +25,8 @@ KEY_WEIGHT = "model.layers.1.self_attn.k_proj.weight"
         ({"rope_parameters": {"rope_type": "yarn", "factor": 4}}, ["rope_type", "yarn"]),
         ({"rope_scaling": {"rope_type": "longrope"}}, ["rope_type", "longrope"]),
         ({"rope_scaling": {"type": "dynamic", "factor": 2}}, ["rope_type", "dynamic"]),
-        ({"rope_scaling": {"type": "linear"}}, ["factor", "missing"]),
-        ({"rope_scaling": {"rope_type": "llama3", "factor": 8}}, ["low_freq_factor", "missing"]),
+        ({"rope_scaling": {"type": "linear"}}, ["Missing", "factor"]),
+        ({"rope_scaling": {"rope_type": "llama3", "factor": 8}}, ["Missing", "low_freq_factor"]),
         ({"rope_scaling": "linear"}, ["rope_scaling", "linear"]),
         ({"sliding_window": 16}, ["sliding_window", "16"]),
         ({"model_type": "mistral", "sliding_window": 0}, ["sliding_window", "0"]),
@@ -31,7 +34,16 @@ KEY_WEIGHT = "model.layers.1.self_attn.k_proj.weight"
         ({"model_type": "qwen3", "layer_types": ["sliding_attention"] * 2}, ["layer_types"]),
         ({"model_type": "mixtral", "num_experts_per_tok": 9}, ["per_tok", "9", "8 experts"]),
         ({"model_type": "mixtral"}, ["no tensor", "experts.0.w2"]),
-        ({"hidden_size": None}, ["hidden_size", "missing"]),
+        ({"hidden_size": None}, ["hidden_size", "None"]),
+        ({"model_type": None}, ["model_type", "missing"]),
+        ({"is_causal": False}, ["is_causal", "False"]),
+        ({"attention_chunk_size": 8}, ["attention_chunk_size", "8"]),
+        ({"kv_sharing_modes": ["own", "reuse"]}, ["kv_sharing_modes"]),
+        ({"per_layer_config": {"1": {"rms_norm_eps": 1.0}}}, ["per_layer_config"]),
+        ({"transformers_weights": "other.safetensors"}, ["transformers_weights"]),
+        ({"configuration_files": ["config.5.0.0.json"]}, ["configuration_files"]),
+        ({"rope_parameters": {"full_attention": {"rope_theta": 9}}}, ["rope_parameters", "full"]),
+        ({"tie_word_embeddings": "false"}, ["tie_word_embeddings"]),
         ({"vocab_size": "260"}, ["vocab_size", "'260'"]),
         ({"num_hidden_layers": 1.5}, ["num_hidden_layers", "1.5"]),
         ({"num_attention_heads": 0}, ["num_attention_heads", "0"]),
@@ -50,6 +62,25 @@ def test_settings(editable, changes, words):
     assert_refused(editable, *words)
 
 
+@pytest.mark.parametrize("model_type", ["mixtral", "qwen2"])
+def test_sizes_are_checked_before_anything_is_allocated(tmp_path, monkeypatch, model_type):
+    settings = EXPERTS if model_type == "mixtral" else {"model_type": model_type}
+    path = write_model(tmp_path, **settings) / "config.json"
+    stored = path.read_text()
+    monkeypatch.delattr(hotops, "empty")
+    names = ["vocab_size", "hidden_size", "intermediate_size", "num_hidden_layers", "head_dim"]
+    names += ["num_attention_heads"] + ["num_local_experts"] * (model_type == "mixtral")
+    for name, size in itertools.product(names, [2**31, 2**64, 10**400]):
+        path.write_text(stored)
+        edit_json(path, drop=["layer_types"], **{name: size})
+        assert_refused(tmp_path)
+
+
+def test_adapter(editable):
+    edit_json(editable / "adapter_config.json", peft_type="LORA")
+    assert_refused(editable, "adapter_config.json", "merge")
+
+
 @pytest.mark.parametrize("name", [KEY_WEIGHT, "model.embed_tokens.weight", "lm_head.weight"])
 def test_missing_tensor(editable, name):
     edit_tensors(editable, lambda tensors: tensors.pop(name))
@@ -64,6 +95,7 @@ def test_missing_tensor(editable, name):
         (KEY_WEIGHT, torch.zeros(24, 42, dtype=torch.int8), ["I8"]),
         (KEY_WEIGHT, torch.zeros(24, 42, dtype=torch.float8_e4m3fn), ["F8_E4M3"]),
         ("model.layers.0.self_attn.q_norm.weight", torch.ones(12), ["no place"]),
+        (KEY_WEIGHT.removeprefix("model."), torch.zeros(24, 42), ["no place"]),
     ],
 )
 def test_wrong_tensor(editable, name, tensor, words):

@@ -1,12 +1,17 @@
 """Every kind of checkpoint that the runner reads gives transformers' logits."""
 
+import json
+
+import numpy as np
 import pytest
+import safetensors.torch
 import torch
 
-from hotops.llama import Model
+from hotops.llama import Model, _loading
 from support.llama_models import (
     EXPERTS,
     LLAMA3,
+    assert_refused,
     assert_within_rounding,
     edit_json,
     edit_tensors,
@@ -60,6 +65,37 @@ def test_shards(tmp_path, device):
     assert_matches_transformers(tmp_path, device)
 
 
+def test_the_index_says_which_shard_counts(tmp_path):
+    expected = expected_logits(write_model(tmp_path, shard_size="40KB"))
+    index = tmp_path / "model.safetensors.index.json"
+    places = json.loads(index.read_text())["weight_map"]
+    name, unlisted = "model.layers.0.mlp.down_proj.weight", "model.norm.weight"
+    others = sorted(set(places.values()) - {places[name]})
+    assert others[0] < places[name] < others[-1]
+    for shard in others:
+        stale = safetensors.torch.load((tmp_path / shard).read_bytes())
+        safetensors.torch.save_file(stale | {name: torch.zeros(42, 76)}, tmp_path / shard)
+    edit_json(index, weight_map={n: shard for n, shard in places.items() if n != unlisted})
+    assert_matches_transformers(tmp_path, "cpu", expected)
+    edit_json(index, weight_map={n: shard for n, shard in places.items() if n != name})
+    assert_refused(tmp_path, index.name, "which shard", name)
+    edit_json(index, weight_map=places | {"model.norm.weight": others[0]})
+    assert_refused(tmp_path, index.name, "model.norm.weight", others[0], "does not have it")
+
+
+@pytest.mark.parametrize("differ", [False, True])
+def test_tied_matrices_are_loaded_once_unless_they_differ(tmp_path, monkeypatch, differ):
+    def store_head(tensors):
+        tensors["lm_head.weight"] = tensors["model.embed_tokens.weight"].clone()
+        tensors["lm_head.weight"][-1] += differ
+
+    monkeypatch.setattr(_loading, "_BAND", 500)
+    edit_tensors(write_model(tmp_path, tie_word_embeddings=True), store_head)
+    assert_matches_transformers(tmp_path, "cpu")
+    weights = Model(tmp_path)._engine._transformer._weights
+    assert np.shares_memory(weights.embedding.weight, weights.head[0].weight) != differ
+
+
 @pytest.mark.parametrize("keep_embedding", [False, True])
 def test_tied_matrix_stored_as_the_head(tmp_path, device, keep_embedding):
     def store_head(tensors):
@@ -100,11 +136,21 @@ def test_architectures(tmp_path, device, settings):
         ({"model_type": "qwen2"}, {"attention_bias": True, "mlp_bias": True}),
         (EXPERTS | {"sliding_window": 9}, {"layer_types": ["full_attention"] * 2}),
         (EXPERTS, {"num_local_experts": 8, "num_experts": 5}),
+        (
+            {"rope_parameters": {"rope_type": "llama3", "rope_theta": 500.0} | LLAMA3},
+            {"original_max_position_embeddings": 16},
+        ),
+        (
+            {"model_type": "mistral", "sliding_window": 9},
+            {"layer_types": ["full_attention", "sliding_attention"]},
+        ),
+        ({}, {"is_causal": True, "rope_theta": 7.0, "auto_map": {"AutoConfig": "own.Config"}}),
     ],
-    ids=["biases", "layer types", "alias"],
+    ids=["biases", "layer types", "alias", "original context", "ministral", "own code"],
 )
 def test_settings_that_transformers_ignores_or_renames(tmp_path, model, settings):
     edit_json(write_model(tmp_path, **model) / "config.json", **settings)
+    (tmp_path / "own.py").write_text("raise SystemExit('a model must not run its own code')")
     assert_matches_transformers(tmp_path, "cpu")
 
 

@@ -2,19 +2,19 @@
 
 import shutil
 import struct
-import sys
-from pathlib import Path
 
 import gguf
 import numpy as np
 import pytest
 
-from hotops.llama import CheckpointError, Model, Tokenizer
+from hotops._bench.model_llama_cpp import finish_writing
+from hotops.llama import CheckpointError, Model, Tokenizer, _loading
+from hotops.llama._gguf_file import GgufFile
 from support import assert_same_bits
-from support.gguf_models import Type, write_gguf
+from support.gguf_models import Type, write_file, write_gguf
 from support.llama_models import (
+    ALL_EXPERTS,
     BLOCK_SIZES,
-    EOS,
     EXPERTS,
     LLAMA3,
     assert_near_quantized,
@@ -99,6 +99,7 @@ def test_other_layouts_of_experts(tmp_path, path, device, layout):
     [
         (4.0, {"llama.rope.scaling.type": "linear", "llama.rope.scaling.factor": 4.0}),
         (4.0, {"llama.rope.scale_linear": 4.0}),
+        (1.0, {"llama.rope.scaling.factor": 0.0, "llama.rope.scale_linear": 4.0}),
         (1.0, {"llama.rope.scaling.type": "none", "llama.rope.scaling.factor": 4.0}),
     ],
     ids=str,
@@ -124,7 +125,7 @@ def test_sliding_window(tmp_path, path):
 
 @pytest.mark.operator("quantized_linear")
 @pytest.mark.parametrize("dtype", ["float32", "float16"])
-@pytest.mark.parametrize("experts", [{}, EXPERTS], ids=["dense", "experts"])
+@pytest.mark.parametrize("experts", [{}, ALL_EXPERTS], ids=["dense", "experts"])
 def test_every_block_type_in_one_file(tmp_path, path, device, experts, dtype):
     folder = write_model(tmp_path, **BLOCK_SIZES | experts | {"hidden_size": 256})
     reference = write_gguf(folder, path, in_turn([*BLOCK_TYPES, "F16"]))
@@ -136,7 +137,7 @@ def test_every_block_type_in_one_file(tmp_path, path, device, experts, dtype):
 @pytest.mark.parametrize("format", ["q8_0", "q4_0"])
 @pytest.mark.parametrize(
     "settings",
-    [{"model_type": "qwen2", "tie_word_embeddings": True}, EXPERTS],
+    [{"model_type": "qwen2", "tie_word_embeddings": True}, ALL_EXPERTS],
     ids=["qwen2", "experts"],
 )
 def test_quantizing_on_loading_gives_the_packages_weights(tmp_path, path, device, settings, format):
@@ -159,13 +160,35 @@ def test_what_cannot_be_quantized(tiny, tmp_path, path):
     assert_refused(path, "token_embd.weight", "Q8_0 already", load=load)
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="other systems may copy a shared page")
-def test_weights_are_read_from_the_file_and_not_copied(whole, path):
-    model = Model(shutil.copy(whole, path))
-    assert np.asarray(model.prefill([[1]])).all()
-    (head,) = (t for t in gguf.GGUFReader(path, "r+").tensors if t.name == "output.weight")
-    head.data[...] = 0
-    assert not np.asarray(model.prefill([[1]])).any()
+def test_metadata_and_tensors_are_what_the_package_reads(path):
+    writer = gguf.GGUFWriter(path, "llama")
+    writer.add_custom_alignment(64)
+    Value = gguf.GGUFValueType
+    for kind in set(Value) - {Value.ARRAY}:
+        values = (
+            ["", "Grüße"] if kind == Value.STRING else [0, -5 if "UINT" not in kind.name else 200]
+        )
+        writer.add_key_value(kind.name, values[1], kind)
+        writer.add_key_value(f"{kind.name}S", values, Value.ARRAY, kind)
+    writer.add_array("nested", [[1, 2], [3]])
+    stack = np.arange(3 * 4 * 5, dtype=np.float16).reshape(3, 4, 5)
+    writer.add_tensor("vector", np.ones(3, np.float32))
+    writer.add_tensor("stack", stack)
+    finish_writing(writer)
+    file, fields = GgufFile(path), gguf.GGUFReader(path).fields
+    theirs = {name: each.contents() for name, each in fields.items() if "GGUF." not in name}
+    assert dict(file.settings.values) == theirs | {"nested": [[1, 2], [3]]}
+    window = slice(1, 3), slice(2, 4), slice(1, 4)
+    np.testing.assert_array_equal(file.read("stack"), stack)
+    np.testing.assert_array_equal(file.read("stack", window), stack[window])
+
+
+@pytest.mark.operator("grouped_linear")
+def test_matrices_of_several_bands(tmp_path, path, device, monkeypatch):
+    monkeypatch.setattr(_loading, "_BAND", 500)
+    reference = write_gguf(write_model(tmp_path, **EXPERTS, tie_word_embeddings=True), path)
+    assert_matches(path, reference, device)
+    assert_matches(tmp_path, reference, device)
 
 
 def test_split_file(tiny, whole, tmp_path, path):
@@ -175,6 +198,10 @@ def test_split_file(tiny, whole, tmp_path, path):
         assert_within_rounding(logits_of(part), logits_of(whole))
         assert Tokenizer(part).encode("Hi") == Tokenizer(tiny).encode("Hi")
     assert_refused(shutil.copy(first, path), "model.gguf", "one of 3 parts")
+    shutil.copy(third, second)
+    assert_refused(first, "two of its parts have tensor")
+    write_file(second, {})
+    assert_refused(first, "split.tensors.count")
     second.unlink()
     assert_refused(first, second.name, "No such file")
 
@@ -183,15 +210,12 @@ def test_any_name_will_do(whole, tmp_path):
     assert Model(shutil.copy(whole, tmp_path / "sha256-0f3a")).config == Model(whole).config
 
 
-def test_end_tokens(tiny, path):
-    texts = [*map(str, range(258)), "<|eot_id|>", "<|im_end|>"]
-    settings = {
-        "tokenizer.ggml.tokens": texts,
-        "tokenizer.ggml.token_type": [1] * 258 + [3, 1],
-        "tokenizer.ggml.eom_token_id": 5,
-    }
-    write_gguf(tiny, path, settings=settings)
-    assert Model(path).config.eos_tokens == (EOS, 5, 258)
+@pytest.mark.parametrize("beside", [(), ("config.json",), ("params.json",)], ids=str)
+def test_folder_of_a_gguf_file(tiny, whole, tmp_path, beside):
+    shutil.copy(whole, tmp_path)
+    for name in beside:
+        shutil.copy(tiny / "config.json", tmp_path / name)
+    assert_refused(tmp_path, "holds GGUF files", whole.name)
 
 
 @pytest.mark.parametrize(
@@ -211,7 +235,11 @@ def test_end_tokens(tiny, path):
         ("llama.rope.dimension_count", 6, ["dimension_count", "6"]),
         ("llama.rope.scaling.type", "yarn", ["scaling.type", "yarn"]),
         ("llama.logit_scale", 8.0, ["logit_scale", "8.0"]),
-        ("llama.expert_count", 2**31, ["no tensor", "exps"]),
+        ("llama.expert_count", 4, ["expert_used_count", "missing"]),
+        ("llama.expert_group_count", 2, ["expert_group_count", "2"]),
+        ("llama.nextn_predict_layers", 1, ["nextn_predict_layers", "1"]),
+        ("prism.hadamard.version", 1, ["prism.hadamard.version", "1"]),
+        ("general.alignment", 48, ["alignment", "48"]),
         ("tokenizer.ggml.token_type", [1], ["token_type", "260 tokens"]),
     ],
     ids=lambda value: "" if isinstance(value, list) else None,
@@ -271,7 +299,6 @@ def test_any_damage_to_the_header_loads_or_is_refused(whole, path):
     for _ in range(200):
         damaged = bytearray(data)
         damaged[random.integers(header)] = random.choice([0, 1, 8, 9, 127, 255])
-        Path(path).unlink(missing_ok=True)  # an earlier model may still have it mapped
         path.write_bytes(damaged)
         try:
             Model(path, cache_tokens=64).prefill([[1]])
@@ -279,4 +306,6 @@ def test_any_damage_to_the_header_loads_or_is_refused(whole, path):
         except CheckpointError as error:
             assert path.name in str(error)
             refused += 1
+        except RuntimeError as error:  # another type or place makes other numbers of the bytes
+            assert "not finite" in str(error)
     assert 50 < refused < 200

@@ -6,6 +6,7 @@ from huggingface_hub import constants
 from hotops.llama import Model
 from hotops.llama._files import find_folder
 from support import assert_same_bits, to_torch
+from support.checkpoints import fetch_checkpoint
 from support.hub import MIRRORED, mirror
 from support.llama_models import assert_refused, edit_json, write_model
 
@@ -60,6 +61,18 @@ def test_missing_folder_is_not_looked_for_on_the_hub(hub, tiny):
     for path in (tiny / "absent", str(tiny / "absent"), "./absent"):
         assert_refused(path, str(path), "is not a folder")
     assert hub.requested == []
+
+
+@pytest.mark.parametrize(
+    ("status", "outcome"),
+    [(403, pytest.skip.Exception), (404, pytest.skip.Exception), (400, OSError)],
+)
+def test_tests_of_a_real_model_skip_only_if_it_is_not_served(hub, status, outcome):
+    assert (fetch_checkpoint(MIRRORED, ["config.json"]) / "config.json").exists()
+    hub.statuses["model.safetensors"] = status
+    with pytest.raises((pytest.skip.Exception, OSError)) as raised:
+        fetch_checkpoint(MIRRORED, ["config.json", "model.safetensors"])
+    assert isinstance(raised.value, outcome)
 
 
 def test_weights_are_downloaded_only_if_the_config_can_run(hub, editable):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -18,6 +19,7 @@ from hotops.llama import Model
 from hotops.llama._sharding import choose_shard
 from support.gguf_models import write_gguf
 from support.llama_models import (
+    ALL_EXPERTS,
     BLOCK_SIZES,
     EXPERTS,
     assert_near_quantized,
@@ -38,12 +40,23 @@ def logits(model):
     steps = [np.array(model.prefill({PROMPTS}))]
     return np.concatenate(steps + [np.array(model.decode([t, t + 1])) for t in range(5)])
 
+def failure(call, argument):
+    try:
+        call(argument)
+    except Exception as error:
+        return repr(error)
+
 if __name__ == "__main__":
     results = dict()
     for name, (path, options) in json.loads(sys.argv[1]).items():
         model = Model(path, tensor_parallel=True, chunk_tokens=40, **options)
         results[name] = logits(model)
     results["drawn"] = list(model.generate([[7]], 20, temperature=5, stop_tokens=()))
+    model.prefill([[7]])
+    hotops.linear, linear = None, hotops.linear
+    results["failures"] = failure(model.prefill, [[7]])
+    hotops.linear = linear
+    results["failures"] += failure(model.prefill, [[7]])
     results["threads"] = hotops.get_num_threads()
     np.savez(f"{{sys.argv[2]}}/{{sys.modules['torch'].distributed.get_rank()}}.npz", **results)
 """
@@ -57,7 +70,7 @@ FLOAT_MODELS = {
 }
 QUANTIZED_MODELS = {
     "blocks": BLOCK_SIZES | THREE_KV_HEADS | {"hidden_size": 288, "intermediate_size": 160},
-    "experts in blocks": BLOCK_SIZES | EXPERTS,
+    "experts in blocks": BLOCK_SIZES | ALL_EXPERTS,
 }
 
 
@@ -116,6 +129,12 @@ def test_ranks_agree_on_tokens_drawn_without_a_seed(ranks):
     first, second = (rank["drawn"].ravel().tolist() for rank in ranks)
     assert first == second
     assert len(set(first)) > 10
+
+
+def test_a_rank_whose_step_ended_early_does_not_go_on(ranks):
+    """The others may be waiting in any of the step's sums."""
+    for rank in ranks:
+        assert re.match(r"TypeError.*RuntimeError.*out of step", str(rank["failures"]))
 
 
 def test_ranks_share_the_cores(ranks):

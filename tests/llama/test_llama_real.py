@@ -85,6 +85,6 @@ def test_a_batch_gives_each_prompt_the_logits_it_gets_alone(model, tokenizer, st
     prompt, reply, _ = story
     sequences = [tokenizer.encode("Hello there, my"), prompt + reply[:25], reply[:20]]
     alone = torch.stack([stepwise_logits(model, tokens, 3) for tokens in sequences])
-    steps = [to_torch(model.prefill([tokens[:-2] for tokens in sequences])).clone()]
-    steps += [to_torch(model.decode([s[at] for s in sequences])).clone() for at in (-2, -1)]
+    steps = [to_torch(model.prefill([tokens[:-2] for tokens in sequences]))]
+    steps += [to_torch(model.decode([s[at] for s in sequences])) for at in (-2, -1)]
     assert_within_rounding(torch.stack(steps, dim=1), alone)

@@ -3,7 +3,7 @@
 import pytest
 
 import hotops
-from hotops.llama import Model, _model
+from hotops.llama import Model, _engine
 from support import assert_same_bits, to_torch
 from support.llama_models import BLOCK_SIZES, EXPERTS, random_tokens, write_model
 
@@ -21,7 +21,7 @@ def decoded_logits(model):
         model.prefill([random_tokens(length, seed=length) for length in lengths])
         for step in range(5):
             tokens = [step + 1, None if step == 2 else step + 9][: len(lengths)]
-            found.append(to_torch(model.decode(tokens)).clone())
+            found.append(to_torch(model.decode(tokens)))
     return found
 
 
@@ -40,7 +40,7 @@ def decoded_logits(model):
 def test_replay_equals_eager(tmp_path, device, monkeypatch, settings, options):
     write_model(tmp_path, **settings)
     replayed = decoded_logits(Model(tmp_path, device=device, cache_tokens=512, **options))
-    monkeypatch.setattr(_model, "RecordedStep", EagerStep)
+    monkeypatch.setattr(_engine, "RecordedStep", EagerStep)
     eager = decoded_logits(Model(tmp_path, device=device, cache_tokens=512, **options))
     for found, expected in zip(replayed, eager, strict=True):
         assert_same_bits(found, expected)
@@ -54,11 +54,11 @@ def test_a_decoded_token_calls_no_operator_of_a_layer(tiny, device, monkeypatch)
 
 
 def test_batch_sizes_beyond_those_that_are_kept(tiny):
-    sizes = [*range(1, _model._MOST_RECORDED_STEPS + 3), 1]
+    sizes = [*range(1, _engine._MOST_RECORDED_STEPS + 3), 1]
     model = Model(tiny, max_batch=max(sizes))
     runs = [list(model.generate([[7]] * size, 4, stop_tokens=())) for size in sizes]
     assert runs == [[step * size for step in runs[0]] for size in sizes]
-    assert len(model._recorded) == _model._MOST_RECORDED_STEPS
+    assert len(model._engine._recorded) == _engine._MOST_RECORDED_STEPS
 
 
 def test_a_step_that_failed_is_not_replayed(tiny, monkeypatch):

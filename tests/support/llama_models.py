@@ -40,6 +40,8 @@ BLOCK_SIZES = {
     "spread": 0.06,
 }
 EXPERTS = {"model_type": "mixtral", "num_local_experts": 5, "num_experts_per_tok": 2}
+# Rounding can send a token to another expert, and move its logits by any amount. Here it cannot.
+ALL_EXPERTS = EXPERTS | {"num_experts_per_tok": 5}
 LLAMA3 = {
     "factor": 8.0,
     "low_freq_factor": 1.0,
@@ -106,8 +108,8 @@ def reference_logits(reference, tokens, last):
 def stepwise_logits(model, tokens, last):
     """The same from the runner: a prefill, and then a decode step for each remaining token."""
     split = len(tokens) - last + 1
-    rows = [to_torch(model.prefill([tokens[:split]])).clone()]
-    rows += [to_torch(model.decode([token])).clone() for token in tokens[split:]]
+    rows = [to_torch(model.prefill([tokens[:split]]))]
+    rows += [to_torch(model.decode([token])) for token in tokens[split:]]
     return torch.cat(rows)
 
 
@@ -117,12 +119,10 @@ def assert_within_rounding(logits, expected):
 
 
 def assert_near_quantized(logits, expected):
-    """Rounding inputs to 8 bits moves logits by 1 or 2%, and rounding weights to 4 by 15 or more.
-
-    Now and then it also sends a token to another expert, so a few rows may be further off.
-    """
+    """Rounding inputs to 8 bits moves logits by 1 to 3%, and weights to 4 by 15 or more."""
     errors = (logits - expected).norm(dim=-1) / expected.norm(dim=-1)
-    assert errors.quantile(0.75) < 0.04, errors
+    assert errors.max() < 0.04, errors
+    torch.testing.assert_close(logits, expected, rtol=0, atol=0.05 * expected.abs().max().item())
 
 
 def assert_refused(model, *words, load=Model):

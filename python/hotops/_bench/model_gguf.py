@@ -57,11 +57,11 @@ def _count_bytes(file: GgufFile, config: Config) -> Counter[str]:
     for name in file.names:
         format, shape = file.describe(name)
         if len(shape) == 3:
-            counts[format] += file.read(name)[: config.experts_per_token].nbytes
+            counts[format] += file.size_of(name) // shape[0] * config.experts_per_token
         elif len(shape) == 2 and not (
             name == "token_embd.weight" and "output.weight" in file.names
         ):
-            counts[format] += file.read(name).nbytes
+            counts[format] += file.size_of(name)
     return counts
 
 
@@ -98,6 +98,6 @@ def _memory_row(file: GgufFile, config: Config, work: Work, threads: int) -> Row
         peak = worker.call(model_runners.peak_while_generating, work)
     tokens = len(work.prompt) + work.steps
     cache = tokens * config.layers * 2 * config.kv_heads * config.head_size * 4
-    allowed = 1.2 * sum(file.read(name).nbytes for name in file.names) + cache + (150 << 20)
+    allowed = 1.2 * sum(map(file.size_of, file.names)) + cache + (150 << 20)
     against = "1.2x the weights, the KV cache and 150 MiB"
     return Row(_MEMORY_ROW, peak, against, allowed, Target("<=", ROWS[_MEMORY_ROW]), "share", "B")

@@ -6,7 +6,8 @@
     for text in tokenizer.stream(step[0] for step in model.generate([prompt])):
         print(text, end="")
 
-Start reading at `_transformer.py`, the forward pass, then `_model.py`, which batches and samples.
+Start reading at `_transformer.py`, the forward pass, then `_engine.py`, which batches, and
+`_model.py`, which generates.
 """
 
 from hotops.llama._config import Config

@@ -6,17 +6,32 @@ from typing import Any
 from numpy.typing import NDArray
 
 from hotops._formats import FLOATS
-from hotops.llama._files import CheckpointError, check_present, read_json, require
+from hotops.llama._files import (
+    WEIGHT_INDEX,
+    WEIGHTS,
+    CheckpointError,
+    check_present,
+    read_weight_map,
+    require,
+)
 
 
 class Checkpoint:
     def __init__(self, folder: Path) -> None:
         require("ml_dtypes")  # importing it teaches NumPy bfloat16
         self.path = folder
-        self._file_of: dict[str, Any] = {}
-        for path in _tensor_files(folder):
-            file = _open(path)
-            self._file_of.update(dict.fromkeys(file.keys(), file))
+        if (adapter := folder / "adapter_config.json").exists():
+            raise CheckpointError(f"{adapter} describes an adapter: merge it into the weights")
+        if (folder / WEIGHTS).exists():
+            file = _open(folder / WEIGHTS)
+            self._file_of = dict.fromkeys(file.keys(), file)
+        elif (folder / WEIGHT_INDEX).exists():
+            self._file_of = _open_shards(folder / WEIGHT_INDEX)
+        else:
+            raise CheckpointError(
+                f"{folder} has neither {WEIGHTS} nor {WEIGHT_INDEX}. Weights in .bin files are not "
+                "read, and a GGUF file must be named by its path"
+            )
         self.names = self._file_of.keys()
 
     def describe(self, name: str) -> tuple[str, tuple[int, ...]]:
@@ -37,16 +52,24 @@ class Checkpoint:
         return array
 
 
-def _tensor_files(folder: Path) -> list[Path]:
-    single, index = folder / "model.safetensors", folder / "model.safetensors.index.json"
-    if single.exists():
-        return [single]
-    if not index.exists():
-        raise CheckpointError(f"{folder} has neither {single.name} nor {index.name}")
-    shards = read_json(index).get("weight_map")
-    if not isinstance(shards, dict):
-        raise CheckpointError(f"{index} has no 'weight_map'")
-    return sorted({folder / str(shard) for shard in shards.values()})
+def _open_shards(index: Path) -> dict[str, Any]:
+    """Gives each tensor's file."""
+    listed = read_weight_map(index)
+    files = {shard: _open(index.parent / shard) for shard in sorted(set(listed.values()))}
+    file_of = {}
+    for shard, file in files.items():
+        # transformers also loads a tensor that the index leaves out.
+        for name in file.keys():  # noqa: SIM118
+            if listed.get(name, shard) != shard:
+                continue
+            if name in file_of:
+                raise CheckpointError(f"{index} does not say which shard's tensor '{name}' counts")
+            file_of[name] = file
+    if missing := sorted(listed.keys() - file_of.keys()):
+        raise CheckpointError(
+            f"{index} puts tensor '{missing[0]}' in {listed[missing[0]]}, which does not have it"
+        )
+    return file_of
 
 
 def _open(path: Path) -> Any:

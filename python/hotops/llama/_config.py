@@ -1,22 +1,28 @@
-"""Reads config.json, and refuses by name what the runner does not implement."""
+"""Reads config.json through transformers, and refuses by name what is not implemented."""
 
 import math
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from hotops.llama._files import read_json
+from hotops.llama._files import CheckpointError, read_json, require
 from hotops.llama._settings import Settings
 
-_QWEN = {"num_key_value_heads": 32, "max_position_embeddings": 32768, "sliding_window": 4096}
-_MISTRAL = {"num_key_value_heads": 8, "max_position_embeddings": 131072}
-# What transformers takes for a setting that the file leaves out, where the types differ.
-_DEFAULTS: dict[str, dict[str, float]] = {
-    "llama": {},
-    "mistral": {**_MISTRAL, "sliding_window": 4096},
-    "mixtral": {**_MISTRAL, "rms_norm_eps": 1e-5, "rope_theta": 1e6, "num_local_experts": 8},
-    "qwen2": {**_QWEN},
-    "qwen3": {**_QWEN, "head_dim": 128},
+_MODEL_TYPES = ("llama", "mistral", "mixtral", "qwen2", "qwen3")
+# Settings that would change transformers' result, and the values with which they do not.
+_NEUTRAL: dict[str, tuple[object, ...]] = {
+    "attention_chunk_size": (None,),
+    "configuration_files": (None,),
+    "hidden_act": ("silu", "swish"),
+    "is_causal": (True,),
+    "kv_sharing_modes": (None,),
+    "per_layer_config": (None, {}),
+    "quantization_config": (None,),
+    "rope_interleaved": (False,),
+    "transformers_weights": (None,),
 }
+# These change no logit, and transformers would import torch for them or make a table of any size.
+_UNUSED = ("dtype", "torch_dtype", "num_labels")
+_MOST_LAYERS = 4096  # lists of this length are made before any weight is seen
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,22 +52,16 @@ class Config:
 
 
 def read_config(folder: Path) -> Config:
-    values = read_json(folder / "config.json")
-    model_type = Settings("config.json", values).choice("model_type", *_DEFAULTS)
-    if model_type == "mixtral" and "num_experts" in values:
-        values["num_local_experts"] = values["num_experts"]  # transformers takes either name
-    settings = Settings("config.json", _DEFAULTS[model_type] | values)
+    settings = _read_settings(folder / "config.json")
+    model_type = settings.get("model_type")
     generation_file = folder / "generation_config.json"
     generation = Settings(generation_file.name, read_json(generation_file, optional=True))
-    settings.choice("hidden_act", "silu", "swish")
-    settings.choice("quantization_config", None)
-    settings.choice("rope_interleaved", False)
 
     heads, kv_heads, head_size = read_heads(
         settings, "hidden_size", "num_attention_heads", "num_key_value_heads", "head_dim"
     )
     layers = settings.size("num_hidden_layers")
-    context_length = settings.size("max_position_embeddings", 2048)
+    context_length = settings.size("max_position_embeddings")
     experts = experts_per_token = 0
     if model_type == "mixtral":
         experts, experts_per_token = read_experts(
@@ -80,7 +80,7 @@ def read_config(folder: Path) -> Config:
         context_length=context_length,
         experts=experts,
         experts_per_token=experts_per_token,
-        norm_eps=settings.positive("rms_norm_eps", 1e-6),
+        norm_eps=settings.positive("rms_norm_eps"),
         tied_embeddings=bool(settings.get("tie_word_embeddings")),
         qk_norm=model_type == "qwen3",
         qkv_bias=attention_bias or model_type == "qwen2",
@@ -110,7 +110,7 @@ def read_heads(
 def read_experts(settings: Settings, experts_name: str, chosen_name: str) -> tuple[int, int]:
     """Gives the number of experts, and how many of them a token goes to."""
     experts = settings.size(experts_name)
-    chosen = settings.size(chosen_name, min(experts, 2))
+    chosen = settings.size(chosen_name)
     if chosen > experts:
         raise settings.refusal(chosen_name, f"at most the {experts} experts")
     return experts, chosen
@@ -120,41 +120,54 @@ def plain_frequencies(base: float, head_size: int) -> list[float]:
     return [base ** (-index / head_size) for index in range(0, head_size, 2)]
 
 
+def _read_settings(path: Path) -> Settings:
+    """Gives the file's settings as transformers completes and renames them."""
+    stored = Settings(path.name, read_json(path))
+    model_type = stored.choice("model_type", *_MODEL_TYPES)
+    if stored.get("model_type") is None:
+        raise stored.refusal("model_type", " or ".join(map(repr, _MODEL_TYPES)))
+    for name, neutral in _NEUTRAL.items():
+        stored.choice(name, *neutral)
+    stored.size("num_hidden_layers", 1, _MOST_LAYERS)
+    stored.size("num_attention_heads", 1)
+    for name in ("rope_scaling", "rope_parameters"):
+        rotary = stored.get(name, {})
+        if not isinstance(rotary, dict) or any(isinstance(v, dict) for v in rotary.values()):
+            raise stored.refusal(name, "one object of settings for all layers")
+
+    if model_type == "mistral" and "layer_types" in stored.values:
+        model_type = "ministral"  # as transformers does when it reads a file
+    # Given values and no path, transformers cannot find a model's own code to run.
+    values = {name: value for name, value in stored.values.items() if name not in _UNUSED}
+    auto_config = require("transformers").AutoConfig
+    try:
+        config = auto_config.for_model(**values | {"model_type": model_type})
+        config.standardize_rope_params()  # as its models do, once every setting is in place
+    except Exception as error:  # its checks raise many kinds
+        raise CheckpointError(f"{path.name}: {' '.join(str(error).split())}") from error
+    return Settings(path.name, config.to_dict())
+
+
 def _windows(settings: Settings, model_type: str, layers: int, context: int) -> tuple[int, ...]:
-    is_qwen = model_type.startswith("qwen")
     is_on = settings.get("sliding_window") is not None
-    if is_qwen and not settings.get("use_sliding_window"):
-        is_on = False
     window = min(settings.size("sliding_window"), context) if is_on else context
     if model_type == "llama" and window < context:
         raise settings.refusal("sliding_window", "null, as the type 'llama' has no window")
-    first = settings.get("max_window_layers", 28) if is_qwen else 0
-    if type(first) is not int:
-        raise settings.refusal("max_window_layers", "an integer")
-
     windows = {"full_attention": context} | ({"sliding_attention": window} if is_on else {})
     kinds = None if model_type == "mixtral" else settings.get("layer_types")
     if kinds is None:
-        return tuple(context if layer < first else window for layer in range(layers))
+        return (window,) * layers
     if not isinstance(kinds, list) or len(kinds) != layers or set(map(str, kinds)) - set(windows):
         raise settings.refusal("layer_types", f"{' or '.join(windows)} for each of {layers} layers")
     return tuple(windows[kind] for kind in kinds)
 
 
 def _rotary_frequencies(settings: Settings, head_size: int) -> tuple[float, ...]:
-    # transformers 5 keeps everything in rope_parameters. Before it, the base stood at the top
-    # level and the rest in rope_scaling, whose rope_type was at first called type.
-    group = "rope_scaling" if settings.get("rope_scaling") else "rope_parameters"
-    nested = settings.get(group) or {}
-    if not isinstance(nested, dict):
-        raise settings.refusal(group, "an object")
-    rotary = settings._replace(
-        values={**settings.values, "rope_type": nested.get("type"), **nested}
-    )
+    rotary = settings._replace(values=settings.get("rope_parameters"))
     kind = rotary.choice("rope_type", "default", "linear", "llama3")
     rotary.choice("partial_rotary_factor", 1)
 
-    frequencies = plain_frequencies(rotary.positive("rope_theta", 10000.0), head_size)
+    frequencies = plain_frequencies(rotary.positive("rope_theta"), head_size)
     if kind == "linear":
         frequencies = [frequency / rotary.positive("factor") for frequency in frequencies]
     elif kind == "llama3":

@@ -44,8 +44,8 @@ def find_folder(model: ModelName, files: Sequence[str]) -> Path:
     """
     path = Path(model).expanduser()
     if path.is_dir():
-        if not any(path.glob("*.json")):
-            refuse_gguf_folder(path)
+        if not any((path / name).exists() for name in (*files, WEIGHTS, WEIGHT_INDEX)):
+            _refuse_gguf_folder(path)
         return path
     if path.exists() or not isinstance(model, str) or model.startswith((".", "~", os.sep)):
         raise CheckpointError(f"'{model}' is not a folder")
@@ -61,7 +61,7 @@ def find_folder(model: ModelName, files: Sequence[str]) -> Path:
     return download.folder()
 
 
-def refuse_gguf_folder(folder: Path) -> None:
+def _refuse_gguf_folder(folder: Path) -> None:
     if found := sorted(path for path in folder.iterdir() if path.suffix.lower() == ".gguf"):
         raise CheckpointError(f"{folder} holds GGUF files: name one, such as {found[0]}")
 
@@ -97,7 +97,7 @@ def read_json(path: Path, *, optional: bool = False) -> dict[str, Any]:
         return {}
     try:
         contents = json.loads(read_text(path))
-    except json.JSONDecodeError as error:
+    except (json.JSONDecodeError, RecursionError) as error:
         raise CheckpointError(f"{path} is cut off or is not JSON: {error}") from error
     if not isinstance(contents, dict):
         raise CheckpointError(f"{path} does not hold a JSON object")

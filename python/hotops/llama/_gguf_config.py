@@ -2,6 +2,7 @@
 
 import math
 
+from hotops._formats import FLOATS
 from hotops.llama._config import Config, plain_frequencies, read_experts, read_heads
 from hotops.llama._files import CheckpointError
 from hotops.llama._gguf_file import GgufFile
@@ -22,12 +23,15 @@ _NEUTRAL: dict[str, tuple[object, ...]] = {
     "residual_scale": (0, 1),
     "logit_scale": (0, 1),
     "expert_weights_scale": (0, 1),
+    "expert_group_count": (0, 1),
+    "nextn_predict_layers": (0,),
     "rope.scaling.attn_factor": (1,),
 }
 
 
 def read_gguf_config(file: GgufFile) -> Config:
     file.settings.choice("general.type", "model")
+    file.settings.choice("prism.hadamard.version", None)  # weights that are stored rotated
     architecture = file.settings.choice("general.architecture", "llama", "qwen2", "qwen3")
     settings = file.settings._replace(prefix=f"{architecture}.")
     heads, kv_heads, head_size = read_heads(
@@ -52,8 +56,10 @@ def read_gguf_config(file: GgufFile) -> Config:
     if settings.get("expert_count"):
         experts, experts_per_token = read_experts(settings, "expert_count", "expert_used_count")
     _, embedding_shape = file.describe("token_embd.weight")
+    if not (vocab_size := math.prod(embedding_shape[:-1])):
+        raise CheckpointError(f"{file.path}: tensor 'token_embd.weight' is empty")
     return Config(
-        vocab_size=math.prod(embedding_shape[:-1]),
+        vocab_size=vocab_size,
         hidden_size=settings.size("embedding_length"),
         intermediate_size=settings.size("feed_forward_length"),
         layers=layers,
@@ -79,14 +85,17 @@ def read_gguf_config(file: GgufFile) -> Config:
 
 def _rotary_frequencies(file: GgufFile, settings: Settings, head_size: int) -> tuple[float, ...]:
     frequencies = plain_frequencies(settings.positive("rope.freq_base", 10000.0), head_size)
-    name = "rope.scaling.factor" if settings.get("rope.scaling.factor") else "rope.scale_linear"
+    name = "rope.scaling.factor"
+    if settings.get(name) is None:
+        name = "rope.scale_linear"
     if settings.choice("rope.scaling.type", "linear", "none") == "linear" and settings.get(name):
         frequencies = [frequency / settings.positive(name) for frequency in frequencies]
     if ROTARY_FACTORS not in file.names:
         return tuple(frequencies)
     # Llama 3's scaling is stored as its result, a divisor for each frequency.
-    factors = file.read(ROTARY_FACTORS)
-    if factors.dtype.kind != "f" or factors.shape != (len(frequencies),) or not (factors > 0).all():
+    format, shape = file.describe(ROTARY_FACTORS)
+    fits = format in FLOATS.values() and shape == (len(frequencies),)
+    if not fits or not ((factors := file.read(ROTARY_FACTORS)) > 0).all():
         raise CheckpointError(
             f"{file.path}: tensor '{ROTARY_FACTORS}' is not {len(frequencies)} positive floats"
         )

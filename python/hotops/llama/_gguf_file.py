@@ -1,12 +1,11 @@
-"""The settings and the mapped tensors of a GGUF file, whole or split."""
+"""The settings and the tensors of a GGUF file, whole or split."""
 
-import contextlib
-import mmap
+import math
 import re
-from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from hotops._formats import BLOCKS, FLOATS, element_dtype, elements_for
@@ -21,63 +20,57 @@ _PART_NAME = re.compile(r"(.*)-\d{5}-of-(\d{5})\.gguf")
 
 class GgufFile:
     def __init__(self, path: Path) -> None:
-        self._readers = _open_parts(path)
+        readers = _open_parts(path)
         self.path = path
-        self.settings = Settings(str(path), _Metadata(self._readers[0]))
-        self._tensors = {each.name: each for reader in self._readers for each in reader.tensors}
-        self.names = self._tensors.keys()
+        self.settings = Settings(str(path), readers[0])
+        self._reader_of: dict[str, Reader] = {}
+        for reader in readers:
+            if twice := self._reader_of.keys() & reader.tensors.keys():
+                raise CheckpointError(f"{path}: two of its parts have tensor '{min(twice)}'")
+            self._reader_of |= dict.fromkeys(reader.tensors, reader)
+        self.names = self._reader_of.keys()
+        if len(readers) > 1 and self.settings.get("split.tensors.count") != len(self.names):
+            raise self.settings.refusal(
+                "split.tensors.count", f"{len(self.names)}, which its parts have together"
+            )
 
     def describe(self, name: str) -> tuple[str, tuple[int, ...]]:
         """Gives a tensor's format, and its shape in values."""
         if name not in self.names:
             raise CheckpointError(f"{self.path} has no tensor '{name}'")
-        tensor = self._tensors[name]
-        kind = tensor.tensor_type.name
+        kind, shape, *_ = self._reader_of[name].tensors[name]
         if kind not in FLOATS and kind.lower() not in BLOCKS:
             known = ", ".join([*FLOATS, *map(str.upper, BLOCKS)])
             raise CheckpointError(
                 f"{self.path}: tensor '{name}' has the type {kind}, expected one of {known}"
             )
-        return FLOATS.get(kind, kind.lower()), tuple(tensor.shape.tolist()[::-1])
+        return FLOATS.get(kind, kind.lower()), shape
+
+    def size_of(self, name: str) -> int:
+        """In bytes."""
+        return self._reader_of[name].tensors[name].size
 
     def read(self, name: str, window: tuple[slice, ...] = ()) -> NDArray[Any]:
-        """Gives a view of the file. `window` has a slice for each axis, which counts values."""
-        format, _ = self.describe(name)
+        """Gives a copy of a tensor. `window` has a slice for each axis, which counts values."""
+        format, shape = self.describe(name)
         if format == "bfloat16":
             require("ml_dtypes")  # importing it teaches NumPy bfloat16, and is slow
-        if window:
-            *outer, last = window
-            ends = elements_for(last.start, format), elements_for(last.stop, format)
-            window = (*outer, slice(*ends))
-        return self._tensors[name].data.view(element_dtype(format))[window]
-
-    def advise(self, advice: str) -> None:
-        """Gives `madvise` a hint about the whole file, where the system takes that one."""
-        for reader in self._readers:
-            if hasattr(mmap, advice) and isinstance(reader.data.base, mmap.mmap):
-                with contextlib.suppress(OSError):
-                    reader.data.base.madvise(getattr(mmap, advice))
-
-
-class _Metadata(Mapping[str, Any]):
-    """Makes Python objects only of what is asked for, as a vocabulary is large."""
-
-    def __init__(self, reader: "Reader") -> None:
-        self._reader = reader
-
-    def __getitem__(self, name: str) -> Any:
-        return self._reader.value(name)
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._reader.fields)
-
-    def __len__(self) -> int:
-        return len(self._reader.fields)
+        *outer, last = window or [slice(0, size) for size in shape]
+        reader, dtype = self._reader_of[name], np.dtype(element_dtype(format))
+        row_size = elements_for(shape[-1], format) * dtype.itemsize
+        data = np.empty([*(axis.stop - axis.start for axis in outer), row_size], np.uint8)
+        # Whole rows follow each other in the file, in one run for each matrix.
+        for matrix in np.ndindex(data.shape[:-2]):
+            indices = enumerate(zip(outer, (*matrix, 0), strict=False))
+            row = sum((axis.start + i) * math.prod(shape[n + 1 : -1]) for n, (axis, i) in indices)
+            reader.read_into(data[matrix], reader.tensors[name].offset + row * row_size)
+        start, stop = (elements_for(end, format) for end in (last.start, last.stop))
+        return data.view(dtype)[..., start:stop]
 
 
 def _open_parts(path: Path) -> list["Reader"]:
     given = _open(path)
-    count = Settings(str(path), _Metadata(given)).get("split.count") or 1
+    count = Settings(str(path), given).get("split.count") or 1
     if count == 1:
         return [given]
     match = _PART_NAME.fullmatch(path.name)

@@ -1,24 +1,25 @@
-"""Puts a file's tensors where the operators read them: mapped, copied, or quantized."""
+"""Copies a file's tensors to where the operators read them, so that the file may change later."""
 
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple, TypeVar, cast
 
-from numpy.lib.stride_tricks import as_strided
-from numpy.typing import NDArray
+import numpy as np
 
 import hotops
 from hotops import Tensor
 from hotops._formats import BLOCKS, QuantizeFormat, block_length, element_dtype, elements_for
 from hotops.llama._checkpoint import Checkpoint
 from hotops.llama._files import CheckpointError
+from hotops.llama._finite import find_overflow
 from hotops.llama._gguf_file import GgufFile
 
 Source = Checkpoint | GgufFile
 Key = TypeVar("Key")
 
 _ALIGNMENT = 128  # elements
+_BAND = 1 << 20  # values that are read at a time
 
 
 class Part(NamedTuple):
@@ -50,25 +51,19 @@ class Piece(NamedTuple):
 class _Run(NamedTuple):
     parts: list[Part]
     format: str
-    mapped: NDArray[Any] | None
 
 
 def load_stacks(source: Source, stacks: Mapping[Key, Stack], device: str) -> dict[Key, list[Piece]]:
-    """Makes as few pieces of each stack as its formats and its place in a mapped file allow."""
-    may_map = isinstance(source, GgufFile) and device.partition(":")[0] == "cpu"
-    runs = {key: _join(source, stack, may_map) for key, stack in stacks.items()}
+    """Checks every tensor, and then makes as few pieces of each stack as its formats allow."""
+    runs = {key: _join(source, stack) for key, stack in stacks.items()}
     sizes: Counter[str] = Counter()
     for key, stack in stacks.items():
         for run in runs[key]:
-            if run.mapped is None:
-                sizes[element_dtype(run.format)] += _aligned(math.prod(_shape(stack, run)))
+            sizes[element_dtype(run.format)] += _aligned(math.prod(_shape(stack, run)))
     # One allocation for each dtype, since only large ones get huge pages.
     free = {dtype: hotops.empty((size,), dtype, device) for dtype, size in sizes.items()}
 
     def place(stack: Stack, run: _Run) -> Tensor:
-        if run.mapped is not None:
-            # A replay checks each array for having moved, which a map cannot. A capsule hides it.
-            return hotops.from_dlpack(hotops.from_dlpack(run.mapped).__dlpack__(max_version=(1, 0)))
         dtype, shape = element_dtype(run.format), _shape(stack, run)
         size = math.prod(shape)
         tensor, free[dtype] = free[dtype][:size].reshape(shape), free[dtype][_aligned(size) :]
@@ -81,37 +76,26 @@ def load_stacks(source: Source, stacks: Mapping[Key, Stack], device: str) -> dic
     }
 
 
-def _join(source: Source, stack: Stack, may_map: bool) -> list[_Run]:
+def are_same_matrix(source: Source, first: str, second: str) -> bool:
+    _, shape = description = source.describe(first)
+    if len(shape) != 2 or source.describe(second) != description:
+        return False
+    rows, columns = range(shape[0]), slice(0, shape[1])
+    return all(
+        np.array_equal(*(source.read(n, (band, columns)).view(np.uint8) for n in (first, second)))
+        for band in _bands(rows, shape[1])
+    )
+
+
+def _join(source: Source, stack: Stack) -> list[_Run]:
     runs: list[_Run] = []
     for part in stack.parts:
-        stored = _stored_format(source, part)
-        format = _loaded_format(stored, part, stack)
-        mapped = None
-        if (
-            may_map
-            and format == stored
-            and part.columns
-            and len(part.shape) == 2 + bool(stack.experts)
-        ):
-            mapped = source.read(part.names[0], _window(part))
-        last = runs[-1] if runs and runs[-1].format == format else None
-        if last and last.mapped is None and mapped is None:
-            last.parts.append(part)
-        elif last and (both := _spanning(last.mapped, mapped)) is not None:
-            runs[-1] = _Run([*last.parts, part], format, both)
+        format = _loaded_format(_stored_format(source, part), part, stack)
+        if runs and runs[-1].format == format:
+            runs[-1].parts.append(part)
         else:
-            runs.append(_Run([part], format, mapped))
+            runs.append(_Run([part], format))
     return runs
-
-
-def _spanning(first: NDArray[Any] | None, second: NDArray[Any] | None) -> NDArray[Any] | None:
-    """Gives one matrix for two that follow each other in the file."""
-    if first is None or second is None or first.ndim != 2 or first.strides != second.strides:
-        return None
-    if first.ctypes.data + len(first) * first.strides[0] != second.ctypes.data:
-        return None
-    shape = (len(first) + len(second), first.shape[1])
-    return as_strided(first, shape, first.strides, writeable=False)
 
 
 def _stored_format(source: Source, part: Part) -> str:
@@ -148,24 +132,38 @@ def _loaded_format(stored: str, part: Part, stack: Stack) -> str:
 
 
 def _fill(source: Source, run: _Run, tensor: Tensor) -> None:
-    row = 0
+    outs = [tensor[expert] for expert in range(len(tensor))] if tensor.ndim == 3 else [tensor]
+    first_row = 0
     for part in run.parts:
-        rows = slice(row, row + len(part.rows))
-        out = tensor[:, rows] if tensor.ndim == 3 else tensor[rows]
-        for expert, name in enumerate(part.names):
-            values: Any = source.read(name, _window(part))
-            if run.format in BLOCKS and values.dtype != "uint8":
-                values = hotops.quantize(values, cast(QuantizeFormat, run.format))
-            hotops.copy(values, out[expert] if values.ndim < out.ndim else out)
-        row = rows.stop
-    if isinstance(source, GgufFile):
-        source.advise("MADV_DONTNEED")  # or what was copied would count twice
+        columns = [slice(part.columns.start, part.columns.stop)] if part.columns else []
+        for expert, out in enumerate(outs):
+            is_stacked = len(part.shape) == 3
+            name = part.names[0 if is_stacked else expert]
+            leading, row = [slice(expert, expert + 1)] * is_stacked, first_row
+            for band in _bands(part.rows, part.shape[-1] if columns else 1):
+                values = source.read(name, (*leading, band, *columns))
+                end = row + band.stop - band.start
+                _store(values[0] if is_stacked else values, run.format, out[row:end], name)
+                row = end
+        first_row += len(part.rows)
 
 
-def _window(part: Part) -> tuple[slice, ...]:
-    axes = [part.rows] if part.columns is None else [part.rows, part.columns]
-    leading = [range(size) for size in part.shape[: -len(axes)]]
-    return tuple(slice(axis.start, axis.stop) for axis in leading + axes)
+def _store(values: Any, format: str, out: Tensor, name: str) -> None:
+    if values.dtype != np.uint8:
+        if largest := find_overflow(values, format):
+            raise CheckpointError(
+                f"tensor '{name}' has a value of magnitude {largest:g}, which {format} cannot "
+                "hold: load it with the dtype 'float32', and without quantizing"
+            )
+        if format in BLOCKS:
+            values = hotops.quantize(values, cast(QuantizeFormat, format))
+    hotops.copy(values, out)
+
+
+def _bands(rows: range, width: int) -> Iterator[slice]:
+    """Cuts rows into runs that stay in the processor's cache, and add little to peak memory."""
+    step = max(1, _BAND // max(1, width))
+    return (slice(start, min(start + step, rows.stop)) for start in rows[::step])
 
 
 def _rows(run: _Run) -> int:

@@ -1,29 +1,26 @@
-"""The engine: chunked prefill, batched decode, and the loop that generates."""
+"""The runner's interface: checks of arguments, turns among threads, and the loop that generates."""
 
 import itertools
 import operator
-from collections.abc import Collection, Iterator, Sequence
+import threading
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 import hotops
 from hotops import Tensor
 from hotops._formats import QUANTIZE_FORMATS
 from hotops.llama._checkpoint import Checkpoint
 from hotops.llama._config import Config, read_config
+from hotops.llama._engine import Engine, Result
 from hotops.llama._files import WEIGHT_INDEX, WEIGHTS, ModelName, find_file, find_folder
 from hotops.llama._gguf_config import read_gguf_config
 from hotops.llama._gguf_file import GgufFile
 from hotops.llama._loading import Source
-from hotops.llama._paging import PagedBatch, pages_for
 from hotops.llama._ranks import OneRank, TorchRanks
-from hotops.llama._recording import RecordedStep
 from hotops.llama._sampler import Sampler, choose_sampling
-from hotops.llama._transformer import AddUp, Transformer
 from hotops.llama._weights import load_weights
 
 CONFIG_FILES = ("config.json", "generation_config.json")
 WEIGHT_FILES = (WEIGHTS, WEIGHT_INDEX)
-
-_MOST_RECORDED_STEPS = 16
 
 
 class Model:
@@ -61,47 +58,27 @@ class Model:
         if quantize not in (None, *QUANTIZE_FORMATS):
             raise ValueError(f"'quantize' is {quantize!r}, expected None, 'q8_0' or 'q4_0'")
         _check_counts(max_batch=max_batch, cache_tokens=cache_tokens, chunk_tokens=chunk_tokens)
-        self._max_batch, self._chunk_tokens = max_batch, chunk_tokens
+        self._max_batch = max_batch
         self._ranks = ranks = TorchRanks(device) if tensor_parallel else OneRank(device)
-        config, source = _open(model)
-        self.config, device = config, ranks.device
-        pages = min(pages_for(cache_tokens), max_batch * pages_for(config.context_length))
-        max_rows = max(chunk_tokens, max_batch)
-        self._batch = PagedBatch(pages, max_batch, max_rows, device)
-        weights = load_weights(source, config, dtype, quantize, ranks)
-        self._transformer = Transformer(config, weights, pages, max_rows, dtype, device)
+        self.config, source = _open(model)
+        weights = load_weights(source, self.config, dtype, quantize, ranks)
+        self._engine = Engine(
+            self.config, weights, ranks, dtype, max_batch, cache_tokens, chunk_tokens
+        )
+        self._turn = threading.Lock()
+        self._batches = 0  # that were begun
+        self._of_thread = threading.local()  # its `batch` is the last that the thread began
 
-        # Logits are float32 whatever the activations are: in 16 bits, the best two often tie.
-        self._last_states = hotops.empty((max_batch, config.hidden_size), "float32", device)
-        logits = hotops.empty((max_batch, config.vocab_size), "float32", device)
-        self._logits = [logits[:size] for size in range(max_batch + 1)]
-        self._recorded: dict[tuple[int, int], RecordedStep] = {}
-        self._step: RecordedStep
-        self._routine_steps = 0  # for how many more tokens replaying `_step` is all there is to do
-        self._calls = 0
+    @property
+    def lengths(self) -> tuple[int, ...]:
+        """How many tokens each sequence of the batch has. An interrupted step adds none."""
+        return self._engine.lengths
 
     def prefill(self, prompts: Sequence[Sequence[int]]) -> Tensor:
-        """Starts a batch, and gives each prompt's next-token logits, float32 [batch, vocab].
-
-        The next call overwrites the result.
-        """
-        waiting = self._checked_prompts(prompts)
-        self._calls += 1
-        self._routine_steps = 0
-        self._batch.restart(len(waiting))
-        done, add_up = 0, self._ranks.add_up
-        while done < len(waiting):
-            pieces, room = [], self._chunk_tokens
-            for tokens in waiting:
-                pieces.append(tokens[:room])
-                del tokens[:room]
-                room -= len(pieces[-1])
-            step = self._batch.append_pieces(pieces, [not tokens for tokens in waiting])
-            states = self._transformer.forward(step, add_up)
-            hotops.copy(states, self._last_states[done : done + len(states)])
-            done += len(states)
-        self._transformer.write_logits(self._last_states[:done], self._logits[done], add_up)
-        return self._logits[done]
+        """Starts a batch, and gives each prompt's next-token logits, float32 [batch, vocab]."""
+        checked = self._checked_prompts(prompts)
+        with self._turn:
+            return self._begin_batch(checked, _copy)
 
     def decode(self, tokens: Sequence[int | None]) -> Tensor:
         """Adds a token to each sequence of the batch, and gives logits as `prefill` does.
@@ -109,10 +86,13 @@ class Model:
         None leaves a sequence as it is, and its row of logits means nothing. The row is still
         computed, so that no shape changes and no operator needs a new plan.
         """
-        lengths = self._batch.lengths
-        if not lengths or len(tokens) != len(lengths):
-            raise ValueError(f"got {len(tokens)} tokens, but prefill began {len(lengths)} prompts")
-        return self._decode([None if t is None else self._checked_token(t) for t in tokens])
+        checked = [None if token is None else self._checked_token(token) for token in tokens]
+        with self._turn:
+            if getattr(self._of_thread, "batch", self._batches) != self._batches:
+                raise RuntimeError("another thread began a batch since this thread's prefill")
+            if not (begun := len(self.lengths)) or len(checked) != begun:
+                raise ValueError(f"got {len(checked)} tokens, but prefill began {begun} prompts")
+            return self._engine.decode(checked, _copy)
 
     def generate(
         self,
@@ -134,27 +114,23 @@ class Model:
         given, and else to 0. A `top_k` of 0 or -1 cuts nothing, and a `seed` of -1 is a fresh one.
         """
         _check_counts(max_tokens=max_tokens)
-        prompts = self._checked_prompts(prompts)
+        checked = self._checked_prompts(prompts)
         sampling = choose_sampling(temperature, top_k, top_p, seed, self.config.vocab_size)
-        sampler = Sampler(len(prompts), sampling, self._ranks)
+        sampler = Sampler(len(checked), sampling, self._ranks)
         stop = self._checked_stops(stop_tokens)
-        limits = [min(max_tokens, self.config.context_length - len(p) + 1) for p in prompts]
-        return self._steps(prompts, limits, sampler, stop)
+        limits = [min(max_tokens, self.config.context_length - len(p) + 1) for p in checked]
+        return self._steps(checked, limits, sampler, stop)
 
     def _steps(
-        self,
-        prompts: Sequence[Sequence[int]],
-        limits: list[int],
-        sampler: Sampler,
-        stop: frozenset[int],
+        self, prompts: list[list[int]], limits: list[int], sampler: Sampler, stop: frozenset[int]
     ) -> Iterator[list[int | None]]:
-        # A step pushes the interpreter out of the caches, so the usual path runs little Python.
-        logits, ended = self.prefill(prompts), list[int]()
+        engine, ended = self._engine, list[int]()
+        with self._turn:
+            drawn, steps = self._begin_batch(prompts, sampler.draw), engine.steps
         for count in itertools.count(1):
-            tokens: list[int | None] = [*sampler.draw(logits)]
+            tokens: list[int | None] = [*drawn]
             for row in ended:
                 tokens[row] = None
-            calls = self._calls
             yield tokens.copy()
             if count in limits or not stop.isdisjoint(tokens):
                 for row, token in enumerate(tokens):
@@ -163,39 +139,14 @@ class Model:
                         tokens[row] = None
                 if len(ended) == len(tokens):
                     return
-            if self._calls != calls:
-                raise RuntimeError("the model was used for something else in mid-generation")
-            logits = self._decode(tokens)
+            with self._turn:
+                if engine.steps != steps:
+                    raise RuntimeError("the model was used for something else in mid-generation")
+                drawn, steps = engine.decode(tokens, sampler.draw), engine.steps
 
-    def _decode(self, tokens: list[int | None]) -> Tensor:
-        if self._routine_steps:
-            self._routine_steps -= 1
-            self._calls += 1
-            self._batch.append_tokens(tokens)
-            self._step.replay()
-        else:
-            self._decode_with_checks(tokens)
-        return self._logits[len(tokens)]
-
-    def _decode_with_checks(self, tokens: list[int | None]) -> None:
-        """For a step that may need a page or another recording, or pass the context's end."""
-        batch, recorded = self._batch, self._recorded
-        lengths = [n + (t is not None) for n, t in zip(batch.lengths, tokens, strict=True)]
-        self._check_lengths(lengths)
-        self._calls += 1
-        batch.append_tokens(tokens)
-        if (shape := batch.decode_shape()) in recorded:
-            recorded[shape].replay()
-        else:
-            if len(recorded) == _MOST_RECORDED_STEPS:
-                del recorded[next(iter(recorded))]
-            recorded[shape] = RecordedStep(self._run_decode_step, self._ranks.add_up)
-        self._step = recorded[shape]
-        self._routine_steps = min(batch.room_in_pages(), self.config.context_length - max(lengths))
-
-    def _run_decode_step(self, add_up: AddUp) -> None:
-        states = self._transformer.forward(self._batch.decode_step(), add_up)
-        self._transformer.write_logits(states, self._logits[len(states)], add_up)
+    def _begin_batch(self, prompts: list[list[int]], use: Callable[[Tensor], Result]) -> Result:
+        self._batches = self._of_thread.batch = self._batches + 1
+        return self._engine.prefill(prompts, use)
 
     def _checked_prompts(self, prompts: Sequence[Sequence[int]]) -> list[list[int]]:
         if not 1 <= len(prompts) <= self._max_batch:
@@ -208,7 +159,7 @@ class Model:
             raise TypeError(f"'prompts' must be a list of lists of token ids: {error}") from None
         if not all(checked):
             raise ValueError(f"prompt {checked.index([])} is empty, expected at least one token")
-        self._check_lengths(list(map(len, checked)))
+        self._engine.check_lengths(list(map(len, checked)))
         return checked
 
     def _checked_stops(self, tokens: Collection[int] | None) -> frozenset[int]:
@@ -229,15 +180,6 @@ class Model:
             raise ValueError(f"token {token} is outside the vocabulary of {self.config.vocab_size}")
         return token
 
-    def _check_lengths(self, lengths: list[int]) -> None:
-        longest = max(lengths)
-        if longest > self.config.context_length:
-            raise ValueError(
-                f"prompt {lengths.index(longest)} comes to {longest} tokens, past the model's "
-                f"context length of {self.config.context_length}"
-            )
-        self._batch.check_room(lengths)
-
 
 def check_supported(model: ModelName) -> None:
     if path := find_file(model):
@@ -253,6 +195,12 @@ def _open(model: ModelName) -> tuple[Config, Source]:
     # The small files come first, so that a model that cannot run is not downloaded.
     config = read_config(find_folder(model, CONFIG_FILES))
     return config, Checkpoint(find_folder(model, WEIGHT_FILES))
+
+
+def _copy(logits: Tensor) -> Tensor:
+    copy = hotops.empty(logits.shape, logits.dtype, logits.device)
+    hotops.copy(logits, copy)
+    return copy
 
 
 def _check_counts(**counts: int) -> None:

@@ -5,6 +5,8 @@ from collections.abc import Collection, Iterable
 ROTARY_FACTORS = "rope_freqs.weight"
 
 _LAYER, _BLOCK = "model.layers.{layer}.", "blk.{layer}."
+# transformers finds a tensor also without the "model." before its name.
+_OWN = ("model.", "lm_head.", "embed_tokens.", "layers.", "norm.")
 _MOE = (_LAYER + "block_sparse_moe.", _LAYER + "mlp.")
 
 # For each role: its spellings in safetensors, and those in GGUF. "{kind}" is "weight" or "bias".
@@ -66,7 +68,7 @@ class Names:
         return [
             name
             for name in sorted(set(self._present).difference(used, [ROTARY_FACTORS]))
-            if self._is_gguf or name.startswith(("model.", "lm_head."))
+            if self._is_gguf or name.startswith(_OWN)
             if not name.endswith("rotary_emb.inv_freq")
         ]
 

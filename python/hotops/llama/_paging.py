@@ -33,6 +33,7 @@ class PagedBatch:
 
     def __init__(self, pages: int, max_batch: int, max_rows: int, device: str) -> None:
         self.lengths: list[int] = []
+        self.committed_lengths: tuple[int, ...] = ()
         self._pages = pages
         self._pages_taken = self._pages_uploaded = 0
         # The six lists of a step share a buffer, so that one copy takes them to the device.
@@ -43,8 +44,18 @@ class PagedBatch:
         self._host_table = self._table.array.data
 
     def restart(self, sequences: int) -> None:
+        self.committed_lengths = ()
         self.lengths = [0] * sequences
         self._pages_taken = self._pages_uploaded = 0
+
+    def commit(self) -> None:
+        """Notes that the cache holds every token that was appended."""
+        self.committed_lengths = tuple(self.lengths)
+
+    def roll_back(self) -> None:
+        """Forgets the tokens since the last `commit`, whose pages were the last to be taken."""
+        self.lengths = list(self.committed_lengths)
+        self._pages_taken, self._pages_uploaded = sum(map(pages_for, self.lengths)), 0
 
     def check_room(self, lengths: Sequence[int]) -> None:
         needed = sum(map(pages_for, lengths))

@@ -14,7 +14,7 @@ class Matrix(NamedTuple):
     columns: slice  # of the projection's result
 
 
-# One matrix, unless its parts differ in format or lie apart in a mapped file.
+# One matrix, unless its parts differ in format.
 Projection = list[Matrix]
 
 

@@ -1,7 +1,6 @@
 """Runs a step again without Python, but for the sums among ranks."""
 
 from collections.abc import Callable
-from contextlib import ExitStack
 
 import hotops
 from hotops import Graph, Tensor
@@ -15,17 +14,23 @@ class RecordedStep:
         """Runs the step once. `run` sums among ranks with the function that it is given."""
         self._add_up = add_up
         self._before_sums: list[tuple[Graph, Tensor]] = []
-        self._last: Graph
-        with ExitStack() as recording:
+        self._last = hotops.record()
 
-            def add_up_between_graphs(tensor: Tensor) -> None:
-                recording.close()
-                add_up(tensor)
-                self._before_sums.append((self._last, tensor))
-                self._last = recording.enter_context(hotops.record())
+        def add_up_between_graphs(tensor: Tensor) -> None:
+            self._last.__exit__(None, None, None)
+            add_up(tensor)
+            self._before_sums.append((self._last, tensor))
+            self._last = hotops.record()
+            self._last.__enter__()
 
-            self._last = recording.enter_context(hotops.record())
+        # An interrupt inside an ExitStack's own code would leave the thread recording.
+        try:
+            self._last.__enter__()
             run(add_up_between_graphs)
+            self._last.__exit__(None, None, None)
+        except BaseException as error:
+            self._last.__exit__(type(error), error, None)
+            raise
 
     def replay(self) -> None:
         for graph, tensor in self._before_sums:

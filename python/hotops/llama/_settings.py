@@ -1,6 +1,6 @@
 """Checked access to a model's settings, with errors that name the file and the setting."""
 
-import math
+import sys
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -29,14 +29,14 @@ class Settings(NamedTuple):
     def positive(self, name: str, default: float | None = None) -> float:
         value = self.get(name, default)
         is_number = isinstance(value, int | float) and not isinstance(value, bool)
-        if not is_number or not 0 < value < math.inf:
+        if not is_number or not 0 < value <= sys.float_info.max:
             raise self.refusal(name, "a positive number")
         return float(value)
 
-    def size(self, name: str, default: int | None = None) -> int:
+    def size(self, name: str, default: int | None = None, most: int = 2**32) -> int:
         value = self.positive(name, default)
-        if not value.is_integer():
-            raise self.refusal(name, "an integer")
+        if not value.is_integer() or value > most:
+            raise self.refusal(name, f"an integer up to {most}")
         return int(value)
 
     def tokens(self, name: str) -> tuple[int, ...]:

@@ -8,7 +8,7 @@ from hotops._formats import BLOCKS, BlockFormat, block_length
 from hotops.llama._config import Config
 from hotops.llama._files import CheckpointError
 from hotops.llama._gguf_file import GgufFile
-from hotops.llama._loading import Part, Piece, Source, Stack, load_stacks
+from hotops.llama._loading import Part, Piece, Source, Stack, are_same_matrix, load_stacks
 from hotops.llama._names import Names
 from hotops.llama._projection import Matrix, Projection
 from hotops.llama._ranks import OneRank
@@ -20,7 +20,7 @@ _VOCABULARY_FORMAT = "q8_0"
 
 class Layer(NamedTuple):
     attention_norm: Tensor
-    kqv: Projection  # in this order because GGUF files have the values right behind the queries
+    kqv: Projection  # in this order because GGUF files often give the values another format
     qk_norms: tuple[Tensor, Tensor] | None
     output: Projection
     mlp_norm: Tensor
@@ -49,10 +49,13 @@ def load_weights(
 
     down = "experts_down" if config.experts else "down"
     shard = choose_shard(config, ranks.rank, ranks.count, input_block("output"), input_block(down))
-    stacks = _Layout(names, config, shard, dtype, quantize).stacks()
+    # A tied matrix may be stored under either name, or both. If they differ, both count.
+    stored = [names.of(role)[0] for role in ("embedding", "head") if names.has(role)]
+    is_tied = config.tied_embeddings and (len(stored) < 2 or are_same_matrix(source, *stored))
+    stacks = _Layout(names, config, shard, dtype, quantize).stacks(is_tied)
     used = [name for stack in stacks.values() for part in stack.parts for name in part.names]
     # An extra bias or norm means another architecture, which would run and give nonsense.
-    if set(used) <= source.names and (left_over := names.left_over(used)):
+    if set(used) <= source.names and (left_over := names.left_over(used + stored)):
         raise CheckpointError(f"{source.path}: tensor '{left_over[0]}' has no place in the model")
     return _assemble(load_stacks(source, stacks, ranks.device), config, shard)
 
@@ -101,10 +104,8 @@ class _Layout:
         self._hidden = range(config.hidden_size)
         self._stacks: dict[str, Stack] = {}
 
-    def stacks(self) -> dict[str, Stack]:
+    def stacks(self, is_tied: bool) -> dict[str, Stack]:
         config, names = self._config, self._names
-        # A tied matrix may be stored under either name, or both.
-        is_tied = config.tied_embeddings and not (names.has("embedding") and names.has("head"))
         table = "head" if is_tied and names.has("head") else "embedding"
         self._add_vocabulary("embedding", table, range(config.vocab_size))
         for layer in range(config.layers):
