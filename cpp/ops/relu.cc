@@ -4,6 +4,9 @@
 
 namespace hotops::ops {
 
-void Relu::check(const Spec& spec) { produce_float_like(spec.out, spec.input); }
+void Relu::check(const Spec& spec) {
+  expect_float_or_integer(spec.input);
+  produce(spec.out, spec.input.dtype, spec.input.shape);
+}
 
 }  // namespace hotops::ops

@@ -12,6 +12,7 @@ from torch.nn import functional
 import hotops
 from support import (
     FLOATS,
+    INTEGERS,
     WRITABLE_LAYOUTS,
     assert_close,
     assert_same_bits,
@@ -103,6 +104,26 @@ def test_the_same_bits_at_any_address(target, name, dtype):
         for layout in ("contiguous", "offset")
     )
     assert_same_bits(offset, aligned)
+
+
+@pytest.mark.parametrize("dtype", INTEGERS, ids=dtype_name)
+@pytest.mark.parametrize("layout", WRITABLE_LAYOUTS)
+def test_relu_of_integers(target, dtype, layout):
+    limits = torch.iinfo(dtype)
+    edges = [limits.min, limits.max, 0, 1, limits.max // 2 + 1, min(2**31, limits.max)]
+    values = random_values((3, 131), dtype)
+    values[0, : len(edges)] = torch.tensor(edges, dtype=dtype)
+    expected = torch.from_numpy(values.numpy().clip(min=0))
+    x = target.input(values, WRITABLE_LAYOUTS[layout])
+    assert_same_bits(target.call(hotops.relu, x), expected)
+    x = target.inout(values, WRITABLE_LAYOUTS[layout])
+    target.call(hotops.relu, x, out=x)
+    assert_same_bits(x, expected)
+
+
+def test_relu_refuses_bool(target):
+    with pytest.raises(TypeError, match=r"^relu: 'input' has dtype bool"):
+        target.call(hotops.relu, target.input(torch.ones(3, dtype=torch.bool)))
 
 
 def test_gelu_takes_its_form_by_position_and_keeps_a_plan_for_each(target):

@@ -27,7 +27,7 @@ EQUIVALENTS: dict[str, Callable[[Any], Tensor | Values]] = {
     "matmul": lambda a: torch.matmul(a.input, a.other),
     "moe_sum": lambda a: a.input.sum(1),
     "mul": lambda a: torch.mul(a.input, a.other),
-    "relu": lambda a: torch.relu(a.input),
+    "relu": lambda a: torch.relu(a.input) if a.input.is_signed() else a.input.clone(),
     "rms_norm": lambda a: _rms_norm(a.input, a.weight, a.eps),
     "sigmoid": lambda a: torch.sigmoid(a.input),
     "silu": lambda a: functional.silu(a.input),

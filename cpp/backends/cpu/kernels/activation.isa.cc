@@ -55,6 +55,9 @@ void silu_and_mul(void* out, const void* gate, const void* up, int64_t count) {
 }  // namespace
 
 ActivationKernel activation_kernel(Activation activation, DType dtype) {
+  if (!is_float(dtype)) {
+    return visit_integer(dtype, []<class T>(T) { return &activate_row<Activation::kRelu, T>; });
+  }
   return visit_float(dtype, [activation]<class T>(T) {
     using enum Activation;
     constexpr ActivationKernel kKernels[] = {activate_row<kRelu, T>, activate_row<kSigmoid, T>,

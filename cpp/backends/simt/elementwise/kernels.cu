@@ -105,6 +105,10 @@ __global__ void __launch_bounds__(kUnitThreads) strided_elementwise(const Stride
         if constexpr (kIsFloat) {
           const float x = float_from_bits(bits.x, p.dtype), y = float_from_bits(bits.y, p.dtype);
           store_float(out, p.dtype, 0, compute_any(p.operation, x, y, p.args.alpha));
+        } else if (p.operation == Operation::kRelu) {
+          const bool is_negative =
+              p.dtype >= DType::kInt8 && (bits.x >> (8 * p.element_bytes - 1) & 1) != 0;
+          store_bits(out, p.element_bytes, is_negative ? 0 : bits.x);
         } else {
           store_bits(out, p.element_bytes,
                      p.operation == Operation::kAdd
@@ -121,6 +125,8 @@ Kernel<PackedElementwise> packed_for(DType dtype) {
   };
   if constexpr (kOperation <= Operation::kMul) {
     if (!is_float(dtype)) return visit_width(dtype, pick);
+  } else if constexpr (kOperation == Operation::kRelu) {
+    if (!is_float(dtype)) return visit_integer(dtype, pick);
   }
   return visit_device_float(dtype, pick);
 }

@@ -52,10 +52,12 @@ __device__ __forceinline__ float compute(float x, float y, float alpha) {
   }
 }
 
-// Signed integers wrap around as the unsigned ones of their width do.
+// In sums and products, signed integers wrap around as the unsigned ones of their width do.
 template <Operation kOperation, class T>
 __device__ __forceinline__ T apply(T x, T y, const ElementwiseArgs& args) {
-  if constexpr (std::is_integral_v<T>) {
+  if constexpr (std::is_integral_v<T> && kOperation == Operation::kRelu) {
+    return x > 0 ? x : T{0};
+  } else if constexpr (std::is_integral_v<T>) {
     using Wide = std::conditional_t<sizeof(T) == 8, uint64_t, uint32_t>;
     return static_cast<T>(kOperation == Operation::kAdd
                               ? x + static_cast<Wide>(args.integer_alpha) * y
