@@ -6,7 +6,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hotops
-from support import FLOATS, assert_same_bits, layouts, random_values, shapes, to_torch
+from support import (
+    FLOATS,
+    WRITABLE_LAYOUTS,
+    assert_same_bits,
+    layouts,
+    random_values,
+    shapes,
+    to_torch,
+)
 from support.blocks import dequantized, quantized
 
 pytestmark = pytest.mark.operator("quantize")
@@ -32,10 +40,40 @@ def test_any_layout(target, format, data, dtype, shape):
 @pytest.mark.smoke
 @each_format
 def test_every_magnitude(target, format):
-    """From subnormals, whose scale has no inverse, to scales far beyond float16."""
-    sizes = 2.0 ** torch.arange(-152, 126, dtype=torch.float64)
+    """From subnormals, whose scale has no inverse, to the last scales that float16 holds."""
+    sizes = 2.0 ** torch.arange(-152, 17, dtype=torch.float64)
     values = random_values((len(sizes), 128), torch.float64) * sizes[:, None]
-    assert_writes_ggufs_bytes(target, values.float().nan_to_num(), format)
+    assert_writes_ggufs_bytes(target, values.float(), format)
+
+
+@pytest.mark.parametrize("format, limit", [("q8_0", 8_321_040), ("q4_0", 524_160)])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_largest_value_that_a_scale_can_hold(target, format, limit, sign):
+    values = random_values((3, 64))
+    values[2, 63] = torch.tensor(sign * float(limit)).nextafter(torch.tensor(0.0))
+    assert_writes_ggufs_bytes(target, values, format)
+    assert dequantized(quantized(values, format), format).isfinite().all()
+    values[2, 63] = sign * limit
+    assert not dequantized(quantized(values, format), format)[2, 32:].isfinite().any()
+    if not target.is_cpu:
+        return assert_writes_ggufs_bytes(target, values, format)
+    with pytest.raises(ValueError, match=f"^quantize: 'input' .*less than {limit}: .*float16"):
+        target.call(hotops.quantize, target.input(values), format)
+
+
+@pytest.mark.cpu_only("a device cannot check without waiting")
+@each_format
+@pytest.mark.parametrize("layout", WRITABLE_LAYOUTS)
+@pytest.mark.parametrize(
+    "dtype, size", [(torch.bfloat16, 1e7), (torch.float32, -3e38), (torch.float64, 1e300)], ids=str
+)
+def test_a_finite_value_is_never_stored_as_infinite(target, format, layout, dtype, size):
+    values = random_values((70, 96), dtype)
+    values[69, 64], values[69, 65], values[69, 95] = torch.nan, torch.inf, size
+    x = target.input(values, WRITABLE_LAYOUTS[layout])
+    out = target.output(quantized(torch.zeros(70, 96), format).shape, torch.uint8)
+    with pytest.raises(ValueError, match=r"^quantize: 'input' holds a value of magnitude"):
+        target.call(hotops.quantize, x, format, out)
 
 
 @each_format

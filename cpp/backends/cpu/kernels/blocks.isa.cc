@@ -1,11 +1,21 @@
 #include "backends/cpu/kernels/blocks.h"
 
-#include "backends/cpu/simd/vector.h"
+#include "backends/cpu/simd/reductions.h"
 
 namespace hotops::cpu::HOTOPS_ISA {
 namespace {
 
 using ops::BlockFormat;
+
+template <class T>
+double greatest_magnitude(const void* values, int64_t count) {
+  using W = Wide<T>;
+  const auto term = [=](int64_t i, auto lanes) {
+    const Vec<W> value = load(static_cast<const T*>(values) + i, lanes), size = max(value, -value);
+    return size < kInfinity<W> ? size : Vec<W>{};
+  };
+  return max_lanes(fold<W>(0, count, 0, term, [](auto a, auto b) { return max(a, b); }));
+}
 
 template <BlockFormat kFormat>
 void quantize(uint8_t* __restrict block, const float* __restrict values, int64_t count) {
@@ -39,6 +49,10 @@ void dequantize(float* __restrict values, const uint8_t* __restrict block, int64
 }
 
 }  // namespace
+
+MagnitudeKernel magnitude_kernel(DType dtype) {
+  return visit_float(dtype, []<class T>(T) { return &greatest_magnitude<T>; });
+}
 
 QuantizeKernel quantize_kernel(BlockFormat format) {
   return format == BlockFormat::kQ8_0 ? quantize<BlockFormat::kQ8_0> : quantize<BlockFormat::kQ4_0>;
