@@ -10,23 +10,36 @@ namespace {
 // One huge call should not pin its scratch for the life of the thread.
 constexpr int64_t kKeptBytes = int64_t{256} << 20;
 
-struct Workspace {
-  HostBuffer buffer;
-  int64_t bytes = 0;
+class Area {
+ public:
+  std::byte* take(int64_t bytes, int64_t count) {
+    if (__builtin_mul_overflow(bytes, count, &bytes)) throw std::bad_alloc();
+    if (bytes > bytes_ || (bytes_ > kKeptBytes && bytes < bytes_ / 4)) {
+      *this = {};
+      buffer_ = allocate_host(bytes);
+      bytes_ = bytes;
+    }
+    return buffer_.get();
+  }
+
+ private:
+  HostBuffer buffer_;
+  int64_t bytes_ = 0;
 };
-thread_local Workspace* current = nullptr;
+
+struct Areas {
+  Area workspace, snapshot;
+};
+thread_local Areas* current = nullptr;
+
+Areas& areas() { return current != nullptr ? *current : create_for_thread(current); }
 
 }  // namespace
 
-std::byte* workspace(int64_t bytes, int workers) {
-  if (__builtin_mul_overflow(bytes, workers, &bytes)) throw std::bad_alloc();
-  Workspace& space = current != nullptr ? *current : create_for_thread(current);
-  if (bytes > space.bytes || (space.bytes > kKeptBytes && bytes < space.bytes / 4)) {
-    space = {};
-    space.buffer = allocate_host(bytes);
-    space.bytes = bytes;
-  }
-  return space.buffer.get();
+std::byte* workspace(int64_t bytes, int workers) { return areas().workspace.take(bytes, workers); }
+
+std::byte* snapshot_memory(int64_t bytes, int64_t count) {
+  return areas().snapshot.take(bytes, count);
 }
 
 }  // namespace hotops::cpu

@@ -9,4 +9,8 @@ namespace hotops::cpu {
 // request. It throws std::bad_alloc, so a kernel asks once, for all its workers, before it writes.
 std::byte* workspace(int64_t bytes, int workers = 1);
 
+// The same, but apart from the workspace. It holds a call's own copy of the indices and lengths
+// that it has checked, since another thread may change the caller's while it runs.
+std::byte* snapshot_memory(int64_t bytes, int64_t count);
+
 }  // namespace hotops::cpu

@@ -96,7 +96,8 @@ Value flat(const Value& x) { return reshaped(x, {x.count()}); }
 }  // namespace
 
 Value narrowed(const Value& indices) {
-  if (indices.dtype == DType::kInt32) return compact(indices);
+  // Adding 0 makes a copy, which no other stream can change between its check and its use.
+  if (indices.dtype == DType::kInt32) return compact(indices) + 0;
   const Words words = Words::of(indices);
   return select(equal(words.high, 0), words.low, -1);
 }

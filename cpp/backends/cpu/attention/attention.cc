@@ -15,6 +15,7 @@ namespace {
 using attention::Arguments;
 using attention::Plan;
 using attention::Sequence;
+using attention::Sequences;
 using Span = attention::Range;
 
 // Up to this many rows, reading the keys is most of the work, and packing them would not pay.
@@ -66,11 +67,11 @@ Span all_visible_slots(const Sequence& sequence) {
 // know the thread count.
 class Attention::Schedule {
  public:
-  Schedule(const Attention& owner, const Arguments& arguments)
+  Schedule(const Attention& owner, const Sequences& sequences)
       : owner_(owner),
         plan_(owner.plan_),
         kernels_(owner.kernels_),
-        arguments_(arguments),
+        sequences_(sequences),
         is_uniform_(plan_.lengths == Plan::Lengths::kFixed),
         listed_(is_uniform_ ? 1 : owner.sequences_),
         shares_(listed_ + 1) {
@@ -115,7 +116,7 @@ class Attention::Schedule {
   void measure() {
     float nanoseconds = 0;
     for (int64_t number = 0; number < listed_; ++number) {
-      const Sequence sequence = find_sequence(plan_, arguments_, number);
+      const Sequence sequence = sequences_[number];
       const Span slots = all_visible_slots(sequence);
       const int64_t rows = sequence.queries * plan_.group, keys = slots.end - slots.begin;
       const bool decodes = rows > 0 && (sequence.queries == 1 || rows <= kFewRows);
@@ -175,7 +176,7 @@ class Attention::Schedule {
       number = std::ranges::upper_bound(shares, task, {}, &Share::first_task) - shares.begin() - 1;
       task -= shares_[number].first_task;
     }
-    const Sequence sequence = find_sequence(plan_, arguments_, number);
+    const Sequence sequence = sequences_[number];
     const Share& share = share_of(number);
     std::byte* const scratch = scratch_ + worker * scratch_bytes_;
     if (share.pieces > 0) return decode(sequence, share, task, scratch);
@@ -209,14 +210,14 @@ class Attention::Schedule {
   void join_pieces(int64_t number) const {
     const Share& share = share_of(number);
     if (share.pieces < 2) return;
-    kernels_.finish(find_sequence(plan_, arguments_, number), {0, plan_.groups}, states_of(number),
-                    share.pieces, piece_bytes(share));
+    kernels_.finish(sequences_[number], {0, plan_.groups}, states_of(number), share.pieces,
+                    piece_bytes(share));
   }
 
   const Attention& owner_;
   const Plan& plan_;
   const attention::Kernels& kernels_;
-  const Arguments& arguments_;
+  const Sequences& sequences_;
   const bool is_uniform_;  // then one share stands for every sequence
   const int64_t listed_;
   InlineArray<Share, 33> shares_;  // the last holds the totals
@@ -255,9 +256,9 @@ Attention::Attention(const ops::Attention& description)
 }
 
 void Attention::run(const Arguments& arguments) const {
-  check_sequences(plan_, arguments);
-  const Schedule schedule(*this, arguments);
-  if (plan_.query_starts) clear_unclaimed_tokens(plan_, arguments);
+  const Sequences sequences(plan_, arguments);
+  const Schedule schedule(*this, sequences);
+  if (plan_.query_starts) sequences.clear_unclaimed_tokens();
   if (plan_.appended > 0) {
     // Sequences take turns, so that of two which name one slot the later always wins.
     const float tokens = static_cast<float>(sequences_) * plan_.appended;
@@ -266,7 +267,7 @@ void Attention::run(const Arguments& arguments) const {
     const int64_t groups = threads > 1 ? 1 : greater(1, plan_.groups);
     parallel_for(ceil_div(plan_.groups, groups), threads, [&](int64_t first, int) {
       for (int64_t number = 0; number < sequences_; ++number) {
-        kernels_.append(find_sequence(plan_, arguments, number), {first, first + groups});
+        kernels_.append(sequences[number], {first, first + groups});
       }
     });
   }

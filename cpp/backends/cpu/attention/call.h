@@ -32,7 +32,7 @@ struct Sequence {
   const std::byte* value = nullptr;
   const std::byte* mask = nullptr;
   const std::byte* slopes = nullptr;
-  const std::byte* pages = nullptr;
+  const int64_t* pages = nullptr;  // by column of the table; only those in use are set
   std::byte* out = nullptr;
   std::byte* log_sum_exp = nullptr;
   int64_t queries = 0;

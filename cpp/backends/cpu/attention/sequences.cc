@@ -2,7 +2,10 @@
 
 #include <cstring>
 #include <limits>
+#include <utility>
 
+#include "backends/cpu/rows/indices.h"
+#include "backends/cpu/workspace.h"
 #include "core/failure.h"
 
 namespace hotops::cpu::attention {
@@ -12,32 +15,16 @@ using Lengths = Plan::Lengths;
 
 const std::byte* bytes(const void* address) { return static_cast<const std::byte*>(address); }
 
-int64_t read_index(const std::byte* address, DType dtype) {
-  return dtype == DType::kInt32 ? *reinterpret_cast<const int32_t*>(address)
-                                : *reinterpret_cast<const int64_t*>(address);
-}
-
 int64_t entry(const void* tensor, const ops::IndexStrides& strides, int64_t sequence) {
   return read_index(bytes(tensor) + sequence * strides.sequence, strides.dtype);
 }
 
-int64_t page_at(const Sequence& sequence, int64_t column) {
-  const ops::IndexStrides& table = sequence.plan.page_table;
-  return read_index(sequence.pages + column * table.column, table.dtype);
-}
-
-int64_t cached_length(const Plan& plan, const Arguments& arguments, int64_t number) {
-  return plan.cached ? entry(arguments.cached, plan.cached, number) : arguments.all_cached;
-}
-
-int64_t cache_row(const Plan& plan, const Arguments& arguments, int64_t number) {
-  return plan.cache_rows ? entry(arguments.cache_rows, plan.cache_rows, number) : number;
-}
-
-// Returns the length between two entries of a tensor of cumulative lengths.
-int64_t check_starts(const char* name, const void* tensor, const ops::IndexStrides& strides,
-                     int64_t number, int64_t tokens) {
-  const int64_t starts[] = {entry(tensor, strides, number), entry(tensor, strides, number + 1)};
+// Entries `number` and `number + 1` of a tensor of cumulative lengths. The first is `known` from
+// the sequence before, if there is one.
+Range read_starts(const char* name, const void* tensor, const ops::IndexStrides& strides,
+                  int64_t number, int64_t known, int64_t tokens) {
+  const int64_t starts[] = {number == 0 ? entry(tensor, strides, 0) : known,
+                            entry(tensor, strides, number + 1)};
   for (int i = 0; i < 2; ++i) {
     if (starts[i] >= 0 && starts[i] <= tokens) continue;
     fail(ErrorKind::kIndex, ArgumentName{name}, " has ", starts[i], " at index ", number + i,
@@ -47,60 +34,13 @@ int64_t check_starts(const char* name, const void* tensor, const ops::IndexStrid
     fail(ErrorKind::kValue, ArgumentName{name}, " has ", starts[1], " at index ", number + 1,
          ", expected at least the ", starts[0], " before it");
   }
-  return starts[1] - starts[0];
+  return {starts[0], starts[1]};
 }
 
 void check_maximum(const char* name, int64_t maximum, int64_t length, int64_t number) {
   if (length <= maximum) return;
   fail(ErrorKind::kValue, ArgumentName{name}, " is ", maximum, ", expected at least ", length,
        ", the length of sequence ", number);
-}
-
-void check_cumulative(const Plan& plan, const Arguments& arguments, int64_t number) {
-  const int64_t queries =
-      check_starts("cu_seqlens_q", arguments.query_starts, plan.query_starts, number, plan.queries);
-  const int64_t keys = check_starts("cu_seqlens_k", arguments.key_starts, plan.key_starts, number,
-                                    plan.page_table ? INT64_MAX : plan.slots);
-  if (keys > plan.slots) {
-    fail(ErrorKind::kIndex, "'cu_seqlens_k' gives sequence ", number, " a length of ", keys,
-         ", expected at most the ", plan.slots, " slots of a row of 'block_table'");
-  }
-  check_maximum("max_seqlen_q", arguments.most_queries, queries, number);
-  check_maximum("max_seqlen_k", arguments.most_keys, keys, number);
-}
-
-void check_cached(const Plan& plan, const Arguments& arguments, int64_t number) {
-  const int64_t cached = cached_length(plan, arguments, number);
-  if (cached < 0 || cached > plan.slots - plan.appended) {
-    fail(ErrorKind::kIndex, "'cache_seqlens' is ", cached, " for sequence ", number,
-         ", expected 0 to ", plan.slots - plan.appended, ": the cache has ", plan.slots,
-         " slots and ", plan.appended, " tokens are appended");
-  }
-  if (plan.left_padding) {
-    const int64_t padding = entry(arguments.left_padding, plan.left_padding, number);
-    if (padding < 0 || padding > cached) {
-      fail(ErrorKind::kIndex, "'cache_leftpad' has ", padding, " at index ", number,
-           ", expected 0 to ", cached, ", the cached length");
-    }
-  }
-  const int64_t row = cache_row(plan, arguments, number);
-  if (row < 0 || row >= plan.rows) {
-    fail(ErrorKind::kIndex, "'cache_batch_idx' has ", row, " at index ", number,
-         ", expected at least 0 and less than ", plan.rows);
-  }
-}
-
-void check_pages(const Sequence& sequence, Range slots) {
-  const Plan& plan = sequence.plan;
-  if (slots.begin == slots.end) return;
-  const int64_t last = (slots.end - 1) / plan.page_size;
-  for (int64_t column = slots.begin / plan.page_size; column <= last; ++column) {
-    const int64_t page = page_at(sequence, column);
-    if (page >= 0 && page < plan.pages) continue;
-    fail(ErrorKind::kIndex, "'block_table' has ", page, " at index (",
-         cache_row(plan, sequence.arguments, sequence.number), ", ", column,
-         "), expected at least 0 and less than ", plan.pages, ", the number of blocks");
-  }
 }
 
 void check_rotary_positions(const Sequence& sequence) {
@@ -135,25 +75,87 @@ void clear_tokens(const Plan& plan, const Arguments& arguments, Range tokens) {
 
 }  // namespace
 
-void check_sequences(const Plan& plan, const Arguments& arguments) {
+Sequences::Sequences(const Plan& plan, const Arguments& arguments)
+    : plan_(plan), arguments_(arguments) {
   if (plan.lengths == Lengths::kFixed) return;
+  const auto columns_for = [&](int64_t slots) {
+    return plan.page_table && slots > 0 ? ceil_div(slots, plan.page_size) : 0;
+  };
+  // Room for the whole table, so that a growing sequence allocates nothing.
+  extents_ = reinterpret_cast<Extent*>(
+      snapshot_memory(sizeof(Extent) + columns_for(plan.slots) * sizeof(int64_t), plan.sequences));
+  auto* pages = reinterpret_cast<int64_t*>(extents_ + plan.sequences);
   for (int64_t number = 0; number < plan.sequences; ++number) {
-    if (plan.lengths == Lengths::kCumulative) {
-      check_cumulative(plan, arguments, number);
-    } else {
-      check_cached(plan, arguments, number);
-    }
-    const Sequence sequence = find_sequence(plan, arguments, number);
+    Extent& extent = extents_[number];
+    extent = plan.lengths == Lengths::kCumulative ? read_cumulative(number) : read_cached(number);
+    if (!plan.cosines && !plan.page_table) continue;
+    const Sequence sequence = (*this)[number];
     if (plan.cosines) check_rotary_positions(sequence);
     if (!plan.page_table) continue;
+    extent.pages = std::exchange(pages, pages + columns_for(extent.slots.end));
     // An engine may have given back the pages that lie before the window.
-    if (sequence.queries > 0)
-      check_pages(sequence, visible_slots(sequence, 0, sequence.queries - 1));
-    check_pages(sequence, {first_new_slot(sequence), sequence.slots.end});
+    if (extent.queries > 0) read_pages(extent, visible_slots(sequence, 0, extent.queries - 1));
+    read_pages(extent, {first_new_slot(sequence), extent.slots.end});
   }
 }
 
-Sequence find_sequence(const Plan& plan, const Arguments& arguments, int64_t number) {
+Sequences::Extent Sequences::read_cumulative(int64_t number) const {
+  const Extent before = number > 0 ? extents_[number - 1] : Extent{};
+  const Range queries = read_starts("cu_seqlens_q", arguments_.query_starts, plan_.query_starts,
+                                    number, before.first_query + before.queries, plan_.queries);
+  const Range keys =
+      read_starts("cu_seqlens_k", arguments_.key_starts, plan_.key_starts, number,
+                  before.first_key + before.slots.end, plan_.page_table ? INT64_MAX : plan_.slots);
+  const int64_t length = keys.end - keys.begin;
+  if (length > plan_.slots) {
+    fail(ErrorKind::kIndex, "'cu_seqlens_k' gives sequence ", number, " a length of ", length,
+         ", expected at most the ", plan_.slots, " slots of a row of 'block_table'");
+  }
+  check_maximum("max_seqlen_q", arguments_.most_queries, queries.end - queries.begin, number);
+  check_maximum("max_seqlen_k", arguments_.most_keys, length, number);
+  return {queries.begin, queries.end - queries.begin, keys.begin, number, {0, length}};
+}
+
+Sequences::Extent Sequences::read_cached(int64_t number) const {
+  const int64_t cached =
+      plan_.cached ? entry(arguments_.cached, plan_.cached, number) : arguments_.all_cached;
+  if (cached < 0 || cached > plan_.slots - plan_.appended) {
+    fail(ErrorKind::kIndex, "'cache_seqlens' is ", cached, " for sequence ", number,
+         ", expected 0 to ", plan_.slots - plan_.appended, ": the cache has ", plan_.slots,
+         " slots and ", plan_.appended, " tokens are appended");
+  }
+  const int64_t padding =
+      plan_.left_padding ? entry(arguments_.left_padding, plan_.left_padding, number) : 0;
+  if (padding < 0 || padding > cached) {
+    fail(ErrorKind::kIndex, "'cache_leftpad' has ", padding, " at index ", number,
+         ", expected 0 to ", cached, ", the cached length");
+  }
+  const int64_t row =
+      plan_.cache_rows ? entry(arguments_.cache_rows, plan_.cache_rows, number) : number;
+  if (row < 0 || row >= plan_.rows) {
+    fail(ErrorKind::kIndex, "'cache_batch_idx' has ", row, " at index ", number,
+         ", expected at least 0 and less than ", plan_.rows);
+  }
+  return {0, plan_.queries, 0, row, {padding, cached + plan_.appended}};
+}
+
+void Sequences::read_pages(const Extent& extent, Range slots) const {
+  if (slots.begin == slots.end) return;
+  const ops::IndexStrides table = plan_.page_table;
+  const std::byte* const row = bytes(arguments_.page_table) + extent.row * table.sequence;
+  const int64_t last = (slots.end - 1) / plan_.page_size;
+  for (int64_t column = slots.begin / plan_.page_size; column <= last; ++column) {
+    const int64_t page = extent.pages[column] =
+        read_index(row + column * table.column, table.dtype);
+    if (page >= 0 && page < plan_.pages) continue;
+    fail(ErrorKind::kIndex, "'block_table' has ", page, " at index (", extent.row, ", ", column,
+         "), expected at least 0 and less than ", plan_.pages, ", the number of blocks");
+  }
+}
+
+Sequence Sequences::operator[](int64_t number) const {
+  const Plan& plan = plan_;
+  const Arguments& arguments = arguments_;
   Sequence sequence{plan, arguments, number};
   int64_t query = 0, key = 0, value = 0, mask = 0, out = 0;
   if (plan.outer_rank > 0) {
@@ -171,31 +173,19 @@ Sequence find_sequence(const Plan& plan, const Arguments& arguments, int64_t num
     }
   }
 
-  int64_t first_query = 0, first_key = 0;
-  sequence.queries = plan.queries;
-  sequence.slots = {0, plan.slots};
-  if (plan.lengths == Lengths::kCumulative) {
-    first_query = entry(arguments.query_starts, plan.query_starts, number);
-    first_key = entry(arguments.key_starts, plan.key_starts, number);
-    sequence.queries = entry(arguments.query_starts, plan.query_starts, number + 1) - first_query;
-    sequence.slots.end = entry(arguments.key_starts, plan.key_starts, number + 1) - first_key;
-  } else if (plan.lengths == Lengths::kCached) {
-    if (plan.left_padding) {
-      sequence.slots.begin = entry(arguments.left_padding, plan.left_padding, number);
-    }
-    sequence.slots.end = cached_length(plan, arguments, number) + plan.appended;
-  }
+  const Extent extent =
+      extents_ ? extents_[number] : Extent{0, plan.queries, 0, number, {0, plan.slots}};
+  sequence.queries = extent.queries;
+  sequence.slots = extent.slots;
+  sequence.pages = extent.pages;
   if (!plan.is_top_left) sequence.first_position = sequence.slots.end - sequence.queries;
 
-  const int64_t row = cache_row(plan, arguments, number);
-  if (plan.page_table) {
-    sequence.pages = bytes(arguments.page_table) + row * plan.page_table.sequence;
-  } else {
-    key += row * plan.key.sequence + first_key * plan.key.token;
-    value += row * plan.value.sequence + first_key * plan.value.token;
+  if (!plan.page_table) {
+    key += extent.row * plan.key.sequence + extent.first_key * plan.key.token;
+    value += extent.row * plan.value.sequence + extent.first_key * plan.value.token;
   }
   const auto start = [=](const ops::HeadStrides& strides) {
-    return number * strides.sequence + first_query * strides.token;
+    return number * strides.sequence + extent.first_query * strides.token;
   };
   sequence.query = bytes(arguments.query) + query + start(plan.query);
   sequence.key = bytes(arguments.key) + key;
@@ -213,7 +203,7 @@ Stretch find_stretch(const Sequence& sequence, Range slots) {
   const Plan& plan = sequence.plan;
   int64_t page = 0, token = slots.begin, tokens = slots.end - slots.begin;
   if (plan.page_table) {
-    page = page_at(sequence, slots.begin / plan.page_size);
+    page = sequence.pages[slots.begin / plan.page_size];
     token = slots.begin % plan.page_size;
     tokens = lesser(tokens, plan.page_size - token);
   }
@@ -221,14 +211,14 @@ Stretch find_stretch(const Sequence& sequence, Range slots) {
           page * plan.value.sequence + token * plan.value.token, tokens};
 }
 
-void clear_unclaimed_tokens(const Plan& plan, const Arguments& arguments) {
+void Sequences::clear_unclaimed_tokens() const {
   Range claimed{0, 0};
-  if (plan.sequences > 0) {
-    claimed = {entry(arguments.query_starts, plan.query_starts, 0),
-               entry(arguments.query_starts, plan.query_starts, plan.sequences)};
+  if (plan_.sequences > 0) {
+    const Extent& last = extents_[plan_.sequences - 1];
+    claimed = {extents_[0].first_query, last.first_query + last.queries};
   }
-  clear_tokens(plan, arguments, {0, claimed.begin});
-  clear_tokens(plan, arguments, {claimed.end, plan.queries});
+  clear_tokens(plan_, arguments_, {0, claimed.begin});
+  clear_tokens(plan_, arguments_, {claimed.end, plan_.queries});
 }
 
 }  // namespace hotops::cpu::attention

@@ -4,13 +4,33 @@
 
 namespace hotops::cpu::attention {
 
-// Throws unless every length and index that the call will use is valid.
-void check_sequences(const Plan& plan, const Arguments& arguments);
+// The sequences of one call. Each length and index that the call will use is read once, into the
+// thread's `snapshot_memory`, and the constructor throws unless all are valid.
+class Sequences {
+ public:
+  Sequences(const Plan& plan, const Arguments& arguments);
 
-// These two trust what `check_sequences` has passed. `number` counts over the outer axes too.
-Sequence find_sequence(const Plan& plan, const Arguments& arguments, int64_t number);
+  // `number` counts over the outer axes too.
+  Sequence operator[](int64_t number) const;
 
-// A ragged batch may leave query tokens before and after its sequences. They see no key.
-void clear_unclaimed_tokens(const Plan& plan, const Arguments& arguments);
+  // A ragged batch may leave query tokens before and after its sequences. They see no key.
+  void clear_unclaimed_tokens() const;
+
+ private:
+  // Where a sequence lies in the call's tensors.
+  struct Extent {
+    int64_t first_query, queries, first_key, row;
+    Range slots;
+    int64_t* pages = nullptr;
+  };
+
+  Extent read_cumulative(int64_t number) const;
+  Extent read_cached(int64_t number) const;
+  void read_pages(const Extent& extent, Range slots) const;
+
+  const Plan& plan_;
+  const Arguments& arguments_;
+  Extent* extents_ = nullptr;  // unless the lengths are fixed
+};
 
 }  // namespace hotops::cpu::attention

@@ -11,28 +11,25 @@ namespace {
 class Embedding {
  public:
   explicit Embedding(const ops::Embedding::Spec& spec)
-      : index_dtype_(spec.input.dtype),
-        weight_stride_(byte_strides(spec.weight, 2)[0]),
+      : weight_stride_(byte_strides(spec.weight, 2)[0]),
         row_bytes_(spec.out.shape[-1] * size_of(spec.out.dtype)),
-        check_(spec.input, 0, spec.weight.shape[0]),
+        indices_(spec.input, 0, spec.weight.shape[0]),
         weight_row_(spec.weight, 1, spec.out.dtype),
-        loop_(RowLoop::by_rows({{spec.out, Role::kOutput}, {spec.input, Role::kInput, 0}}, 0.3,
-                               weight_row_.scratch_bytes())) {}
+        loop_(RowLoop::by_rows({{spec.out, Role::kOutput}}, 0.3, weight_row_.scratch_bytes())) {}
 
   void run(const ops::Embedding::Args& args) const {
-    check_.run(args.input);
-    loop_.run({args.out, args.input}, [&](const Row& row) {
-      const std::byte* source = static_cast<const std::byte*>(args.weight) +
-                                read_index(row.data[1], index_dtype_) * weight_stride_;
+    const int64_t* const indices = indices_.take(args.input);
+    loop_.run({args.out}, [&](const Row& row) {
+      const std::byte* source =
+          static_cast<const std::byte*>(args.weight) + indices[row.index] * weight_stride_;
       std::memcpy(row.data[0], weight_row_.read(source, row.length, row.scratch), row_bytes_);
     });
   }
   bool is_long() const { return loop_.is_long(); }
 
  private:
-  DType index_dtype_;
   int64_t weight_stride_, row_bytes_;
-  IndexCheck check_;
+  IndexSnapshot indices_;
   Staging weight_row_;
   RowLoop loop_;
 };

@@ -4,7 +4,7 @@
 #include "backends/cpu/backend.h"
 #include "backends/cpu/product/product.h"
 #include "backends/cpu/quantized/product.h"
-#include "backends/cpu/rows/index_table.h"
+#include "backends/cpu/rows/indices.h"
 #include "backends/cpu/workspace.h"
 #include "ops/block_checks.h"
 #include "ops/grouped_linear.h"
@@ -22,8 +22,7 @@ class GroupedLinear {
         input_stride_(byte_strides(spec.input, 2)[0]),
         weights_stride_(byte_strides(spec.weights, 3)[0]),
         out_stride_(byte_strides(spec.out, 2)[0]),
-        check_(spec.offsets, 0, product_.m + 1),
-        offsets_(spec.offsets) {
+        offsets_(spec.offsets, 0, product_.m + 1) {
     // With no terms there are no blocks to read.
     if (has_blocks(spec) && product_.k > 0 && !spec.out.empty()) {
       quantized_.emplace(product_, ops::block_format(spec.format));
@@ -32,7 +31,7 @@ class GroupedLinear {
   }
 
   void run(const ops::GroupedLinear::Args& args) const {
-    check_.run(args.offsets);
+    const int64_t* const offsets = offsets_.take(args.offsets);
     const auto rows_between = [&](int64_t begin, int64_t end, int64_t expert) {
       return Block{static_cast<const std::byte*>(args.input) + begin * input_stride_,
                    static_cast<const std::byte*>(args.weights) + expert * weights_stride_,
@@ -43,12 +42,12 @@ class GroupedLinear {
                    1,
                    1};
     };
-    const int64_t first = offsets_.read(args.offsets, 0, 0);
+    const int64_t first = offsets[0];
     int64_t last = first;
     std::vector<Block> groups;
     groups.reserve(lesser(experts_, product_.m));
     for (int64_t expert = 0; expert < experts_; ++expert) {
-      const int64_t end = offsets_.read(args.offsets, 0, expert + 1);
+      const int64_t end = offsets[expert + 1];
       if (end < last) {
         fail(ErrorKind::kIndex, "'offsets' holds ", end, " as its element ", expert + 1,
              ", expected at least the ", last, " before it");
@@ -89,8 +88,7 @@ class GroupedLinear {
 
   ops::Product product_;
   int64_t experts_, input_stride_, weights_stride_, out_stride_;
-  IndexCheck check_;
-  IndexTable offsets_;
+  IndexSnapshot offsets_;
   std::optional<QuantizedProduct> quantized_;
   bool is_long_;
 };

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <span>
 
 #include "backends/cpu/backend.h"
 #include "backends/cpu/rows/index_table.h"
@@ -19,15 +20,14 @@ class MoePermute {
         dtype_(spec.input.dtype),
         input_strides_(byte_strides(spec.input, 2)),
         out_strides_(byte_strides(spec.out, 2)),
-        check_(spec.topk_indices, -1, experts_),
-        choices_(spec.topk_indices),
+        choices_(spec.topk_indices, -1, experts_),
         offsets_(spec.offsets),
         rows_(spec.rows),
         effort_{(10 + 0.05 * hidden_ * size_of(dtype_)) * tokens_ * k_} {}
 
   void run(const ops::MoePermute::Args& args) const {
-    check_.run(args.topk_indices);
-    const int64_t filled = sort(args);
+    int64_t* const places = choices_.take(args.topk_indices);
+    const int64_t filled = sort(places, args.offsets);
     const auto copy_to = [&](int64_t row, const void* from, int64_t stride) {
       if (hidden_ == 0) return;
       copy_run(static_cast<std::byte*>(args.out) + row * out_strides_[0], out_strides_[1],
@@ -36,7 +36,8 @@ class MoePermute {
     parallel_for(tokens_, effort_.threads(), [&](int64_t token, int) {
       const auto* from = static_cast<const std::byte*>(args.input) + token * input_strides_[0];
       for (int64_t j = 0; j < k_; ++j) {
-        const int64_t row = rows_.read(args.rows, token, j);
+        const int64_t row = places[token * k_ + j];
+        rows_.write(args.rows, token, j, row);
         if (row >= 0) copy_to(row, from, input_strides_[1]);
       }
     });
@@ -46,33 +47,26 @@ class MoePermute {
   bool is_long() const { return effort_.is_long(); }
 
  private:
-  // Writes `offsets` and `rows` by a counting sort, and gives the number of rows that have an
-  // expert.
-  int64_t sort(const ops::MoePermute::Args& args) const {
+  // A counting sort that replaces each expert in `places` by its row. It writes `offsets`, and
+  // gives the number of rows that have an expert.
+  int64_t sort(int64_t* places, void* offsets) const {
     auto* const next = reinterpret_cast<int64_t*>(workspace((experts_ + 1) * sizeof(int64_t)));
-    const auto each_choice = [&](auto visit) {
-      for (int64_t token = 0; token < tokens_; ++token) {
-        for (int64_t j = 0; j < k_; ++j)
-          visit(token, j, choices_.read(args.topk_indices, token, j));
-      }
-    };
+    const std::span choices(places, tokens_ * k_);
     std::fill_n(next, experts_ + 1, 0);
-    each_choice([&](int64_t, int64_t, int64_t expert) { next[expert + 1] += expert >= 0; });
+    for (const int64_t expert : choices) next[expert + 1] += expert >= 0;
     for (int64_t expert = 0; expert <= experts_; ++expert) {
       if (expert > 0) next[expert] += next[expert - 1];
-      offsets_.write(args.offsets, 0, expert, next[expert]);
+      offsets_.write(offsets, 0, expert, next[expert]);
     }
-    each_choice([&](int64_t token, int64_t j, int64_t expert) {
-      rows_.write(args.rows, token, j, expert < 0 ? -1 : next[expert]++);
-    });
+    for (int64_t& choice : choices) choice = choice < 0 ? -1 : next[choice]++;
     return next[experts_];
   }
 
   int64_t tokens_, k_, hidden_, experts_;
   DType dtype_;
   Shape input_strides_, out_strides_;
-  IndexCheck check_;
-  IndexTable choices_, offsets_, rows_;
+  IndexSnapshot choices_;
+  IndexTable offsets_, rows_;
   Effort effort_;
 };
 

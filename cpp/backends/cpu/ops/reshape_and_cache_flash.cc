@@ -31,23 +31,20 @@ class Insertion {
 class ReshapeAndCacheFlash {
  public:
   explicit ReshapeAndCacheFlash(const ops::ReshapeAndCacheFlash::Spec& spec)
-      : slot_dtype_(spec.slot_mapping.dtype),
-        slot_stride_(byte_strides(spec.slot_mapping, 1)[0]),
-        tokens_(spec.slot_mapping.shape[0]),
+      : tokens_(spec.slot_mapping.shape[0]),
         block_size_(spec.key_cache.shape[1]),
-        check_(spec.slot_mapping, INT64_MIN, spec.key_cache.shape[0] * block_size_),
+        slots_(spec.slot_mapping, INT64_MIN, spec.key_cache.shape[0] * block_size_),
         keys_(spec.key_cache, spec.key),
         values_(spec.value_cache, spec.value),
         effort_{tokens_ * (keys_.nanoseconds() + values_.nanoseconds())} {}
 
   void run(const ops::ReshapeAndCacheFlash::Args& args) const {
-    check_.run(args.slot_mapping);
+    const int64_t* const slots = slots_.take(args.slot_mapping);
     // Tasks divide the blocks, not the tokens, so that tokens with one slot stay in order.
     const int tasks = effort_.threads();
     parallel_for(tasks, tasks, [&](int64_t task, int) {
       for (int64_t token = 0; token < tokens_; ++token) {
-        const int64_t slot = read_index(
-            static_cast<const std::byte*>(args.slot_mapping) + token * slot_stride_, slot_dtype_);
+        const int64_t slot = slots[token];
         if (slot < 0 || slot / block_size_ % tasks != task) continue;
         keys_.run(args.key_cache, slot / block_size_, slot % block_size_, args.key, token);
         values_.run(args.value_cache, slot / block_size_, slot % block_size_, args.value, token);
@@ -57,9 +54,8 @@ class ReshapeAndCacheFlash {
   bool is_long() const { return effort_.is_long(); }
 
  private:
-  DType slot_dtype_;
-  int64_t slot_stride_, tokens_, block_size_;
-  IndexCheck check_;
+  int64_t tokens_, block_size_;
+  IndexSnapshot slots_;
   Insertion keys_, values_;
   Effort effort_;
 };

@@ -14,24 +14,22 @@ class RotaryEmbedding {
       : kernel_(HOTOPS_FOR_ACTIVE_ISA(rotary_kernel)(spec.query.dtype)),
         rotation_{spec.head_size, spec.rope_dim_offset, spec.cos_sin_cache.shape[1] / 2,
                   spec.is_neox, spec.inverse},
-        index_dtype_(spec.positions.dtype),
         cache_stride_(byte_strides(spec.cos_sin_cache, 2)[0]),
         key_heads_(spec.key ? spec.key.shape.last(row_rank(spec.key, spec)).count() / spec.head_size
                             : 0),
-        check_(spec.positions, 0, spec.cos_sin_cache.shape[0]),
+        positions_(spec.positions, 0, spec.cos_sin_cache.shape[0]),
         angles_(spec.cos_sin_cache, 1, accumulation_dtype(spec.query.dtype)),
         loop_(RowLoop::by_rows({{spec.query, Role::kUpdated, row_rank(spec.query, spec)},
-                                {spec.key, Role::kUpdated, row_rank(spec.key, spec)},
-                                {spec.positions, Role::kInput, 0}},
+                                {spec.key, Role::kUpdated, row_rank(spec.key, spec)}},
                                0.3,
                                angles_.scratch_bytes() +
                                    (spec.is_neox ? 0 : 2 * angles_.length() * sizeof(double)))) {}
 
   void run(const ops::RotaryEmbedding::Args& args) const {
-    check_.run(args.positions);
-    loop_.run({args.query, args.key, args.positions}, [&](const Row& row) {
-      const std::byte* cached = static_cast<const std::byte*>(args.cos_sin_cache) +
-                                read_index(row.data[2], index_dtype_) * cache_stride_;
+    const int64_t* const positions = positions_.take(args.positions);
+    loop_.run({args.query, args.key}, [&](const Row& row) {
+      const std::byte* cached =
+          static_cast<const std::byte*>(args.cos_sin_cache) + positions[row.index] * cache_stride_;
       const void* angles = angles_.read(cached, angles_.length(), row.scratch);
       std::byte* scratch = row.scratch + angles_.scratch_bytes();
       kernel_(rotation_, row.data[0], row.length / rotation_.head_size, angles, scratch);
@@ -47,9 +45,8 @@ class RotaryEmbedding {
 
   RotaryKernel kernel_;
   Rotation rotation_;
-  DType index_dtype_;
   int64_t cache_stride_, key_heads_;
-  IndexCheck check_;
+  IndexSnapshot positions_;
   Staging angles_;
   RowLoop loop_;
 };

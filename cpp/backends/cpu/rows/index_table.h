@@ -4,7 +4,7 @@
 
 namespace hotops::cpu {
 
-// Reads and writes a matrix of indices with any strides. A vector is its one row.
+// Writes a matrix of indices with any strides. A vector is its one row.
 class IndexTable {
  public:
   explicit IndexTable(const Operand& indices) : dtype_(indices.dtype) {
@@ -13,9 +13,6 @@ class IndexTable {
     column_stride_ = strides[1];
   }
 
-  int64_t read(const void* data, int64_t row, int64_t column) const {
-    return read_index(static_cast<const std::byte*>(data) + offset_of(row, column), dtype_);
-  }
   void write(void* data, int64_t row, int64_t column, int64_t index) const {
     write_index(static_cast<std::byte*>(data) + offset_of(row, column), dtype_, index);
   }

@@ -4,10 +4,10 @@
 
 namespace hotops::cpu {
 
-// `dtype` is an integer of 32 or 64 bits.
+// `dtype` is an integer of 32 or 64 bits. The compiler may not repeat this load after a check.
 inline int64_t read_index(const void* data, DType dtype) {
-  return size_of(dtype) == 4 ? *static_cast<const int32_t*>(data)
-                             : *static_cast<const int64_t*>(data);
+  return size_of(dtype) == 4 ? __atomic_load_n(static_cast<const int32_t*>(data), __ATOMIC_RELAXED)
+                             : __atomic_load_n(static_cast<const int64_t*>(data), __ATOMIC_RELAXED);
 }
 
 inline void write_index(void* data, DType dtype, int64_t index) {
@@ -18,25 +18,35 @@ inline void write_index(void* data, DType dtype, int64_t index) {
   }
 }
 
-// Throws IndexError for a tensor with an index outside `lowest` to `end - 1`. It runs before the
-// kernel, which may not fail.
-class IndexCheck {
+// What the indices of a tensor may be: `lowest` to `end - 1`.
+struct IndexBounds {
+  // Gives `index`, or throws IndexError.
+  int64_t checked(int64_t index, int64_t element) const {
+    if (index < lowest || index >= end) refuse(index, element);
+    return index;
+  }
+  [[noreturn]] void refuse(int64_t index, int64_t element) const;
+
+  ArgumentName name;
+  int64_t lowest, end;
+};
+
+// A kernel may not fail, so it reads a checked copy of its indices and never the caller's tensor.
+class IndexSnapshot {
  public:
-  IndexCheck(const Operand& indices, int64_t lowest, int64_t end)
+  IndexSnapshot(const Operand& indices, int64_t lowest, int64_t end)
       : walk_(
             Walk::over_positions(indices.shape, std::array{byte_strides(indices, indices.rank())})),
-        name_(indices.name),
-        dtype_(indices.dtype),
-        lowest_(lowest),
-        end_(end) {}
+        bounds_{indices.name, lowest, end},
+        dtype_(indices.dtype) {}
 
-  void run(const void* data) const;
+  // The indices in row-major order, in the thread's `snapshot_memory`.
+  int64_t* take(const void* data) const;
 
  private:
   Walk walk_;
-  ArgumentName name_;
+  IndexBounds bounds_;
   DType dtype_;
-  int64_t lowest_, end_;
 };
 
 }  // namespace hotops::cpu

@@ -9,13 +9,16 @@ namespace {
 // The experts of a tile's choices, of which each thread brings one. The whole block builds it.
 class SortTile {
  public:
-  __device__ SortTile(const SortParams& p, int64_t tile, int* shared)
+  // Once choices are `counted`, the caller's are not read again: another stream may change them.
+  __device__ SortTile(const SortParams& p, int64_t tile, const int* counted, int* shared)
       : size(static_cast<int>(lesser(p.count - tile * kSortThreads, kSortThreads))),
         experts_(shared) {
     const int64_t choice = tile * kSortThreads + threadIdx.x;
     token = p.k.quotient(choice);
     column = choice - token * p.k.value;
-    const int64_t given = choice < p.count ? load_index(p.choices, token, column) : -1;
+    const int64_t given = choice >= p.count    ? -1
+                          : counted != nullptr ? counted[choice]
+                                               : load_index(p.choices, token, column);
     expert = static_cast<int>(given >= 0 && given < p.experts ? given : p.experts);
     __syncthreads();  // the last tile is still being read
     shared[threadIdx.x] = expert;
@@ -44,8 +47,10 @@ class SortTile {
 __global__ void __launch_bounds__(kSortThreads) count_choices(const SortParams p) {
   alignas(kPackBytes) __shared__ int shared[kSortThreads];
   for_each_block(p.tiles, [&](int64_t index) {
-    const SortTile tile(p, index, shared);
-    for (int64_t expert = threadIdx.x; expert < p.experts + 2; expert += kSortThreads) {
+    const SortTile tile(p, index, nullptr, shared);
+    const int thread = threadIdx.x;
+    if (thread < tile.size) p.counted[index * kSortThreads + thread] = tile.expert;
+    for (int64_t expert = thread; expert < p.experts + 2; expert += kSortThreads) {
       p.lower_counts[index * (p.experts + 2) + expert] = tile.count_below(expert);
     }
   });
@@ -72,7 +77,7 @@ __global__ void __launch_bounds__(kSortThreads) scan_counts(const SortParams p) 
 __global__ void __launch_bounds__(kSortThreads) place_choices(const SortParams p) {
   alignas(kPackBytes) __shared__ int shared[kSortThreads];
   for_each_block(p.tiles, [&](int64_t index) {
-    const SortTile tile(p, index, shared);
+    const SortTile tile(p, index, p.counted, shared);
     const int thread = threadIdx.x;
     for (int64_t expert = thread; p.tiles == 1 && expert <= p.experts; expert += kSortThreads) {
       store_index(p.offsets, 0, expert, tile.count_below(expert));

@@ -14,6 +14,7 @@ constexpr int kSortThreads = 512;
 struct SortParams {
   Strided choices, offsets, rows;
   int64_t* tokens;  // for each sorted row, or -1
+  int* counted;     // with several tiles, each choice's expert as it was when it was counted
   // Both have `experts + 2` entries for each tile.
   int* lower_counts;  // how many of its choices are lower experts
   int64_t* starts;    // the row of its first choice of the expert

@@ -32,8 +32,7 @@ class MoePermute {
   void run(const ops::MoePermute::Args& args) const {
     SortParams p = params_;
     const int64_t entries = p.tiles > 1 ? p.tiles * (p.experts + 2) : 0;
-    const Workspace workspace((p.count + entries) * sizeof(int64_t) + entries * sizeof(int),
-                              args.stream);
+    const Workspace workspace((p.count + entries) * (sizeof(int64_t) + sizeof(int)), args.stream);
     p.choices.bind(args.topk_indices);
     p.offsets.bind(args.offsets);
     p.rows.bind(args.rows);
@@ -41,6 +40,7 @@ class MoePermute {
     if (p.tiles > 1) {
       p.starts = p.tokens + p.count;
       p.lower_counts = reinterpret_cast<int*>(p.starts + entries);
+      p.counted = p.lower_counts + entries;
       count_(p.tiles, args.stream, p);
       scan_(ceil_div(p.experts + 1, kSortThreads), args.stream, p);
     }
