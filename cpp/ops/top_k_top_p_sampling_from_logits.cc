@@ -21,6 +21,13 @@ void refuse_nan(int64_t row) {
   fail(ErrorKind::kValue, "'logits' holds NaN in row ", row, ", expected none with 'check_nan'");
 }
 
+void expect_seed_for_graph(const TopKTopPSamplingFromLogits::Args& args) {
+  const bool is_greedy = args.top_k.data == nullptr && args.top_k.number.integer == 1;
+  if (is_greedy || args.offset.data != nullptr) return;
+  fail(ErrorKind::kValue, "'seed' is None, expected a seed while the stream is capturing: give ",
+       "it or 'offset' as a tensor on the device, and change that between replays");
+}
+
 uint64_t fresh_seed() {
   uint64_t seed = 0;
   if (getentropy(&seed, sizeof seed) != 0)

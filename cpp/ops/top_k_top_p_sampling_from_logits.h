@@ -9,6 +9,9 @@ void expect_top_k(int64_t top_k);
 void expect_top_p(double top_p);
 [[noreturn]] void refuse_nan(int64_t row);
 
+// Throws if a captured call would replay one fresh seed for ever.
+void expect_seed_for_graph(const TopKTopPSamplingFromLogits::Args& args);
+
 // From the system on each call, so that forked processes do not share a sequence.
 uint64_t fresh_seed();
 

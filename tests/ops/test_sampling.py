@@ -1,6 +1,7 @@
 """top_k_top_p_sampling_from_logits against a sorted float64 distribution."""
 
 import math
+from functools import partial
 
 import pytest
 import torch
@@ -213,8 +214,8 @@ def test_bad_values_on_the_device_are_clamped(target):
 
 
 @pytest.mark.accelerator_only("the CPU raises")
-@pytest.mark.parametrize("rows, expected", [(2, [0, 4, 0, 0]), (0, [0, 0, 0, 0])])
-def test_a_bad_index_on_the_device_gives_token_0(target, rows, expected):
+@pytest.mark.parametrize("rows, expected", [(2, [-1, 4, -1, -1]), (0, [-1] * 4)])
+def test_a_bad_index_on_the_device_gives_no_token(target, rows, expected):
     logits = target.input(torch.arange(5.0).repeat(rows, 1))
     indices = target.input(torch.tensor([-1, 1, 2, 2**32]))
     assert sample(target, logits, 1, 1.0, indices).tolist() == expected
@@ -239,6 +240,24 @@ def test_a_graph_replays_host_values_and_rereads_device_ones(accelerator, emulat
         seed[0] = value
         graph.launch()
         assert_same_bits(out, plain_tokens(accelerator, logits, top_k, 0.9, seed=value))
+
+
+def test_a_graph_may_not_repeat_a_fresh_seed(accelerator, emulator):
+    logits, offset = accelerator.tensor(torch.zeros(8, 99)), accelerator.tensor(torch.tensor([0]))
+    best, drawn = (accelerator.tensor(torch.ones(8, dtype=torch.int32)) for _ in range(2))
+    stream = emulator.stream()
+    draw = partial(hotops.top_k_top_p_sampling_from_logits, logits, top_p=1.0, stream=stream)
+    with emulator.capture(stream) as graph:
+        with pytest.raises(ValueError, match=f"^{NAME}: 'seed' is None.*capturing"):
+            draw(top_k=0, out=drawn)
+        draw(top_k=1, out=best)
+        draw(top_k=0, offset=offset, out=drawn)
+    graph.launch()
+    first = to_torch(drawn).tolist()
+    offset[0] = 1
+    graph.launch()
+    assert to_torch(drawn).tolist() != first
+    assert to_torch(best).tolist() == [0] * 8
 
 
 @pytest.mark.smoke
@@ -287,17 +306,23 @@ def test_masked_tokens_are_never_drawn(target, top_k, top_p, order):
     ).unique().tolist() == [5, 64, 129]
 
 
-@each_order
-@pytest.mark.parametrize("top_k, top_p", [(999, 1.0), (1, 1.0), (5, 0.5), (999, 0.5)])
+@pytest.mark.parametrize("top_k, top_p", [(0, 1.0), (1, 1.0), (5, 0.5)])
 @pytest.mark.parametrize("dtype", FLOATS, ids=dtype_name)
-def test_hopeless_rows_still_give_a_token(target, dtype, top_k, top_p, order):
-    values = random_values((6, 37), dtype)
+def test_a_row_without_a_softmax_gives_no_token(target, dtype, top_k, top_p):
+    values = random_values((8, 137), dtype)
     values[0], values[1], values[2] = math.nan, -math.inf, math.inf
-    values[3, ::3], values[4, 36], values[5, 11] = math.nan, math.inf, 200
-    tokens = sample(target, target.input(values.repeat(20, 1)), top_k, top_p, None, order)
-    tokens = tokens.view(20, 6)
-    assert (tokens[:, [0, 1, 2, 4, 5]] == torch.tensor([0, 0, 0, 36, 11])).all()
-    assert values[3, tokens[:, 3]].isfinite().all()
+    values[3, 0], values[4, 136], values[5, 70], values[6, 136] = *[math.nan] * 3, math.inf
+    values[7, 11] = 200
+    logits = target.input(values)
+    assert sample(target, logits, top_k, top_p, target.input(torch.tensor([7]))).tolist() == [11]
+    if not target.is_cpu:
+        for out in (target.output((8,), out_dtype) for out_dtype in INDICES):
+            assert sample(target, logits, top_k, top_p, out=out).tolist() == [-1] * 7 + [11]
+        return
+    for row, content in enumerate(["NaN", "only -inf", r"\+inf", *["NaN"] * 3, r"\+inf"]):
+        rows, out = target.input(torch.tensor([7, row])), target.output((2,), torch.int32)
+        with pytest.raises(ValueError, match=f"^{NAME}: 'logits' holds {content} in row {row}"):
+            sample(target, logits, top_k, top_p, rows, out=out)
 
 
 def test_check_nan(target):

@@ -66,6 +66,7 @@ HostSettings::HostSettings(const Op::Spec& spec, const Op::Args& args) {
   const int64_t draws = spec.out.shape[0];
   std::array given{args.top_k, args.top_p, args.seed, args.offset};
   const bool has_seed = args.seed.data != nullptr || args.seed.number;
+  if (!has_seed && device::is_capturing(args.stream)) ops::expect_seed_for_graph(args);
   if (!has_seed) given[kSeed].number = Number::of_integer(static_cast<int64_t>(ops::fresh_seed()));
   std::vector<uint64_t> rows;
   for (int setting = 0; setting < kSettings; ++setting) {

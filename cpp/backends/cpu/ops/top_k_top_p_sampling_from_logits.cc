@@ -1,6 +1,6 @@
 #include <algorithm>
 #include <cmath>
-#include <optional>
+#include <span>
 #include <variant>
 
 #include "backends/cpu/backend.h"
@@ -47,6 +47,21 @@ class PerDraw {
   bool varies_;
 };
 
+// A draw's checked settings, and then its result.
+struct Job {
+  int64_t row, top_k;
+  double top_p;
+  int64_t token;
+};
+
+[[noreturn]] void refuse_row(int64_t row, NoToken reason) {
+  const char* content = reason == kHoldsNan        ? "NaN"
+                        : reason == kHoldsInfinity ? "+inf"
+                                                   : "only -inf";
+  fail(ErrorKind::kValue, "'logits' holds ", content, " in row ", row,
+       ", expected finite logits, with -inf for the tokens that are ruled out");
+}
+
 using AnySampler = std::variant<Sampler<float>, Sampler<double>>;
 
 AnySampler make_sampler(const Operand& logits) {
@@ -70,17 +85,24 @@ class Sampling {
         indices_(spec.indices),
         seed_(spec.seed),
         offset_(spec.offset),
-        effort_{draws_ * (100 + 1.5 * spec.logits.shape[1])} {
-    if (spec.indices) index_check_.emplace(spec.indices, 0, rows_);
-  }
+        row_bounds_{spec.indices.name, 0, rows_},
+        effort_{draws_ * (100 + 1.5 * spec.logits.shape[1])} {}
 
   void run(const Op::Args& args) const {
-    if (index_check_) index_check_->run(args.indices);
-    for (int64_t draw = 0; draw < draws_; ++draw) {
-      ops::expect_top_k(top_k_.integer(args.top_k, draw));
-      ops::expect_top_p(top_p_.real(args.top_p, draw));
+    const std::span jobs(reinterpret_cast<Job*>(snapshot_memory(sizeof(Job), draws_)), draws_);
+    for (int64_t i = 0; i < draws_; ++i) {
+      jobs[i] = {row_bounds_.checked(indices_.integer({args.indices, Number::of_integer(i)}, i), i),
+                 top_k_.integer(args.top_k, i), top_p_.real(args.top_p, i), 0};
+      ops::expect_top_k(jobs[i].top_k);
+      ops::expect_top_p(jobs[i].top_p);
     }
-    std::visit([&](const auto& sampler) { sample(sampler, args); }, sampler_);
+    std::visit([&](const auto& sampler) { sample(sampler, args, jobs); }, sampler_);
+    for (const Job& job : jobs) {
+      if (job.token < 0) refuse_row(job.row, static_cast<NoToken>(job.token));
+    }
+    for (int64_t i = 0; i < draws_; ++i) {
+      write_index(static_cast<std::byte*>(args.out) + i * out_stride_, out_dtype_, jobs[i].token);
+    }
   }
   bool is_long() const { return effort_.is_long(); }
 
@@ -92,7 +114,7 @@ class Sampling {
   }
 
   template <class W>
-  void sample(const Sampler<W>& sampler, const Op::Args& args) const {
+  void sample(const Sampler<W>& sampler, const Op::Args& args, std::span<Job> jobs) const {
     const int threads = static_cast<int>(lesser(effort_.threads(), draws_));
     const int64_t worker_bytes = logits_row_.scratch_bytes() + sampler.scratch_bytes();
     std::byte* const memory = workspace(worker_bytes, threads);
@@ -107,16 +129,15 @@ class Sampling {
     const bool place_matters = !has_seed || !(seed_.varies() || offset_.varies());
     parallel_for(draws_, threads, [&](int64_t i, int worker) {
       std::byte* scratch = memory + worker * worker_bytes;
-      const Draw draw{top_k_.integer(args.top_k, i),
-                      top_p_.real(args.top_p, i),
+      Job& job = jobs[i];
+      const Draw draw{job.top_k,
+                      job.top_p,
                       is_joint_,
                       has_seed ? seed_.integer(args.seed, i) : fresh,
                       static_cast<uint64_t>(offset_.integer(args.offset, i)),
                       static_cast<uint64_t>(place_matters ? i : 0)};
-      const int64_t row = indices_.integer({args.indices, Number::of_integer(i)}, i);
-      write_index(static_cast<std::byte*>(args.out) + i * out_stride_, out_dtype_,
-                  sampler.draw(read_row<W>(args, row, scratch), draw,
-                               scratch + logits_row_.scratch_bytes()));
+      job.token = sampler.draw(read_row<W>(args, job.row, scratch), draw,
+                               scratch + logits_row_.scratch_bytes());
     });
   }
 
@@ -126,7 +147,7 @@ class Sampling {
   DType out_dtype_;
   bool is_joint_;
   PerDraw top_k_, top_p_, indices_, seed_, offset_;
-  std::optional<IndexCheck> index_check_;
+  IndexBounds row_bounds_;
   Effort effort_;
 };
 

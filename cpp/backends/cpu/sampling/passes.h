@@ -20,7 +20,7 @@ struct Distribution {
 // The passes over a whole row of float32 or float64 logits.
 template <class W>
 struct SamplingPasses {
-  W (*largest)(const W* logits, int64_t size);
+  W (*largest)(const W* logits, int64_t size);  // NaN if there is one
   // The first token from `begin` on with a logit above `floor`, or `size`.
   int64_t (*next_above)(const W* logits, int64_t begin, int64_t size, W floor);
   // These two return the total weight. The second drops `token` and all that rank after it.

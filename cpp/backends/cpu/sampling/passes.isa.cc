@@ -8,7 +8,9 @@ namespace {
 
 template <class W>
 W largest_logit(const W* logits, int64_t size) {
-  return largest(logits, size);
+  const auto term = [=](int64_t i, auto lanes) { return load(logits + i, lanes); };
+  const auto larger_or_nan = [](auto a, auto b) { return (b > a) | (b != b) ? b : a; };
+  return reduce(fold(0, size, -kInfinity<W>, term, larger_or_nan), larger_or_nan);
 }
 
 template <class W>
@@ -36,8 +38,7 @@ HOTOPS_INLINE double reweigh(const Distribution<W> row, WeightAt weight_at) {
 template <class W>
 double weigh(const Distribution<W>& row, W peak) {
   return reweigh(row, [=](int64_t i, auto lanes) HOTOPS_INLINE_LAMBDA {
-    return exp_nonpositive(
-        max(splat(-kInfinity<W>), load(row.logits + i, lanes) - peak));  // NaN gives 0
+    return exp_nonpositive(load(row.logits + i, lanes) - peak);
   });
 }
 

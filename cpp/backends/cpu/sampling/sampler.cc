@@ -36,41 +36,47 @@ int64_t pick(const Distribution<W>& row, double target) {
 // Block sums, then room for the candidates of top-k, which the weights later reuse.
 template <class W>
 int64_t Sampler<W>::scratch_bytes() const {
-  return round_up(8 * ceil_div(vocabulary_, kSamplingBlock), 64) + round_up(8 * vocabulary_, 64);
+  return round_up(8 * ceil_div(vocabulary_, kSamplingBlock), 64) +
+         round_up(sizeof(Candidate) * vocabulary_, 64);
 }
 
 // Counts from 0. Gives -1 if no token above -inf has that rank.
 template <class W>
-int64_t Sampler<W>::token_at_rank(const W* logits, int64_t rank, int64_t* candidates) const {
+int64_t Sampler<W>::token_at_rank(const W* logits, int64_t rank, Candidate* candidates) const {
   const int64_t room = lesser(vocabulary_, 2 * rank + 32);
   int64_t count = 0;
   const auto select = [&] {
-    std::nth_element(candidates, candidates + rank, candidates + count, [&](int64_t a, int64_t b) {
-      return logits[a] > logits[b] || (logits[a] == logits[b] && a < b);
-    });
+    std::nth_element(candidates, candidates + rank, candidates + count,
+                     [](Candidate a, Candidate b) {
+                       return a.logit > b.logit || (a.logit == b.logit && a.token < b.token);
+                     });
     count = rank + 1;
     return candidates[rank];
   };
   W floor = -std::numeric_limits<W>::infinity();
   for (int64_t token = 0;
-       (token = passes_.next_above(logits, token, vocabulary_, floor)) < vocabulary_;) {
-    candidates[count++] = token++;
-    if (count == room) floor = logits[select()];
+       (token = passes_.next_above(logits, token, vocabulary_, floor)) < vocabulary_; ++token) {
+    // A selection leaves its array unless the order is strict and stays the same.
+    W logit;
+    __atomic_load(logits + token, &logit, __ATOMIC_RELAXED);
+    if (std::isnan(logit)) continue;
+    candidates[count++] = {logit, token};
+    if (count == room) floor = select().logit;
   }
-  return count > rank ? select() : -1;
+  return count > rank ? select().token : -1;
 }
 
 template <class W>
 int64_t Sampler<W>::draw(const W* logits, const Draw& draw, std::byte* scratch) const {
   const W peak = passes_.largest(logits, vocabulary_);
-  if (peak == -std::numeric_limits<W>::infinity()) return 0;
-  if (draw.top_k == 1 || std::isinf(peak))
-    return std::find(logits, logits + vocabulary_, peak) - logits;
+  if (std::isnan(peak)) return kHoldsNan;
+  if (std::isinf(peak)) return peak > 0 ? kHoldsInfinity : kAllRuledOut;
+  if (draw.top_k == 1) return std::find(logits, logits + vocabulary_ - 1, peak) - logits;
 
   std::byte* const shared = scratch + round_up(8 * ceil_div(vocabulary_, kSamplingBlock), 64);
   const int64_t first_cut =
       draw.top_k > 0 && draw.top_k < vocabulary_
-          ? token_at_rank(logits, draw.top_k, reinterpret_cast<int64_t*>(shared))
+          ? token_at_rank(logits, draw.top_k, reinterpret_cast<Candidate*>(shared))
           : -1;
   const Distribution<W> row{logits, reinterpret_cast<W*>(shared),
                             reinterpret_cast<double*>(scratch), vocabulary_};

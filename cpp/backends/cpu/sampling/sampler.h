@@ -14,7 +14,11 @@ struct Draw {
   uint64_t seed, offset, place;  // together they choose the random numbers
 };
 
-// Draws from a dense row of float32 or float64 logits, without sorting it.
+// What a draw gives in place of a token, for a row that has no softmax.
+enum NoToken : int64_t { kHoldsNan = -1, kHoldsInfinity = -2, kAllRuledOut = -3 };
+
+// Draws from a dense row of float32 or float64 logits, without sorting it. It stays within the row
+// and its scratch even if another thread changes the logits.
 template <class W>
 class Sampler {
  public:
@@ -25,7 +29,12 @@ class Sampler {
   int64_t draw(const W* logits, const Draw& draw, std::byte* scratch) const;
 
  private:
-  int64_t token_at_rank(const W* logits, int64_t rank, int64_t* candidates) const;
+  struct Candidate {
+    W logit;
+    int64_t token;
+  };
+
+  int64_t token_at_rank(const W* logits, int64_t rank, Candidate* candidates) const;
 
   SamplingPasses<W> passes_;
   int64_t vocabulary_;

@@ -28,7 +28,7 @@ Value draw_ranks(const Value& sorted, const Value& ranks, const Value& top_k, co
                  const Value& uniform, bool is_joint) {
   Composer& composer = *sorted.composer;
   const int64_t vocabulary = sorted.shape[1];
-  // A row whose peak is infinite gives NaN here, so it keeps nothing and takes rank 0.
+  // A row whose peak is infinite gives NaN here, so it keeps nothing.
   const Value chances = softmax(sorted), is_candidate = (ranks < top_k) & (0 < chances);
   const Value sums = composer.temporary(DType::kFloat32, sorted.shape);
   along_rows(sums, Primitive::kCumsum, select(is_candidate, chances, 0));
@@ -51,8 +51,8 @@ void compose_draws(Composer& composer, const Op::Spec& spec) {
     has_row = row.is_valid.unsqueezed(1);
   }
   logits = widened(logits);
-  // Adding 0 makes -0 tie with it.
-  logits = select(has_row & equal(logits, logits), logits + 0, -INFINITY);
+  // Adding 0 makes -0 tie with it. NaN, or a bad index, gives the row an infinite peak.
+  logits = select(has_row & equal(logits, logits), logits + 0, INFINITY);
   const Value sorted = composer.temporary(DType::kFloat32, {draws, vocabulary});
   const Value order = composer.temporary(DType::kInt64, {draws, vocabulary});
   call(Primitive::kSort, {sorted, order}, {logits});
@@ -63,7 +63,9 @@ void compose_draws(Composer& composer, const Op::Spec& spec) {
   const Value ranks = arange(composer, vocabulary);
   const Value rank = draw_ranks(sorted, ranks, settings.top_k, settings.top_p, uniform,
                                 spec.filter_apply_order == "joint");
-  assign(out, row_max(select(equal(ranks, rank), low_word(order), 0)).at(1, 0));
+  const Value token = row_max(select(equal(ranks, rank), low_word(order), 0));
+  const Value peak = sorted.sliced(1, 0, 1);
+  assign(out, select((-INFINITY < peak) & (peak < INFINITY), token, -1).at(1, 0));
 }
 
 struct Recipe {

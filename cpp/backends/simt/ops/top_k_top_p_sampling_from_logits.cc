@@ -53,6 +53,8 @@ class Sampling {
     p.logits.data = args.logits;
     p.indices.data = args.indices;
     p.out = args.out;
+    const bool has_seed = args.seed.data != nullptr || args.seed.number;
+    if (!has_seed && is_capturing(args.stream)) ops::expect_seed_for_graph(args);
     if (args.check_nan) expect_no_nan(p.logits, args.stream);
     const Workspace workspace(top_k_.workspace_bytes() + top_p_.workspace_bytes() +
                                   seed_.workspace_bytes() + offset_.workspace_bytes(),
@@ -62,7 +64,6 @@ class Sampling {
     p.top_p = top_p_.bind(args.top_p, unused, args.stream);
     p.seed = seed_.bind(args.seed, unused, args.stream);
     p.offset = offset_.bind(args.offset, unused, args.stream);
-    const bool has_seed = args.seed.data != nullptr || args.seed.number;
     if (!has_seed) p.seed.number = static_cast<int64_t>(ops::fresh_seed());
     p.place_matters = !has_seed || !(seed_.varies() || offset_.varies());
     sample_(p.draws, args.stream, p);

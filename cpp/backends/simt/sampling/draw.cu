@@ -66,18 +66,33 @@ __device__ inline int64_t value_of(const PerDraw& argument, int64_t draw) {
   return to_fraction(load_float(argument.data, argument.dtype, index));
 }
 
+struct Settings {
+  int64_t row, top_k, top_p, seed, offset;
+};
+
+// The threads must agree on these to meet at the same barriers, whatever another stream writes.
+__device__ inline Settings settings_of(const SamplingParams& p, int64_t draw) {
+  const Settings read{p.indices.data != nullptr ? value_of(p.indices, draw) : draw,
+                      value_of(p.top_k, draw), value_of(p.top_p, draw), value_of(p.seed, draw),
+                      value_of(p.offset, draw)};
+  return announce(threadIdx.x == 0, read, Settings{});
+}
+
+constexpr int kNoToken = -1;
+
 template <class T>
 __device__ __forceinline__ int draw_token(const SamplingParams& p, int64_t draw) {
-  const int64_t index = p.indices.data != nullptr ? value_of(p.indices, draw) : draw;
-  if (index < 0 || index >= p.logits.rows) return 0;
-  const RankedRow<T> row(p, index);
+  const Settings settings = settings_of(p, draw);
+  if (settings.row < 0 || settings.row >= p.logits.rows) return kNoToken;
+  const RankedRow<T> row(p, settings.row);
   const uint64_t first_key = row.first_key();
-  if (first_key == 0) return 0;
+  if (first_key == 0) return kNoToken;
   const int first = row.token_of(first_key);
   const float peak = to_float(row.logit_of(first_key));
-  const int64_t top_k = value_of(p.top_k, draw);
-  const uint64_t top_p = value_of(p.top_p, draw);
-  if (top_k == 1 || top_p == 0 || peak == INFINITY) return first;
+  if (peak == INFINITY) return kNoToken;
+  const int64_t top_k = settings.top_k;
+  const uint64_t top_p = settings.top_p;
+  if (top_k == 1 || top_p == 0) return first;
 
   const bool has_top_k = top_k > 0 && top_k < p.logits.vocabulary;
   uint64_t filter = has_top_k ? row.filter_for_top(top_k, p.digit_bits) : row.unfiltered();
@@ -89,8 +104,7 @@ __device__ __forceinline__ int draw_token(const SamplingParams& p, int64_t draw)
   allowed -= allowed >> 52;  // the double nearest to 0.1 must keep one of ten equals, not two
 
   // Top-p by rejection: a token outside the cut rules out all that rank after it too.
-  ops::RandomBits random(value_of(p.seed, draw), value_of(p.offset, draw),
-                         p.place_matters ? draw : 0);
+  ops::RandomBits random(settings.seed, settings.offset, p.place_matters ? draw : 0);
   for (;;) {
     const uint64_t point = Divisor::high_product(kept.total, random.next());
     const int token = distribution.locate(point, filter, kept, first);

@@ -36,9 +36,9 @@ class RankedRow {
   __device__ int span_begin() const { return threadIdx.x / kSpanThreads * span_; }
   __device__ int span_end(int begin) const { return lesser(begin + span_, vocabulary_); }
 
-  // Calls `visit(logit, token)` for those of this thread's tokens that are kept, in their order.
+  // Calls `visit(logit, token)` for this thread's tokens in their order, and for padding of -inf.
   template <class Visit>
-  __device__ __forceinline__ void each_kept(uint64_t filter, Visit visit) const {
+  __device__ __forceinline__ void each(Visit visit) const {
     const int end = span_end(span_begin());
     for (int start = span_begin(); start < end; start += Tile<T>::size(kSpanThreads)) {
       const Window window = Tile<T>::window(start, end, threadIdx.x % kSpanThreads, kSpanThreads);
@@ -46,18 +46,26 @@ class RankedRow {
       tile.load(logits_, stride_, window);
       Tile<T>::each(window, [&](int pack, int item) {
         const int token = static_cast<int>(window.first) + pack * window.step + item;
-        if (keeps(filter, tile.get(pack, item), token)) visit(tile.get(pack, item), token);
+        visit(tile.get(pack, item), token);
       });
     }
   }
 
-  // The key of the token that ranks first, or 0 if there is only NaN and -inf.
+  template <class Visit>
+  __device__ __forceinline__ void each_kept(uint64_t filter, Visit visit) const {
+    each([&](T logit, int token) {
+      if (keeps(filter, logit, token)) visit(logit, token);
+    });
+  }
+
+  // The key of the token that ranks first, with NaN as +inf, or 0 if there is only -inf.
   __device__ uint64_t first_key() const {
     float peak = -INFINITY;
     int first = -1;
-    each_kept(unfiltered(), [&](T logit, int token) {
-      if (to_float(logit) <= peak) return;
-      peak = to_float(logit);
+    each([&](T logit, int token) {
+      const float value = to_float(logit);
+      if (value <= peak) return;
+      peak = value == value ? value : INFINITY;
       first = token;
     });
     return reduce(first < 0 ? 0 : key_of(from_float<T>(peak), first), blockDim.x,
