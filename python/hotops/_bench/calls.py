@@ -95,7 +95,7 @@ def measure(patterns: list[str], threads: int, quick: bool) -> Report:
             rival = min(contest.rivals, key=seconds.__getitem__)
             label = rival.removesuffix(".block_until_ready()")
             ours, theirs = seconds[contest.ours], seconds[rival]
-            report.rows.append(Row(name, ours, label, theirs, contest.target, contest.measure))
+            report.add(Row(name, ours, label, theirs, contest.target, contest.measure))
     return report
 
 

@@ -79,6 +79,11 @@ class Report:
     rows: list[Row] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
+    def add(self, row: Row) -> None:
+        """Also shows it at once, so that a run that is cut short has not lost it."""
+        self.rows.append(row)
+        announce("  ".join(cell.strip() for cell in self._cells(row)))
+
     def as_json(self) -> dict[str, Any]:
         rows = [
             {

@@ -47,7 +47,7 @@ class Site:
         if kind == "cpu":
             raise BenchError("--device is 'cpu', expected an accelerator such as 'cuda'")
         # First, so that torch gets the vendor's libraries that it was built with.
-        torch = _torch_with(kind)
+        torch = torch_with(kind)
         self.device = hotops.empty(1, "uint8", device).device
         kind, _, index = self.device.partition(":")
         self.backend, status = next(
@@ -114,7 +114,8 @@ class Site:
             raise BenchError(failure.decode(errors="replace"))
 
 
-def _torch_with(kind: str) -> Any:
+def torch_with(kind: str) -> Any:
+    """The module torch, if it can use this kind of device."""
     if not is_installed("torch"):
         return None
     torch = importlib.import_module("torch")

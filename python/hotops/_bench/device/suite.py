@@ -6,7 +6,7 @@ import hotops
 from hotops._bench.device.calls import CACHE_ROWS, CALL_ROWS, cache_rows, call_row
 from hotops._bench.device.kernels import Kernels, cases
 from hotops._bench.device.site import Site
-from hotops._bench.report import Report, announce, with_progress
+from hotops._bench.report import Report, Row, with_progress
 from hotops._bench.selection import matching
 
 _SECOND_IMPLEMENTATION = ("explicit-implementation/1", "implementation-1")
@@ -22,17 +22,29 @@ def row_names(site: Site, benchmark: str, quick: bool) -> list[str]:
     return [name for name in names if benchmark == "all" or name.startswith(benchmark)]
 
 
+class Suite:
+    """Measures rows one at a time, and keeps what they share. Notes go into `report`."""
+
+    def __init__(self, site: Site, benchmark: str, quick: bool) -> None:
+        self.site, self.report = site, site.start_report(benchmark, ["numpy", "torch"], quick)
+        self._kernels = Kernels(site, self.report.notes, self.report.quick)
+        self._cache_rows: dict[str, Row] = {}
+        if site.peer:
+            site.peer.torch.set_float32_matmul_precision("highest")  # hotops never uses TF32
+
+    def row(self, name: str) -> Row:
+        if name in CALL_ROWS:
+            return call_row(self.site, name, self.report.quick)
+        if name not in CACHE_ROWS:
+            return self._kernels.row(name)
+        if not self._cache_rows:  # the scenarios take turns, so one run gives them all
+            self._cache_rows = {row.name: row for row in cache_rows(self.site, self.report.quick)}
+        return self._cache_rows[name]
+
+
 def measure(site: Site, benchmark: str, patterns: list[str], quick: bool) -> Report:
-    report = site.start_report(benchmark, ["numpy", "torch"], quick)
+    suite = Suite(site, benchmark, quick)
     names = matching(row_names(site, benchmark, quick), patterns)
-    if site.peer:
-        site.peer.torch.set_float32_matmul_precision("highest")  # hotops never uses TF32
-    for name in with_progress({name: name for name in names if name in CALL_ROWS}):
-        report.rows.append(call_row(site, name, report.quick))
-    if any(name in CACHE_ROWS for name in names):
-        announce("the cache's scenarios")
-        report.rows += [row for row in cache_rows(site, report.quick) if row.name in names]
-    kernels = Kernels(site, report.notes, report.quick)
-    for name in with_progress({name: name for name in names if name.startswith("kernels/")}):
-        report.rows.append(kernels.row(name))
-    return report
+    for name in with_progress({name: name for name in names}):
+        suite.report.add(suite.row(name))
+    return suite.report
