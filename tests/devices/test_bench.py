@@ -10,7 +10,6 @@ from hotops import _cli
 from hotops._bench.device import kernels, model, suite
 from hotops._bench.device.site import Site, Tensors
 from hotops._bench.errors import BenchError
-from support.llama_models import write_model
 
 
 @pytest.fixture
@@ -122,6 +121,8 @@ def test_bare_launches_reach_the_runtime(site, emulator):
 
 
 def test_a_model_is_checked_against_transformers(site, bench, tmp_path):
+    from support.llama_models import write_model  # the other tests run without transformers
+
     folder = str(write_model(tmp_path, dtype=torch.bfloat16))
     report = model.measure(site, folder, [], quick=True)
     assert [row.name for row in report.rows if row.ratio > 0] == model.ROWS

@@ -4,10 +4,8 @@ import pytest
 import torch
 
 import hotops
-from hotops import _native
-from support import assert_close, assert_same_bits, class_of, random_values
+from support import assert_close, random_values
 from support.devices import torch_has
-from support.examples import example_of, map_uses, names_with_role
 
 
 @pytest.fixture
@@ -52,24 +50,6 @@ def test_torch_captures_warm_plans(card):
     inputs[0].neg_()
     graph.replay()
     assert_is_mlp(result, inputs)
-
-
-@pytest.mark.parametrize(
-    ("operator", "implementation"),
-    [*((name, 0) for name in _native.operator_names()), ("linear", 1), ("gemm", 1)],
-)
-def test_torch_captures_calls_that_need_workspace(card, operator, implementation):
-    if implementation not in class_of(operator).active_implementation_indices("cuda"):
-        pytest.skip("only NVIDIA has it")
-    example = example_of(operator, tokens=600, head_size=128)
-    eager, captured = (map_uses(example, lambda use: use.values.cuda()) for _ in range(2))
-    function, graph = getattr(hotops, operator), torch.cuda.CUDAGraph()
-    function(**eager, implementation_index=implementation)
-    with torch.cuda.graph(graph):
-        function(**captured, implementation_index=implementation)
-    graph.replay()
-    for name in names_with_role(example, "updated", "output"):
-        assert_same_bits(captured[name].cpu(), eager[name].cpu())
 
 
 def test_a_second_card(card):

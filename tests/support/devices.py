@@ -6,6 +6,7 @@ import math
 import torch
 
 import hotops
+from hotops._bench.device.site import torch_with
 from support.dlpack import address_of
 from support.dtypes import as_bits, dtype_name
 from support.emulator import LEGACY_STREAM, loaded_emulator
@@ -21,11 +22,7 @@ _FACTS = {"dim", "dtype", "is_contiguous", "ndim", "numel", "shape", "storage_of
 @functools.cache
 def torch_has(device):
     kind = device.partition(":")[0]
-    if kind == "cpu":
-        return True
-    return (
-        loaded_emulator() is None and hasattr(torch, kind) and getattr(torch, kind).is_available()
-    )
+    return kind == "cpu" or (torch_with(kind) is not None and loaded_emulator() is None)
 
 
 @functools.cache
