@@ -7,7 +7,7 @@ from support.devices import to_device
 from support.dtypes import as_bits
 from support.layouts import CONTIGUOUS
 
-_GUARD_BYTES = 256
+GUARD_BYTES = 256  # 0 under a sanitizer, which sees only an access outside the allocation
 # A NaN in every float type, so that a stray read spoils the result; unlike any computed NaN.
 _GUARD_BITS = {1: 0x5A, 2: 0x7FA5, 4: 0x7FA5A5A5, 8: 0x7FF5A5A5A5A5A5A5}
 
@@ -25,7 +25,7 @@ class Placed:
         axes = range(-len(self.shape), 0)
         self._flipped = [axis for axis in axes if axis in layout.flipped]
         self._strides = layout.unsigned_strides(self.shape)
-        guard = _GUARD_BYTES // dtype.itemsize
+        guard = GUARD_BYTES // dtype.itemsize
         self._start = guard + layout.offset
         span = sum(max(n - 1, 0) * s for n, s in zip(self.shape, self._strides, strict=True)) + 1
         storage = torch.empty(self._start + span + guard, dtype=dtype)
