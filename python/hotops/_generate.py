@@ -3,36 +3,54 @@
 import argparse
 import contextlib
 import io
+import json
 import os
 import sys
 import time
 from collections.abc import Collection, Iterator
+from typing import TYPE_CHECKING, Any
 
 from hotops._formats import QUANTIZE_FORMATS
+
+if TYPE_CHECKING:
+    from hotops.llama import Tokenizer
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("prompt", metavar="PROMPT", help="the message to answer, or with --raw the text to go on")
+    add(
+        "prompt",
+        metavar="PROMPT",
+        help="the message to answer, or with --raw the text to go on; - reads standard input",
+    )
     add(
         "--model",
+        type=_name,
         default=DEFAULT_MODEL,
         help="GGUF file, or Hugging Face folder or name (default: %(default)s)",
     )
-    add("--tokenizer", help="as --model, or a tokenizer.json (default: the model's own)")
+    add(
+        "--tokenizer", type=_name, help="as --model, or a tokenizer.json (default: the model's own)"
+    )
     add("--quantize", choices=QUANTIZE_FORMATS, help="convert float weights as they are loaded")
-    add("--max-tokens", type=int, default=256, metavar="N", help="default: %(default)s")
+    add(
+        "--max-tokens",
+        type=int,
+        default=256,
+        metavar="N",
+        help="-1 for no limit (default: %(default)s)",
+    )
     add(
         "--temperature",
         type=float,
         metavar="T",
         help="0 takes the likeliest token (default: 1 with --top-k, --top-p or --seed, else 0)",
     )
-    add("--top-k", type=int, metavar="K", help="draw from the K likeliest tokens")
+    add("--top-k", type=int, metavar="K", help="draw from the K likeliest tokens; 0 or -1 for all")
     add("--top-p", type=float, metavar="P", help="draw from the likeliest tokens that add up to P")
-    add("--seed", type=int, metavar="N", help="repeat the same draws on every run")
+    add("--seed", type=int, metavar="N", help="repeat the same draws on every run; -1 for new ones")
     add("--device", default="cpu", help="default: %(default)s")
     add(
         "--dtype",
@@ -40,39 +58,91 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         choices=["float32", "bfloat16", "float16"],
         help="of the activations and the KV cache (default: %(default)s)",
     )
-    add("--raw", action="store_true", help="do not apply the model's chat template")
+    add_exclusive = parser.add_mutually_exclusive_group().add_argument
+    add_exclusive("--raw", action="store_true", help="do not apply the model's chat template")
+    add_exclusive(
+        "--chat-template-kwargs",
+        type=_json_object,
+        default={},
+        metavar="JSON",
+        help="""variables for the chat template, such as '{"enable_thinking": false}'""",
+    )
 
 
 def run(arguments: argparse.Namespace) -> int:
     # Other launchers set WORLD_SIZE too, for jobs whose processes know nothing of each other.
     parallel = "TORCHELASTIC_RUN_ID" in os.environ and os.environ.get("WORLD_SIZE", "1") != "1"
-    if not parallel or os.environ.get("RANK") == "0":
-        return _generate(arguments, parallel)
-    with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
-        return _generate(arguments, parallel)
+    if arguments.prompt == "-":
+        if parallel:
+            raise ValueError("under torchrun the ranks share standard input: give PROMPT itself")
+        arguments.prompt = _read_standard_input()
+    with contextlib.ExitStack() as stack:
+        if not parallel:
+            stack.enter_context(_without_torch())
+        elif os.environ.get("RANK") != "0":
+            stack.enter_context(contextlib.redirect_stdout(io.StringIO()))
+            stack.enter_context(contextlib.redirect_stderr(io.StringIO()))
+        try:
+            _generate(arguments, parallel)
+        except FloatingPointError as error:  # the model's fault, so it needs no traceback
+            raise RuntimeError(error) from error
+    return 0
 
 
-def _generate(arguments: argparse.Namespace, tensor_parallel: bool) -> int:
-    from hotops.llama import CheckpointError, Model, Tokenizer
-    from hotops.llama._model import check_supported
-    from hotops.llama._tokenizer import borrow_tokenizer, describe_mismatch
+def _name(text: str) -> str:
+    if not text:  # an unset shell variable, which as a path would be the current folder
+        raise argparse.ArgumentTypeError("it is empty")
+    return text
 
-    borrowed = arguments.tokenizer
+
+def _json_object(text: str) -> dict[str, Any]:
+    with contextlib.suppress(json.JSONDecodeError):
+        if isinstance(value := json.loads(text), dict):
+            return value
+    raise argparse.ArgumentTypeError(f"{text!r:.200} is not a JSON object")
+
+
+def _read_standard_input() -> str:
+    """The last line's end belongs to the file, and not to the prompt."""
     try:
-        tokenizer = (
-            borrow_tokenizer(borrowed, arguments.model) if borrowed else Tokenizer(arguments.model)
-        )
-    except CheckpointError:
-        check_supported(arguments.model)  # or else another tokenizer would not help
-        raise
-    chat = tokenizer.has_chat_template and not arguments.raw
+        text = sys.stdin.buffer.read().decode("utf-8-sig") if sys.stdin else ""
+    except UnicodeDecodeError as error:
+        raise ValueError(f"standard input is not UTF-8 text: {error}") from error
+    if "\0" in text:
+        raise ValueError("standard input is not UTF-8 text: it has null bytes")
+    if not (text := io.StringIO(text, newline=None).read().removesuffix("\n")):
+        raise ValueError("standard input is empty, expected the prompt")
+    return text
+
+
+@contextlib.contextmanager
+def _without_torch() -> Iterator[None]:
+    """transformers imports torch wherever it finds it, which takes longer than a short reply."""
+    if "torch" in sys.modules:
+        yield
+        return
+    sys.modules["torch"] = None  # type: ignore[assignment]
+    try:
+        yield
+    finally:
+        del sys.modules["torch"]
+
+
+def _generate(arguments: argparse.Namespace, tensor_parallel: bool) -> None:
+    from hotops.llama import Model
+    from hotops.llama._tokenizer import describe_mismatch
+
+    tokenizer = _load_tokenizer(arguments.model, arguments.tokenizer)
+    variables = arguments.chat_template_kwargs
+    chat = bool(variables) or (tokenizer.has_chat_template and not arguments.raw)
     if chat:
-        prompt = tokenizer.encode_chat([{"role": "user", "content": arguments.prompt}])
+        prompt = tokenizer.encode_chat([{"role": "user", "content": arguments.prompt}], **variables)
     else:
         if not arguments.raw:
             print("This model has no chat template, so it continues the prompt.", file=sys.stderr)
         prompt = tokenizer.encode(arguments.prompt)
 
+    max_tokens = sys.maxsize if arguments.max_tokens == -1 else arguments.max_tokens
     model = Model(
         arguments.model,
         device=arguments.device,
@@ -80,34 +150,52 @@ def _generate(arguments: argparse.Namespace, tensor_parallel: bool) -> int:
         quantize=arguments.quantize,
         tensor_parallel=tensor_parallel,
         max_batch=1,
-        cache_tokens=len(prompt) + max(arguments.max_tokens, 1),
+        cache_tokens=len(prompt) + max(max_tokens, 1),
     )
-    if borrowed and (mismatch := describe_mismatch(tokenizer, model.config.vocab_size)):
+    vocab_size = model.config.vocab_size
+    if arguments.tokenizer and (mismatch := describe_mismatch(tokenizer, vocab_size)):
         print(mismatch, file=sys.stderr)
-    temperature = arguments.temperature
-    if temperature is None:
-        sampling = (arguments.top_k, arguments.top_p, arguments.seed) != (None, None, None)
-        temperature = 1.0 if sampling else 0.0
+    ends = {t for t in (*model.config.eos_tokens, *tokenizer.eos_tokens) if 0 <= t < vocab_size}
     steps = model.generate(
         [prompt],
-        arguments.max_tokens,
-        temperature=temperature,
+        max_tokens,
+        temperature=arguments.temperature,
         top_k=arguments.top_k,
-        top_p=1.0 if arguments.top_p is None else arguments.top_p,
+        top_p=arguments.top_p,
         seed=arguments.seed,
+        stop_tokens=ends,
     )
 
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")  # the terminal may lack some of the characters
     seconds: list[float] = []
-    tokens = _timed_tokens(steps, model.config.eos_tokens, seconds)
-    for text in tokenizer.stream(tokens, after=() if chat else prompt):
-        print(text, end="", flush=True)
-    print(flush=True)
+    _print_reply(
+        tokenizer.stream(_timed_tokens(steps, ends, seconds), after=() if chat else prompt)
+    )
     prefill, *decode = seconds
     print(_rate("prefill", len(prompt), prefill), file=sys.stderr)
     print(_rate("decode", len(decode), sum(decode)), file=sys.stderr)
-    return 0
+
+
+def _load_tokenizer(model: str, borrowed: str | None) -> "Tokenizer":
+    from hotops.llama import CheckpointError, Tokenizer
+    from hotops.llama._model import check_supported
+    from hotops.llama._tokenizer import borrow_tokenizer
+
+    try:
+        return Tokenizer(model) if borrowed is None else borrow_tokenizer(borrowed, model)
+    except CheckpointError:
+        check_supported(model)  # or else another tokenizer would not help
+        raise
+
+
+def _print_reply(texts: Iterator[str]) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # the terminal may lack some of the characters
+    print(next(texts, ""), end="", flush=True)
+    try:
+        for text in texts:
+            print(text, end="", flush=True)
+    finally:  # a reply that is cut short ends its line too
+        print(flush=True)
 
 
 def _timed_tokens(

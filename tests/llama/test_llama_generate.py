@@ -1,5 +1,7 @@
 """`python -m hotops generate`."""
 
+import io
+import json
 import re
 
 import pytest
@@ -17,7 +19,10 @@ RATES = r"prefill: {} tokens, [\d.]+ tokens/s\ndecode: {} tokens, [\d.]+ tokens/
 def generate(capsys):
     def run(model, *words):
         capsys.readouterr()  # what setting up has printed
-        status = _cli.main(["generate", "--model", str(model), *words])
+        try:
+            status = _cli.main(["generate", "--model", str(model), *words])
+        except SystemExit as refusal:
+            status = refusal.code
         return status, *capsys.readouterr()
 
     return run
@@ -46,22 +51,29 @@ def run_command(words, without, **environment):
     return run_python(code, check=False, **environment)
 
 
-def test_real_model_answers_without_torch(checkpoint):
-    words = ["generate", "What is the capital of France?", "--model", checkpoint]
-    done = run_command(words, without=["torch", "transformers", "jax"])
-    assert done.returncode == 0, done.stderr
+def test_real_model_answers_from_a_pipe_without_importing_torch(checkpoint):
+    done = run_python(f"""
+        import io, sys
+        from hotops import _cli
+        sys.stdin = io.TextIOWrapper(io.BytesIO(b"What is the capital of France?\\n"))
+        assert _cli.main(["generate", "-", "--model", {str(checkpoint)!r}]) == 0
+        assert "torch" not in sys.modules
+    """)
     assert done.stdout == "The capital of France is Paris.\n"
-    assert re.search(RATES.format(37, 7), done.stderr)
+    assert re.match(RATES.format(37, 7), done.stderr)
 
 
-def test_small_model_without_torch_on_an_ascii_terminal(tiny):
-    words = ["generate", "Hello", "--model", tiny, "--raw", "--max-tokens", 20]
+def test_gguf_file_without_transformers_on_an_ascii_terminal(tiny, tmp_path):
+    path = tmp_path / "model.gguf"
+    write_gguf(tiny, path, settings={"tokenizer.chat_template": "{{ messages[0].content }}"})
+    words = ["generate", "Hello", "--model", path, "--max-tokens", 20]
     done = run_command(words, without=["torch", "transformers"], PYTHONIOENCODING="ascii")
     assert done.returncode == 0, done.stderr
-    assert "?" in done.stdout
+    expected = reply(tiny, "Hello", 20).encode("ascii", "replace").decode()
+    assert done.stdout.split() == expected.split() and "?" in expected
 
 
-@pytest.mark.parametrize("missing", ["tokenizers", "safetensors", "ml_dtypes", "jinja2"])
+@pytest.mark.parametrize("missing", ["tokenizers", "transformers", "ml_dtypes", "jinja2"])
 def test_missing_library_names_the_extra(chat_model, missing):
     done = run_command(["generate", "Hello", "--model", chat_model], without=[missing])
     assert done.returncode == 2
@@ -133,14 +145,82 @@ def test_model_without_a_template_continues_the_prompt(generate, tiny):
     ("flags", "options"),
     [
         ("--temperature 1.5 --top-k 5", {"temperature": 1.5, "top_k": 5}),
-        ("--top-p 0.5", {"temperature": 1, "top_p": 0.5}),
-        ("", {"temperature": 1}),
-        ("--temperature 0", {}),
+        ("--top-p 0.5", {"top_p": 0.5}),
+        ("", {}),
+        ("--top-k 0", {}),
+        ("--top-k -1", {}),
+        ("--temperature 0", {"temperature": 0}),
     ],
 )
 def test_sampling_flags(generate, tiny, flags, options):
     _, out, _ = generate(tiny, "Hello", "--max-tokens", "30", "--seed", "0", *flags.split())
     assert out == reply(tiny, "Hello", 30, seed=0, **options)
+
+
+def test_chat_template_kwargs(generate, editable):
+    (editable / "chat_template.jinja").write_text("{{ messages[0].content }}{{ mood }}")
+    _, out, _ = generate(editable, "Hello", "--max-tokens=12", '--chat-template-kwargs={"mood": 5}')
+    assert out == reply(editable, "Hello5", 12)
+    status, _, err = generate(editable, "Hello", '--chat-template-kwargs={"mode": 5}')
+    assert status == 2 and "has no use for 'mode'" in err
+
+
+@pytest.mark.parametrize(
+    "data", ["é\n b\n".encode(), "é\n b".encode(), "é\r\n b\r\n".encode("utf-8-sig")]
+)
+def test_prompt_on_standard_input(generate, tiny, monkeypatch, data):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(data), encoding="ascii"))
+    assert generate(tiny, "-", "--max-tokens=12")[:2] == (0, reply(tiny, "é\n b", 12))
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (b"\n", "is empty"),
+        ("café".encode("cp1252"), "is not UTF-8"),
+        ("Hi".encode("utf-16"), "is not UTF-8"),
+        ("Hi".encode("utf-16-le"), "is not UTF-8"),
+    ],
+)
+def test_standard_input_that_is_no_prompt(generate, tiny, monkeypatch, data, message):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(data)))
+    status, out, err = generate(tiny, "-")
+    assert (status, out) == (2, "") and f"standard input {message}" in err
+
+
+def test_ranks_do_not_compete_for_standard_input(generate, tiny, monkeypatch):
+    monkeypatch.setenv("TORCHELASTIC_RUN_ID", "1")
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    status, _, err = generate(tiny, "-")
+    assert status == 2 and "share standard input" in err
+
+
+@pytest.mark.parametrize(("error", "status"), [(FloatingPointError, 2), (KeyboardInterrupt, 130)])
+def test_a_reply_that_is_cut_short_ends_its_line(generate, tiny, monkeypatch, error, status):
+    def steps(*_, **__):
+        yield Tokenizer(tiny).encode("a")
+        raise error
+
+    monkeypatch.setattr(Model, "generate", steps)
+    assert generate(tiny, "Hello")[:2] == (status, "a\n")
+
+
+def test_a_borrowed_tokenizers_end_token_ends_the_reply(generate, tiny, editable):
+    (first,) = next(Model(tiny).generate([Tokenizer(tiny).encode("...")]))
+    vocabulary = json.loads((tiny / "tokenizer.json").read_text())["model"]["vocab"]
+    edit_json(editable / "tokenizer_config.json", eos_token=[*vocabulary][first])
+    status, out, err = generate(tiny, "...", f"--tokenizer={editable}")
+    assert (status, out) == (0, "\n")
+    assert err.endswith("decode: 0 tokens\n")
+
+
+def test_a_folder_without_a_vocabulary_lends_its_template(generate, tiny, editable):
+    (editable / "tokenizer.json").unlink()
+    template = "{{ bos_token }}{{ messages[0].content }}"
+    settings = {"tokenizer_class": "LlamaTokenizer", "bos_token": "<turn>"}
+    edit_json(editable / "tokenizer_config.json", chat_template=template, **settings)
+    status, out, _ = generate(editable, "Hello", "--max-tokens=12", f"--tokenizer={tiny}")
+    assert (status, out) == (0, reply(tiny, "<turn>Hello", 12))
 
 
 def test_eos_token_is_not_printed(generate, editable):
@@ -151,9 +231,10 @@ def test_eos_token_is_not_printed(generate, editable):
     assert err.endswith("decode: 0 tokens\n")
 
 
-def test_huge_max_tokens_stops_at_the_context(generate, editable):
+@pytest.mark.parametrize("limit", ["1000000000000", "-1"])
+def test_unlimited_reply_stops_at_the_context(generate, editable, limit):
     edit_json(editable / "generation_config.json", eos_token_id=-1)
-    status, _, err = generate(editable, "x" * (CONTEXT - 2), "--raw", "--max-tokens", str(10**12))
+    status, _, err = generate(editable, "x" * (CONTEXT - 2), "--raw", "--max-tokens", limit)
     assert status == 0
     assert re.match(RATES.format(CONTEXT - 2, 2), err)
 
@@ -171,7 +252,10 @@ def test_empty_message_is_a_prompt_only_inside_a_template(generate, chat_model):
         (["x" * 400], "400 tokens, past the model's context length of 300"),
         (["x", "--max-tokens", "0"], "'max_tokens' is 0"),
         (["x", "--temperature", "-1"], "'temperature' is -1"),
-        (["x", "--top-k", "0"], "'top_k' is 0"),
+        (["x", "--top-k", "-2"], "'top_k' is -2"),
+        (["x", "--tokenizer="], "--tokenizer: it is empty"),
+        (["x", "--chat-template-kwargs=[]"], "'[]' is not a JSON object"),
+        (["x", '--chat-template-kwargs={"a": 1}'], "not allowed with argument --raw"),
         (["x", "--top-p", "2"], "'top_p' is 2"),
         (["x", "--device", "abacus"], "abacus"),
         (["x", "--model", "./absent"], "'./absent' is not a folder"),
