@@ -9,8 +9,7 @@ from support.processes import run_python
 def test_whichever_is_imported_first(order):
     finished = run_python(
         f"""
-        import importlib.machinery, {order}
-        assert type(threadpoolctl.__loader__) is importlib.machinery.SourceFileLoader
+        import {order}
         (info,) = [i for i in threadpoolctl.threadpool_info() if i["user_api"] == "hotops"]
         print(info["num_threads"], info["version"] == hotops.__version__)
         for limit, api in (1, None), (2, "hotops"), (1, "blas"), (5000, "hotops"):
@@ -23,11 +22,5 @@ def test_whichever_is_imported_first(order):
     assert finished.stdout.split() == ["3", "True", "1", "2", "3", "1024", "3"]
 
 
-def test_it_is_neither_imported_nor_made_to_seem_installed():
-    run_python("""
-        import importlib.util, sys, hotops
-        assert importlib.util.find_spec("threadpoolctl").loader.get_source("threadpoolctl")
-        assert "threadpoolctl" not in sys.modules
-        sys.path.clear()
-        assert importlib.util.find_spec("threadpoolctl") is None
-        """)
+def test_it_is_not_needed():
+    run_python("import sys; sys.modules['threadpoolctl'] = None; import hotops")

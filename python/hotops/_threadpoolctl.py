@@ -1,27 +1,26 @@
-"""Lets threadpoolctl see and limit the CPU's threads, without importing it."""
+"""Lets threadpoolctl see and limit the CPU's threads."""
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Sequence
-from importlib.machinery import ModuleSpec
-from types import ModuleType
+import importlib
+import os
 from typing import Any
 
 from hotops import _native
 
-_MODULE = "threadpoolctl"
+# Importing threadpoolctl sets this for the whole process and its children.
+_ITS_VARIABLE = "KMP_DUPLICATE_LIB_OK"
 
 
 def register() -> None:
-    """Now if threadpoolctl has been imported, and otherwise when it is."""
-    if module := sys.modules.get(_MODULE):
-        _register_with(module)
-    else:
-        sys.meta_path.insert(0, _Finder())
-
-
-def _register_with(threadpoolctl: Any) -> None:
+    """threadpoolctl has no entry points: it finds only BLAS, OpenMP and what is registered."""
+    was_set = _ITS_VARIABLE in os.environ
+    try:
+        threadpoolctl: Any = importlib.import_module("threadpoolctl")
+    except ImportError:
+        return
+    if not was_set:
+        os.environ.pop(_ITS_VARIABLE, None)
     if not hasattr(threadpoolctl, "register"):  # before 3.2
         return
 
@@ -40,35 +39,3 @@ def _register_with(threadpoolctl: Any) -> None:
             return _native.__version__
 
     threadpoolctl.register(HotopsController)
-
-
-class _Finder:
-    """Finds threadpoolctl as the finders after it would, and has a `_Loader` load it."""
-
-    def find_spec(
-        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
-    ) -> ModuleSpec | None:
-        if name != _MODULE or name in sys.modules:
-            return None
-        for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
-            if hasattr(finder, "find_spec") and (spec := finder.find_spec(name, path, target)):
-                if hasattr(spec.loader, "exec_module"):
-                    spec.loader = _Loader(spec)  # type: ignore[assignment]
-                return spec
-        return None
-
-
-class _Loader:
-    """Stands in for a module's loader until the module runs."""
-
-    def __init__(self, spec: ModuleSpec) -> None:
-        self._spec = spec
-        self._loader: Any = spec.loader
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._loader, name)
-
-    def exec_module(self, module: ModuleType) -> None:
-        self._spec.loader = module.__loader__ = self._loader
-        self._loader.exec_module(module)
-        _register_with(module)
