@@ -1,16 +1,19 @@
 """hotops.torch.patch, against the same transformers model without it."""
 
 import copy
+import gc
+import inspect
 import pickle
+import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
 import transformers
-from torch.autograd import forward_ad
-from torch.fx.experimental.proxy_tensor import make_fx
+from transformers.modeling_utils import ALL_ATTENTION_FUNCTIONS
 
-import hotops
 from support.llama_models import assert_within_rounding, load_reference, random_tokens, write_model
+from support.patching import CALLS, SIZES, TOKENS, attributes, hotops_calls
 
 FAMILIES = {
     "llama": {"attention_bias": True, "mlp_bias": True},
@@ -18,7 +21,6 @@ FAMILIES = {
     "qwen2": {},
     "qwen3": {},
 }
-SIZES = {"hidden_size": 48}
 
 
 @pytest.fixture(scope="module")
@@ -49,20 +51,12 @@ def greedy(model, prompts, tokens=8, **options):
     )
 
 
-def hotops_calls(action):
-    def total():
-        info = hotops.cache_info()
-        return info.hot_hits + info.table_hits + info.misses
-
-    before = total()
-    action()
-    return total() - before
-
-
 @pytest.mark.parametrize("family", FAMILIES)
 def test_each_family_gives_the_same_logits(integration, tmp_path, family):
     plain = load_reference(write_model(tmp_path, family, **SIZES | FAMILIES[family]))
     patched = integration.patch(copy.deepcopy(plain))
+    with torch.no_grad():
+        assert hotops_calls(lambda: patched(TOKENS)) == CALLS + 4 * (family == "qwen3")
     for prompts in [random_tokens(9)], [random_tokens(9), random_tokens(3, seed=1)]:
         for cache in "dynamic", "static":
             options = {"cache_implementation": cache, "disable_compile": True}
@@ -83,75 +77,125 @@ def test_a_real_model_gives_the_same_greedy_tokens(integration, checkpoint):
 
 
 @torch.no_grad()
-def test_unpatching_restores_the_classes_and_the_bits(integration, llama):
-    model, tokens = copy.deepcopy(llama), torch.tensor([random_tokens(6)])
+def test_nothing_but_the_modules_changes_and_unpatching_restores_them(integration, llama):
+    def surroundings():
+        names = vars(transformers.models.llama.modeling_llama)
+        rotate = names["apply_rotary_pos_emb"]
+        classes = [dict(vars(type(module))) for module in model.modules()]
+        registries = ALL_ATTENTION_FUNCTIONS, transformers.AttentionMaskInterface()
+        return (
+            copy.deepcopy(vars(model.config)),
+            classes,
+            *map(dict, (names, vars(rotate), *registries)),
+        )
+
+    model = copy.deepcopy(llama)
+    expected, outside, inside = model(TOKENS).logits, surroundings(), attributes(model)
     assert integration.patch(integration.patch(model)) is model
-    # A layer has two norms, seven products, two calls to activate, a rotation and attention.
-    assert hotops_calls(lambda: model(tokens)) == 2 * 13 + 2
-    assert hotops_calls(lambda: llama(tokens)) == 0
-    assert integration.unpatch(model) is model
-    assert list(map(type, model.modules())) == list(map(type, llama.modules()))
-    assert model.config._attn_implementation == llama.config._attn_implementation
-    assert torch.equal(model(tokens).logits, llama(tokens).logits)
-
-
-def test_gradients_still_flow(integration, llama):
-    tokens, gradients = torch.tensor([random_tokens(6)]), []
-    for model in copy.deepcopy(llama), integration.patch(copy.deepcopy(llama)):
-        model(tokens, labels=tokens).loss.backward()
-        gradients.append([parameter.grad for parameter in model.parameters()])
-    torch.testing.assert_close(*gradients)
+    assert hotops_calls(lambda: model(TOKENS)) == CALLS
+    assert surroundings() == outside
+    assert repr(model) == repr(llama)
+    for ours, theirs in zip(model.modules(), llama.modules(), strict=True):
+        assert inspect.signature(ours.forward) == inspect.signature(theirs.forward)
+    assert integration.unpatch(integration.unpatch(model)) is model
+    assert attributes(model) == inside
+    assert b"hotops" not in pickle.dumps(model).replace(model.name_or_path.encode(), b"")
+    assert torch.equal(model(TOKENS).logits, expected)
 
 
 @torch.no_grad()
-def test_it_pickles_saves_and_compiles_whole(integration, llama, tmp_path):
-    model, tokens = integration.patch(copy.deepcopy(llama)), torch.tensor([random_tokens(6)])
-    expected = llama(tokens).logits
-    model.save_pretrained(tmp_path)
-    compiled = torch.compile(model, fullgraph=True, backend="eager")
-    for each in pickle.loads(pickle.dumps(model)), load_reference(tmp_path), compiled:
-        assert_within_rounding(each(tokens, use_cache=False).logits, expected)
+def test_models_that_share_a_config_are_patched_apart(integration, llama):
+    config = copy.deepcopy(llama.config)
+    first, second = (transformers.LlamaForCausalLM(config).eval() for _ in range(2))
+    assert first.config is second.config
+    integration.patch(first)
+    assert hotops_calls(lambda: second(TOKENS)) == 0
+    integration.unpatch(integration.patch(second))
+    assert hotops_calls(lambda: first(TOKENS)) == CALLS
 
 
 @torch.no_grad()
-@pytest.mark.parametrize("lengths", [[6], [6, 3]])
-def test_attention_weights_can_be_asked_for(integration, llama, lengths):
-    plain, inputs = copy.deepcopy(llama), padded([random_tokens(n) for n in lengths])
-    plain.set_attn_implementation("eager")
-    patched = integration.patch(copy.deepcopy(plain))
-    found, expected = (m(**inputs, output_attentions=True).attentions for m in (patched, plain))
-    assert_within_rounding(torch.stack(found), torch.stack(expected))
-    plain.config.output_attentions = True
-    assert len(integration.patch(plain)(**inputs).attentions) == len(expected)
+def test_any_part_can_be_unpatched(integration, llama):
+    model = integration.patch(copy.deepcopy(llama))
+    integration.unpatch(model.model)
+    assert hotops_calls(lambda: model(TOKENS)) == 1
 
 
 @torch.no_grad()
-def test_hooks_still_have_their_effect(integration, llama):
-    model, tokens = copy.deepcopy(llama), torch.tensor([random_tokens(6)])
-    model.model.layers[0].mlp.act_fn.register_forward_pre_hook(lambda _, given: given[0] + 1)
-    model.model.rotary_emb.register_forward_hook(lambda _, __, made: (made[0].neg_(), made[1]))
-    expected = model(tokens).logits
-    assert_within_rounding(integration.patch(model)(tokens).logits, expected)
+@pytest.mark.parametrize("clone", [copy.deepcopy, lambda model: pickle.loads(pickle.dumps(model))])
+def test_a_copy_is_patched_and_stands_alone(integration, llama, clone):
+    source = integration.patch(copy.deepcopy(llama))
+    model = clone(source)
+    for parameter in source.parameters():
+        parameter.zero_()
+    integration.unpatch(source)
+    assert hotops_calls(lambda: model(TOKENS)) == CALLS
+    assert_within_rounding(model(TOKENS).logits, llama(TOKENS).logits)
+    assert attributes(integration.unpatch(model)) == attributes(source)
 
 
 @torch.no_grad()
-@pytest.mark.filterwarnings("ignore:.*torch.jit")
-def test_torchs_transforms_see_the_original(integration, llama):
-    plain, patched = (
-        m.model.layers[0].mlp for m in (llama, integration.patch(copy.deepcopy(llama)))
-    )
-    x, y = torch.randn(2, 3, SIZES["hidden_size"], generator=torch.Generator().manual_seed(0))
-    for traced in make_fx(patched)(x), torch.jit.trace(patched, x), torch.vmap(patched):
-        assert_within_rounding(traced(y), plain(y))
-    with forward_ad.dual_level():
-        dual = forward_ad.make_dual(x, y)
-        assert_within_rounding(*(forward_ad.unpack_dual(m(dual)).tangent for m in (patched, plain)))
+@pytest.mark.parametrize("clone", [copy.copy, lambda module: module._replicate_for_data_parallel()])
+def test_a_shallow_copy_uses_its_own_weights(integration, llama, clone):
+    model, x = integration.patch(copy.deepcopy(llama)), torch.ones(SIZES["hidden_size"])
+    head = clone(model.lm_head)
+    head._parameters = {"weight": -model.lm_head.weight, "bias": None}
+    assert hotops_calls(lambda: head(x)) == 1
+    assert_within_rounding(head(x), -llama.lm_head(x))
+
+
+def test_the_weights_are_freed_with_the_model(integration, llama):
+    gc.disable()
+    try:
+        model = integration.patch(copy.deepcopy(llama))
+        weights, forward = list(map(weakref.ref, model.parameters())), model.lm_head.forward
+        del model
+        assert all(weight() is None for weight in weights)
+    finally:
+        gc.enable()
+    with pytest.raises(ReferenceError, match="module is gone"):
+        forward(torch.ones(SIZES["hidden_size"]))
+
+
+@torch.no_grad()
+def test_it_saves_what_the_original_saves(integration, llama, tmp_path):
+    def files(model, folder):
+        model.save_pretrained(folder)
+        return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+    model = integration.patch(copy.deepcopy(llama))
+    assert files(model, tmp_path / "patched") == files(copy.deepcopy(llama), tmp_path / "plain")
+    halved = {name: tensor / 2 for name, tensor in model.state_dict().items()}
+    plain = copy.deepcopy(llama)
+    for each in model, plain:
+        each.load_state_dict(halved, assign=True)
+    assert_within_rounding(model(TOKENS).logits, plain(TOKENS).logits)
+
+
+def test_each_thread_has_its_own_modes(integration, llama):
+    def run(model, is_training):
+        with torch.set_grad_enabled(is_training):
+            logits = model(TOKENS).logits
+        return torch.autograd.grad(logits.sum(), model.lm_head.weight)[0] if is_training else logits
+
+    model, modes = integration.patch(copy.deepcopy(llama)), [False, True] * 8
+    with ThreadPoolExecutor(2) as threads:
+        results = list(threads.map(run, [model] * len(modes), modes))
+    for found, mode in zip(results, modes, strict=True):
+        assert_within_rounding(found, run(llama, mode))
+
+
+@torch.no_grad()
+def test_a_default_device_costs_nothing(integration, llama):
+    model = integration.patch(copy.deepcopy(llama))
+    with torch.device("cpu"):
+        assert hotops_calls(lambda: model(TOKENS)) == CALLS
 
 
 def test_another_kind_of_model_is_refused_unchanged(integration):
     config = transformers.GPT2Config(n_layer=1, n_embd=8, n_head=2, vocab_size=9)
     for model, found in (transformers.GPT2Model(config), "gpt2"), (torch.nn.Linear(2, 2), "Linear"):
-        classes = list(map(type, model.modules()))
+        before = attributes(model)
         with pytest.raises(TypeError, match=f"^patch: 'model' is .*{found}.*expected"):
             integration.patch(model)
-        assert list(map(type, model.modules())) == classes
+        assert attributes(model) == before

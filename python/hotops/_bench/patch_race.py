@@ -86,19 +86,19 @@ def _generate(
 def _race(case: str, ours: Run, theirs: Run, steps: int, quick: bool) -> list[Row]:
     """A trial warms both up, and finds the attention with which transformers decodes fastest."""
     trial = min(steps, _TRIAL_STEPS)
-    ours("hotops", trial)
+    ours("sdpa", trial)
     theirs("sdpa", trial)
     best = min(("sdpa", "eager"), key=lambda attention: theirs(attention, trial)["decode"])
     runs: dict[str, list[dict[str, Any]]] = {"hotops": [], best: []}
     for _ in range(1 if quick else 3):
-        for attention in there_and_back(list(runs)):
-            runs[attention].append((ours if attention == "hotops" else theirs)(attention, steps))
+        for side in there_and_back(list(runs)):
+            runs[side].append(ours("sdpa", steps) if side == "hotops" else theirs(side, steps))
     tokens = [run["tokens"] for each in runs.values() for run in each]
     if _CASES[case].dtype == "float32" and any(each != tokens[0] for each in tokens):
         raise BenchError(f"in {case}, the patched model's tokens differ from transformers'")
 
-    def median(attention: str, phase: str) -> float:
-        return float(statistics.median(run[phase] for run in runs[attention]))
+    def median(side: str, phase: str) -> float:
+        return float(statistics.median(run[phase] for run in runs[side]))
 
     against = f"unpatched, {best}"
     return [

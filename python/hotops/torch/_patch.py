@@ -6,47 +6,33 @@ from typing import Any, TypeVar
 
 import torch
 
-Model = TypeVar("Model", bound=torch.nn.Module)
+from hotops.torch import _forward
+from hotops.torch._modules import FAMILIES
 
-_PREVIOUS_ATTENTION = "_attention_before_hotops"
+Model = TypeVar("Model", bound=torch.nn.Module)
 
 
 def patch(model: Model) -> Model:
     """Makes a Llama, Mistral, Qwen2 or Qwen3 model run on hotops, in place, and returns it.
 
-    The modules keep their parameters and hooks. A module of any other class is left alone.
+    The modules keep their classes, parameters and hooks, and nothing outside them changes.
     """
-    from hotops.torch import _modules  # it imports transformers
-
     outer = _outermost(model)
-    if outer is None or outer.config.model_type not in _modules.FAMILIES:
+    if outer is None or outer.config.model_type not in FAMILIES:
         found = f"a '{outer.config.model_type}' model" if outer else f"a {type(model).__name__}"
         raise TypeError(
             f"patch: 'model' is {found}, expected a transformers model of the type "
-            + " or ".join(_modules.FAMILIES)
+            + " or ".join(FAMILIES)
         )
-    # transformers allows that setting only with its eager attention.
-    keeps_attention = outer.config.output_attentions
-    if outer.config._attn_implementation != _modules.ATTENTION and not keeps_attention:
-        previous = outer.config._attn_implementation
-        outer.set_attn_implementation(_modules.ATTENTION)
-        setattr(outer, _PREVIOUS_ATTENTION, previous)
     for module in model.modules():
-        module.__class__ = _modules.PATCHED.get(type(module), type(module))
+        _forward.install(module)
     return model
 
 
 def unpatch(model: Model) -> Model:
-    """Undoes `patch`, and returns the model."""
-    from hotops.torch import _modules
-
-    originals = {patched: original for original, patched in _modules.PATCHED.items()}
+    """Undoes `patch` in a model or a part of one, and returns it."""
     for module in model.modules():
-        module.__class__ = originals.get(type(module), type(module))
-        previous = vars(module).pop(_PREVIOUS_ATTENTION, None)
-        owner: Any = module
-        if previous is not None and owner.config._attn_implementation == _modules.ATTENTION:
-            owner.set_attn_implementation(previous)
+        _forward.remove(module)
     return model
 
 
