@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import hotops
-from hotops.llama import Model, Tokenizer
+from hotops.llama import CheckpointError, Model, Tokenizer
 from support.llama_models import EXPERTS, assert_refused, edit_json, edit_tensors, write_model
 
 LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 269060552\n"
@@ -73,7 +73,8 @@ def test_sizes_are_checked_before_anything_is_allocated(tmp_path, monkeypatch, m
     for name, size in itertools.product(names, [2**31, 2**64, 10**400]):
         path.write_text(stored)
         edit_json(path, drop=["layer_types"], **{name: size})
-        assert_refused(tmp_path)
+        with pytest.raises(CheckpointError, match=rf"{name}|tensor 'model"):
+            Model(tmp_path)
 
 
 def test_adapter(editable):

@@ -1,13 +1,15 @@
 """The settings and the tensors of a GGUF file, whole or split."""
 
-import math
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+import hotops
+from hotops import Tensor
 from hotops._formats import BLOCKS, FLOATS, element_dtype, elements_for
 from hotops.llama._files import CheckpointError, check_present, require
 from hotops.llama._settings import Settings
@@ -53,19 +55,26 @@ class GgufFile:
     def read(self, name: str, window: tuple[slice, ...] = ()) -> NDArray[Any]:
         """Gives a copy of a tensor. `window` has a slice for each axis, which counts values."""
         format, shape = self.describe(name)
-        if format == "bfloat16":
-            require("ml_dtypes")  # importing it teaches NumPy bfloat16, and is slow
         *outer, last = window or [slice(0, size) for size in shape]
-        reader, dtype = self._reader_of[name], np.dtype(element_dtype(format))
-        row_size = elements_for(shape[-1], format) * dtype.itemsize
-        data = np.empty([*(axis.stop - axis.start for axis in outer), row_size], np.uint8)
-        # Whole rows follow each other in the file, in one run for each matrix.
-        for matrix in np.ndindex(data.shape[:-2]):
-            indices = enumerate(zip(outer, (*matrix, 0), strict=False))
-            row = sum((axis.start + i) * math.prod(shape[n + 1 : -1]) for n, (axis, i) in indices)
-            reader.read_into(data[matrix], reader.tensors[name].offset + row * row_size)
+        sizes = [axis.stop - axis.start for axis in outer]
+        rows = hotops.empty((*sizes, elements_for(shape[-1], format)), element_dtype(format))
         start, stop = (elements_for(end, format) for end in (last.start, last.stop))
-        return data.view(dtype)[..., start:stop]
+        return self.read_rows(name, [axis.start for axis in outer], rows)[..., start:stop]
+
+    def read_rows(self, name: str, starts: Sequence[int], out: Tensor) -> NDArray[Any]:
+        """Fills `out`, dense and on the CPU, with whole rows from `starts` on the other axes."""
+        if out.dtype == "bfloat16":
+            require("ml_dtypes")  # importing it teaches NumPy bfloat16, and is slow
+        reader, array = self._reader_of[name], np.asarray(out)
+        data, (_, shape, offset, _) = array.view(np.uint8), reader.tensors[name]
+        for matrix in np.ndindex(data.shape[:-2]):
+            row = 0
+            # `out` may lack the first axes, and then takes one index of each.
+            indices = (*[0] * (len(shape) - data.ndim), *matrix, 0)
+            for size, start, index in zip(shape, starts, indices, strict=False):
+                row = row * size + start + index
+            reader.read_into(data[matrix], offset + row * data.shape[-1])
+        return array
 
 
 def _open_parts(path: Path) -> list["Reader"]:

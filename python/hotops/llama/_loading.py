@@ -133,19 +133,25 @@ def _loaded_format(stored: str, part: Part, stack: Stack) -> str:
 
 def _fill(source: Source, run: _Run, tensor: Tensor) -> None:
     outs = [tensor[expert] for expert in range(len(tensor))] if tensor.ndim == 3 else [tensor]
-    first_row = 0
+    row = 0
     for part in run.parts:
-        columns = [slice(part.columns.start, part.columns.stop)] if part.columns else []
         for expert, out in enumerate(outs):
-            is_stacked = len(part.shape) == 3
-            name = part.names[0 if is_stacked else expert]
-            leading, row = [slice(expert, expert + 1)] * is_stacked, first_row
-            for band in _bands(part.rows, part.shape[-1] if columns else 1):
-                values = source.read(name, (*leading, band, *columns))
-                end = row + band.stop - band.start
-                _store(values[0] if is_stacked else values, run.format, out[row:end], name)
-                row = end
-        first_row += len(part.rows)
+            _fill_part(source, part, expert, run.format, out[row : row + len(part.rows)])
+        row += len(part.rows)
+
+
+def _fill_part(source: Source, part: Part, expert: int, format: str, out: Tensor) -> None:
+    is_stacked = len(part.shape) == 3
+    name, leading = (part.names[0], [expert]) if is_stacked else (part.names[expert], [])
+    is_as_stored = source.describe(name)[0] == format and part.columns == range(part.shape[-1])
+    if is_as_stored and isinstance(source, GgufFile) and out.device == "cpu":
+        source.read_rows(name, [*leading, part.rows.start], out)
+        return
+    columns = [slice(part.columns.start, part.columns.stop)] if part.columns else []
+    for band in _bands(part.rows, part.shape[-1] if columns else 1):
+        values = source.read(name, (*(slice(e, e + 1) for e in leading), band, *columns))
+        rows = slice(band.start - part.rows.start, band.stop - part.rows.start)
+        _store(values[0] if is_stacked else values, format, out[rows], name)
 
 
 def _store(values: Any, format: str, out: Tensor, name: str) -> None:
