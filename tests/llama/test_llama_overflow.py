@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 import torch
 
-import hotops
 from hotops.llama import Model
 from hotops.llama._finite import find_overflow
 from support import to_numpy, to_torch
@@ -82,27 +81,21 @@ def test_generation_that_goes_bad_later(tiny, editable, device):
 def test_weight_that_its_new_type_cannot_hold(tmp_path, name, value, options, format):
     set_value(write_model(tmp_path, **BLOCK_SIZES, mlp_bias=True), name, -1, value)
     load = partial(Model, **options)
-    assert_refused(tmp_path, name, f"{abs(value):g}", f"which {format}", load=load)
+    assert_refused(tmp_path, f"cannot make {format}", name, "magnitude", load=load)
     write_gguf(tmp_path, tmp_path / "model.gguf")
-    assert_refused(tmp_path / "model.gguf", f"{abs(value):g}", f"which {format}", load=load)
+    assert_refused(tmp_path / "model.gguf", f"cannot make {format}", "magnitude", load=load)
     Model(tmp_path)
 
 
 @pytest.mark.parametrize("stored", [torch.float32, torch.bfloat16], ids=str)
-@pytest.mark.parametrize(
-    ("format", "near"),
-    [("float16", 65520), ("bfloat16", 3.3961775e38), ("q8_0", 8321040), ("q4_0", 524160)],
-)
+@pytest.mark.parametrize(("format", "near"), [("float16", 65520), ("bfloat16", 3.3961775e38)])
 def test_refused_weights_are_those_that_would_overflow(stored, format, near):
     middle = torch.tensor(min(near, torch.finfo(stored).max), dtype=stored)
     bits = middle.view(torch.int32 if stored == torch.float32 else torch.int16)
     for step in range(-3, 4):
         row = torch.zeros(32, dtype=stored)
         row[5] = -(bits + step).view(stored)
-        if format.startswith("q"):
-            kept = hotops.dequantize(hotops.quantize(row, format), format)
-        else:
-            kept = row.to(getattr(torch, format))
+        kept = row.to(getattr(torch, format))
         overflows = bool(row.isfinite().all() and not kept.isfinite().all())
         row[:2] = torch.tensor([np.nan, np.inf])  # which must hide no finite value
         assert (find_overflow(to_numpy(row), format) is not None) == overflows, row[5]

@@ -10,18 +10,13 @@ import hotops
 from hotops import Tensor
 from hotops.llama._mirror import Mirror
 
-# The least magnitude that becomes infinite. A block's scale is a float16.
-_OVERFLOWS = {
-    "float16": 65520.0,
-    "bfloat16": 2.0**128 - 2.0**119,
-    "q8_0": 65520.0 * 127,
-    "q4_0": 65520.0 * 8,
-}
+# The least magnitude that becomes infinite.
+_OVERFLOWS = {"float16": 65520.0, "bfloat16": 2.0**128 - 2.0**119}
 
 
-def find_overflow(values: NDArray[Any], format: str) -> float | None:
-    """Gives the largest finite magnitude of float `values`, if `format` cannot hold it."""
-    if format not in _OVERFLOWS or values.dtype.name in (format, "float16"):
+def find_overflow(values: NDArray[Any], dtype: str) -> float | None:
+    """Gives the largest finite magnitude of float `values`, if `dtype` cannot hold it."""
+    if dtype not in _OVERFLOWS or values.dtype.name in (dtype, "float16"):
         return None
     # Magnitudes order as their bits do, and NumPy is quick with integers but not with bfloat16.
     bits = values.view(f"i{values.itemsize}")
@@ -30,7 +25,7 @@ def find_overflow(values: NDArray[Any], format: str) -> float | None:
     if largest >= infinity:
         largest = magnitudes.max(where=magnitudes < infinity, initial=0)
     value = float(np.array(largest).view(values.dtype))
-    return value if value >= _OVERFLOWS[format] else None
+    return value if value >= _OVERFLOWS[dtype] else None
 
 
 class LogitCheck:

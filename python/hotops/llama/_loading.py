@@ -80,11 +80,11 @@ def are_same_matrix(source: Source, first: str, second: str) -> bool:
     _, shape = description = source.describe(first)
     if len(shape) != 2 or source.describe(second) != description:
         return False
-    rows, columns = range(shape[0]), slice(0, shape[1])
-    return all(
-        np.array_equal(*(source.read(n, (band, columns)).view(np.uint8) for n in (first, second)))
-        for band in _bands(rows, shape[1])
-    )
+    for band in _bands(range(shape[0]), shape[1]):
+        one, other = (source.read(name, (band, slice(0, shape[1]))) for name in (first, second))
+        if one.tobytes() != other.tobytes():
+            return False
+    return True
 
 
 def _join(source: Source, stack: Stack) -> list[_Run]:
@@ -155,14 +155,16 @@ def _fill_part(source: Source, part: Part, expert: int, format: str, out: Tensor
 
 
 def _store(values: Any, format: str, out: Tensor, name: str) -> None:
-    if values.dtype != np.uint8:
-        if largest := find_overflow(values, format):
-            raise CheckpointError(
-                f"tensor '{name}' has a value of magnitude {largest:g}, which {format} cannot "
-                "hold: load it with the dtype 'float32', and without quantizing"
-            )
-        if format in BLOCKS:
+    if format in BLOCKS and values.dtype != np.uint8:
+        try:
             values = hotops.quantize(values, cast(QuantizeFormat, format))
+        except ValueError as error:
+            raise CheckpointError(f"cannot make {format} of tensor '{name}': {error}") from error
+    elif largest := find_overflow(values, format):
+        raise CheckpointError(
+            f"cannot make {format} of tensor '{name}': it holds a value of magnitude {largest:g}, "
+            "so use the dtype 'float32'"
+        )
     hotops.copy(values, out)
 
 
