@@ -13,6 +13,7 @@ from support.emulator import loaded_emulator
 from support.llama_models import (
     CONTEXT,
     EOS,
+    TURN,
     VOCAB,
     assert_within_rounding,
     columns,
@@ -116,6 +117,14 @@ def test_any_of_several_eos_tokens_ends_its_own_sequence(model, editable, device
 
 def test_one_eos_token(model):
     assert model.config.eos_tokens == (EOS,)
+
+
+def test_the_tokenizers_end_token_ends_a_sequence_too(editable):
+    edit_json(editable / "generation_config.json", eos_token_id=[EOS, VOCAB])
+    edit_json(editable / "tokenizer_config.json", eos_token="<turn>")
+    assert Model(editable).config.eos_tokens == (EOS, TURN)
+    (editable / "tokenizer.json").unlink()
+    assert Model(editable).config.eos_tokens == (EOS,)
 
 
 def test_generation_ends_with_the_context(model):

@@ -4,7 +4,8 @@ import math
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from hotops.llama._files import CheckpointError, read_json, require
+from hotops.llama._files import CheckpointError, read_json
+from hotops.llama._folder_tokenizer import import_transformers
 from hotops.llama._settings import Settings
 
 _MODEL_TYPES = ("llama", "mistral", "mixtral", "qwen2", "qwen3")
@@ -139,7 +140,7 @@ def _read_settings(path: Path) -> Settings:
         model_type = "ministral"  # as transformers does when it reads a file
     # Given values and no path, transformers cannot find a model's own code to run.
     values = {name: value for name, value in stored.values.items() if name not in _UNUSED}
-    auto_config = require("transformers").AutoConfig
+    auto_config = import_transformers().AutoConfig
     try:
         config = auto_config.for_model(**values | {"model_type": model_type})
         config.standardize_rope_params()  # as its models do, once every setting is in place

@@ -40,7 +40,7 @@ def find_file(model: ModelName) -> Path | None:
 def find_folder(model: ModelName, files: Sequence[str]) -> Path:
     """Gives `model` if it is a folder, else downloads those of `files` that the hub's model has.
 
-    An index of weights brings its shards.
+    An index of weights brings its shards, unless the weights came as one file.
     """
     path = Path(model).expanduser()
     if path.is_dir():
@@ -53,9 +53,12 @@ def find_folder(model: ModelName, files: Sequence[str]) -> Path:
     from hotops.llama._hub import Download
 
     download = Download(model)
+    fetched: dict[str, Path | None] = {}
     for name in files:
-        found = download.fetch(name)
-        if found and name == WEIGHT_INDEX and not found.with_name(WEIGHTS).exists():
+        if name == WEIGHT_INDEX and fetched.get(WEIGHTS):
+            continue
+        found = fetched[name] = download.fetch(name)
+        if found and name == WEIGHT_INDEX:
             for shard in sorted(set(read_weight_map(found).values())):
                 download.fetch(shard, required=True)
     return download.folder()

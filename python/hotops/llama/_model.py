@@ -1,5 +1,6 @@
 """The runner's interface: checks of arguments, turns among threads, and the loop that generates."""
 
+import dataclasses
 import itertools
 import operator
 import threading
@@ -12,6 +13,7 @@ from hotops.llama._checkpoint import Checkpoint
 from hotops.llama._config import Config, read_config
 from hotops.llama._engine import Engine, Result
 from hotops.llama._files import WEIGHT_INDEX, WEIGHTS, ModelName, find_file, find_folder
+from hotops.llama._folder_tokenizer import folder_end_tokens
 from hotops.llama._gguf_config import read_gguf_config
 from hotops.llama._gguf_file import GgufFile
 from hotops.llama._loading import Source
@@ -194,7 +196,10 @@ def _open(model: ModelName) -> tuple[Config, Source]:
         return read_gguf_config(file), file
     # The small files come first, so that a model that cannot run is not downloaded.
     config = read_config(find_folder(model, CONFIG_FILES))
-    return config, Checkpoint(find_folder(model, WEIGHT_FILES))
+    checkpoint = Checkpoint(find_folder(model, WEIGHT_FILES))
+    ends = dict.fromkeys([*config.eos_tokens, *folder_end_tokens(model)])
+    eos_tokens = tuple(token for token in ends if 0 <= token < config.vocab_size)
+    return dataclasses.replace(config, eos_tokens=eos_tokens), checkpoint
 
 
 def _copy(logits: Tensor) -> Tensor:
