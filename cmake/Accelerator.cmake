@@ -57,6 +57,20 @@ function(hotops_link_sdk vendor root)
   hotops_install_backend(${vendor})
 endfunction()
 
+# Stops unless a header or library of the SDK names `call`, which `release` was the first to have.
+# Vendors move and rename their version files, but not their calls.
+function(hotops_expect_release release root call)
+  list(TRANSFORM ARGN PREPEND "${root}/" OUTPUT_VARIABLE patterns)
+  file(GLOB files ${patterns})
+  foreach(file IN LISTS files)
+    file(STRINGS "${file}" found REGEX "${call}" LIMIT_COUNT 1)
+    if(found)
+      return()
+    endif()
+  endforeach()
+  message(FATAL_ERROR "hotops needs ${release} or later, but the SDK in ${root} lacks ${call}.")
+endfunction()
+
 function(hotops_install_backend vendor)
   set_target_properties(hotops_${vendor} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON
                                                     LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")

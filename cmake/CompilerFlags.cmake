@@ -1,4 +1,16 @@
 include(CheckCXXCompilerFlag)
+include(CheckCXXSourceCompiles)
+
+# Asked of the compiler, since a new Clang may come with an old library.
+check_cxx_source_compiles("
+  #include <bit>
+  enum class Kind { kOne };
+  int main() { using enum Kind; return std::bit_cast<int>(kOne); }" HOTOPS_HAS_CXX20)
+if(NOT HOTOPS_HAS_CXX20)
+  unset(HOTOPS_HAS_CXX20 CACHE)
+  message(FATAL_ERROR "hotops needs the C++20 of GCC 11 or later, which ${CMAKE_CXX_COMPILER} "
+                      "${CMAKE_CXX_COMPILER_VERSION} lacks: set CXX to a newer compiler.")
+endif()
 
 # The kernels are unrolled by hand, so -O3 only adds size and time.
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")

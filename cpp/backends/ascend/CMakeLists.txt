@@ -1,6 +1,7 @@
 hotops_find_sdk(sdk TITLE "Huawei's CANN toolkit" HEADER include/acl/acl.h
                 VARIABLES ASCEND_HOME_PATH ASCEND_TOOLKIT_HOME
                 USUAL /usr/local/Ascend/cann /usr/local/Ascend/ascend-toolkit/latest)
+hotops_expect_release("CANN 8.5" "${sdk}" aclrtFreeWithDevSync include/acl/acl_rt*.h)
 if(NOT EXISTS "${sdk}/include/aclnnop/aclnn_add.h")
   message(FATAL_ERROR "The CANN toolkit in ${sdk} has no operators: there is no "
                       "include/aclnnop/aclnn_add.h. Install CANN's operator package for your card.")

@@ -1,4 +1,4 @@
-set(HOTOPS_ILUVATAR_ARCHITECTURES ivcore20 CACHE STRING "Such as ivcore11, for the BI-V150")
+set(HOTOPS_ILUVATAR_ARCHITECTURES "ivcore11;ivcore20" CACHE STRING "The BI-V150 is ivcore11")
 
 hotops_find_sdk(sdk TITLE "Iluvatar's CoreX SDK" COMPILER bin/clang++
                 VARIABLES COREX_HOME COREX_PATH CUDA_PATH USUAL /usr/local/corex)

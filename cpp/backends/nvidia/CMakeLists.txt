@@ -13,6 +13,10 @@ if(NOT CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
   set(CMAKE_CUDA_ARCHITECTURES 80-real 90)  # later cards compile the PTX for sm_90
 endif()
 enable_language(CUDA)
+if(CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 12)
+  message(FATAL_ERROR "hotops needs CUDA 12 or later, but ${CMAKE_CUDA_COMPILER} is of CUDA "
+                      "${CMAKE_CUDA_COMPILER_VERSION}.")
+endif()
 include(Cublas.cmake)
 
 hotops_add_simt_library(nvidia)
