@@ -6,7 +6,8 @@ from ctypes import byref, c_int32
 import pytest
 import torch
 
-from support import assert_same_bits
+import hotops
+from support import assert_close, assert_same_bits, random_values, to_torch
 from support.acl import Acl, AclError
 from support.emulator import EmulatorError
 
@@ -152,6 +153,34 @@ def test_an_index_outside_its_table_is_a_fault(acl, ones, emulator):
     with pytest.raises(EmulatorError):
         emulator.synchronize()
     assert emulator.take_faults()
+
+
+@pytest.fixture
+def pieces(acl):
+    """Tensors that lie side by side are pieces of an allocation, and no views of one tensor."""
+    acl.library.emulator_take_tensors_for_pieces(True)
+    yield
+    acl.library.emulator_take_tensors_for_pieces(False)
+
+
+def test_each_piece_of_an_allocation_needs_32_spare_bytes(acl, ones, pieces):
+    def launch(start):
+        tensors = acl.tensor(block[:7]), acl.tensor(block[start : start + 7])
+        acl.launch("Silu", acl.prepare("Silu", *tensors)[0])
+
+    block = ones(32)
+    for start in 8, 15:
+        with pytest.raises(AclError, match="32 spare bytes"):
+            launch(start)
+    launch(16)
+
+
+def test_the_back_end_leaves_them_between_its_temporaries(accelerator, pieces):
+    """Every temporary is a multiple of 256 bytes, so alignment alone leaves no gap."""
+    values = random_values((64, 64), torch.float16)
+    x, weight = accelerator.tensor(values), accelerator.tensor(torch.ones(64))
+    expected = torch.nn.functional.layer_norm(values.double(), (64,))
+    assert_close(to_torch(hotops.layer_norm(x, 64, weight, weight)), expected + 1, magnitude=4.0)
 
 
 def test_a_new_thread_has_no_device(acl):

@@ -13,7 +13,7 @@ from support.threads import on_new_thread
 BAD_PARAM, NOT_SUPPORTED, THREAD_LOCAL = 3, 100050, 1
 DTYPES = {"int32": 5, "int64": 6, "float16": 7, "float32": 9}
 FLOAT_TO_HALF = 9 * 16 + 7
-COMPUTE_TYPE, ALLOW_TF32 = 0, 3
+COMPUTE_TYPE, ALLOW_TF32 = 0, 1
 
 
 class Cnnl:
@@ -77,16 +77,23 @@ class Cnnl:
         return values.tolist()
 
     def product(self, a, b, out, settings):
-        """The arguments of cnnlBatchMatMulEx before and after its tensors."""
-        how, algorithm, found = map(
-            self.create, ["MatMulDescriptor", "MatMulAlgo", "MatMulHeuristicResult"]
+        """For matrices of 1 by 1. Gives the arguments of cnnlStrideBatchMatMul_v3 for an alpha."""
+        how, algorithm, found = (
+            self.create(f"StrideBatchMatMul{kind}")
+            for kind in ("Descriptor", "Algo", "HeuristicResult")
         )
         for name, value in ({COMPUTE_TYPE: DTYPES["float32"]} | settings).items():
-            self.call("cnnlSetMatMulDescAttr", how, name, byref(c_int(value)), c_size_t(4))
-        search = how, a[0], b[0], out[0], None, 1, byref(found), byref(c_int())
-        self.run("cnnlGetBatchMatMulExAlgoHeuristic", *search)
-        self.call("cnnlGetBatchMatMulExHeuristicResult", found, algorithm, byref(c_size_t()))
-        return (how, algorithm, byref(c_float(1))), (byref(c_float(0)), *out, *self.workspace)
+            number = byref(c_int(value)), c_size_t(4)
+            self.call("cnnlSetStrideBatchMatMulDescAttr", how, name, number)
+        batch, stride, beta = byref(c_int(1)), byref(c_int64(1)), byref(c_float(0))
+        search = how, a[0], b[0], out[0], out[0], 0, 0, byref(c_float(1)), beta, *[1] * 7, batch
+        answers = None, 1, byref(found), byref(c_int())
+        self.run("cnnlGetStrideBatchMatMulAlgoHeuristic_v2", search, (stride,) * 4, answers)
+        chosen = byref(algorithm), byref(c_size_t())
+        self.call("cnnlGetStrideBatchMatMulHeuristicResult", found, chosen)
+        a, b, out = ((*each, 1, stride) for each in (a, b, out))
+        first, last = (how, algorithm, 0, 0, 1, 1, 1, batch), (beta, *out, *self.workspace, *out)
+        return lambda alpha: (*first, byref(c_float(alpha)), *a, *b, *last)
 
 
 @pytest.fixture
@@ -181,16 +188,21 @@ def test_a_handle_serves_one_device_and_one_thread(cnnl, emulator):
 
 def test_an_algorithm_suits_one_product(cnnl):
     a, b, out = (cnnl.tensor([[[1]]]) for _ in range(3))
-    before, after = cnnl.product(a, b, out, {})
-    deeper = cnnl.tensor([[[1, 2]]]), cnnl.tensor([[[1], [2]]])
-    cnnl.assert_refuses("found for this product", "cnnlBatchMatMulEx", before, *deeper, after)
+    arguments = cnnl.product(a, b, out, {})
+    cnnl.assert_refuses("found for this product", "cnnlStrideBatchMatMul_v3", arguments(2))
+
+
+@pytest.mark.parametrize(
+    "name", ["cnnlFloorDivV2", "cnnlGetIndexCopyWorkspaceSize", "cnnlBatchMatMulEx"]
+)
+def test_calls_that_torch_mlu_has_left_behind_are_not_there(cnnl, emulator, name):
+    assert not hasattr(emulator.library, name)
 
 
 @pytest.mark.parametrize("settings, expected", [({}, 1), ({ALLOW_TF32: 0}, 1 + 2**-20)])
 def test_a_product_loses_bits_unless_tf32_is_off(cnnl, settings, expected):
     a, b, out = (cnnl.tensor([[[value]]]) for value in (1 + 2**-20, 1, 0))
-    before, after = cnnl.product(a, b, out, settings)
-    cnnl.run("cnnlBatchMatMulEx", before, a, b, after)
+    cnnl.run("cnnlStrideBatchMatMul_v3", cnnl.product(a, b, out, settings)(1))
     assert cnnl.read(out, 1) == [expected]
 
 

@@ -118,10 +118,7 @@ def test_a_dropped_graph_finishes_its_work_and_frees_all_that_it_had(emulator, a
 
 
 def test_the_calls_of_a_graph_share_workspace(emulator, accelerator):
-    if accelerator.backend in ("iluvatar", "metax"):
-        pytest.skip("that is left to a stream-ordered allocator, which both its devices have")
-    second = replace(accelerator, device=accelerator.device.partition(":")[0] + ":1")
-    tensor, graphs = second.tensor(torch.arange(100.0)), []
+    tensor, graphs = accelerator.tensor(torch.arange(100.0)), []
 
     def record(calls):
         with hotops.record() as graph:
@@ -129,8 +126,9 @@ def test_the_calls_of_a_graph_share_workspace(emulator, accelerator):
                 hotops.copy(tensor[1:], tensor[:-1])
         graphs.append(graph)
 
+    hotops.clear_cache()
     record(1)
-    one, many = (emulator.counted(lambda n=n: record(n), 1)["allocations"] for n in (1, 8))
+    one, many = (emulator.counted(lambda n=n: record(n))["allocations"] for n in (1, 8))
     assert one == many
     graphs[-1].replay()
     assert to_torch(tensor)[0] == 18

@@ -60,7 +60,7 @@ def test_a_warm_plan_follows_its_addresses_and_numbers(emulator, accelerator, li
         hotops.add(a, b, alpha, total)
         made.append(emulator.objects().created > before)
     assert hotops.cache_info().misses == misses + 2
-    assert made == [True, False] + [accelerator.backend == "ascend"] * 3
+    assert made == [True, False, True, True, True]
     for values, tensors, alpha, beta in calls:
         a, b, c = (each.double() for each in values)
         assert_close(tensors[3].cpu(), alpha * a @ b + beta * c, magnitude=40.0)
@@ -97,6 +97,19 @@ def test_an_evicted_plan_is_freed_after_its_work_and_without_a_wait(emulator, ac
     emulator.synchronize(stream)
     expected = torch.nn.functional.silu(values.double()).expand(8, 40).tril()
     assert_close(out.cpu(), expected)
+
+
+def test_a_frameworks_graph_holds_its_objects_until_it_is_gone(emulator, accelerator, live):
+    x, stream = accelerator.tensor(torch.ones(4)), emulator.stream()
+    with emulator.capture(stream) as graph:
+        hotops.add(x, x, x, stream=stream)
+    hotops.clear_cache()
+    assert live() > 0
+    graph.launch()
+    assert x.cpu().tolist() == [2] * 4
+    graph.destroy()
+    hotops.clear_cache()
+    assert live() == 0
 
 
 def test_a_process_exits_with_plans_alive_and_work_pending(accelerator, live):

@@ -138,6 +138,17 @@ def test_a_large_weight_is_widened_in_pieces(target):
     assert_product(result, x.double(), weight.double().T, bias.double())
 
 
+@pytest.mark.parametrize("rows", [1, 20])
+def test_float16_sums_may_pass_its_range_on_the_way(target, rows):
+    """Iluvatar's BLAS gets no float16, and its own path must round only the result."""
+    x, weight = torch.full((rows, 64), 256.0).half(), torch.full((8, 64), 256.0).half()
+    weight[:, 32:] *= -1
+    bias = torch.ones(8, dtype=torch.float16)
+    weight[0, 0] += 0.25
+    result = target.call(hotops.linear, *map(target.input, (x, weight, bias)))
+    assert_same_bits(result, (x.double() @ weight.double().T + 1).half())
+
+
 def test_a_long_strided_dot_product(target):
     a, b = (target.input(random_values((4000,), seed=n), Layout(flipped=(-1,))) for n in (1, 2))
     assert_product(target.call(hotops.matmul, a, b), a.exact, b.exact)

@@ -56,6 +56,11 @@ class Graph:
     def launch(self, stream=0):
         self._emulator.call("launch_graph", self.handle, stream)
 
+    def destroy(self):
+        if self.handle is not None:
+            self._emulator.call("destroy_graph", self.handle)
+        self.handle = None
+
 
 class Emulator:
     """The emulator inside one library. Streams are integers, as hotops takes them."""
@@ -146,14 +151,10 @@ class Emulator:
             yield graph
         except BaseException:
             with contextlib.suppress(EmulatorError):
-                self._end_capture(stream)
+                self.call("destroy_graph", self.create("end_capture", stream))
             raise
-        graph.handle = self._end_capture(stream)
-
-    def _end_capture(self, stream):
-        handle = self.create("end_capture", stream)
-        self._made.callback(self.call, "destroy_graph", handle)
-        return handle
+        graph.handle = self.create("end_capture", stream)
+        self._made.callback(graph.destroy)
 
     def fail(self, kind, after=0):
         """Fails one operation of a kind in `FAILURES`, once `after` others have succeeded."""

@@ -2,7 +2,12 @@
 
 #include "backends/ascend/status.h"
 #include "backends/ascend/streams.h"
+#include "backends/device/capture.h"
 #include "core/failure.h"
+
+// CANN has it from 9.0 on.
+extern "C" [[gnu::weak, gnu::visibility("default")]] aclError aclmdlRIDestroyRegisterCallback(
+    aclmdlRI graph, void (*done)(void*), void* data);
 
 namespace hotops::device {
 namespace {
@@ -97,6 +102,20 @@ bool is_capturing(void* stream) {
   aclmdlRI graph = nullptr;
   check(aclmdlRICaptureGetInfo(stream, &status, &graph), "query the stream");
   return status != ACL_MODEL_RI_CAPTURE_STATUS_NONE;
+}
+
+// A graph that gets the address of one that is gone may as well have its workspace.
+std::optional<Capture> capture_of(void* stream) {
+  auto status = ACL_MODEL_RI_CAPTURE_STATUS_NONE;
+  aclmdlRI graph = nullptr;
+  check(aclmdlRICaptureGetInfo(stream, &status, &graph), "query the capture");
+  if (status != ACL_MODEL_RI_CAPTURE_STATUS_ACTIVE) refuse_spoilt_capture();
+  return Capture{reinterpret_cast<uintptr_t>(graph), identity_of(stream), graph};
+}
+
+void call_when_gone(const Capture& capture, void (*done)(void*), void* data) {
+  if (aclmdlRIDestroyRegisterCallback == nullptr) return;
+  succeeded(aclmdlRIDestroyRegisterCallback(capture.graph, done, data));
 }
 
 void wait_for(void* stream) { check(aclrtSynchronizeStream(stream), "wait for the stream"); }

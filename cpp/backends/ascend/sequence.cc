@@ -5,6 +5,7 @@
 
 #include "backends/ascend/status.h"
 #include "backends/ascend/streams.h"
+#include "backends/library/pieces.h"
 #include "core/failure.h"
 
 namespace hotops::ascend {
@@ -12,7 +13,6 @@ namespace {
 
 // A call needs one for each way in which its tensors are misaligned. Others get both phases.
 constexpr size_t kMaxExecutors = 4;
-constexpr int64_t kTemporaryAlignment = 256;
 
 }  // namespace
 
@@ -63,7 +63,7 @@ Sequence::~Sequence() = default;
 
 Place Sequence::temporary(DType dtype, const Shape& shape) {
   const int64_t offset = temporary_bytes_;
-  temporary_bytes_ += round_up(shape.count() * size_of(dtype), kTemporaryAlignment);
+  temporary_bytes_ += library::room_for(shape.count() * size_of(dtype));
   return {{dtype, shape, row_major_strides(shape)}, Place::kTemporary, offset};
 }
 

@@ -31,11 +31,13 @@ StepPointer plan_arithmetic(const Call& call, cnnlOpTensorDesc_t operation) {
 }
 
 StepPointer plan_floor_divide(const Call& call) {
+  HOTOPS_CNNL_OWNED(DivDescriptor) how;
+  set_attribute(cnnlSetDivDescAttr, how, CNNL_DIV_MODE, CNNL_DIV_FLOOR);
   Binary x(call);
-  const size_t bytes = workspace_bytes(cnnlGetFloorDivWorkspaceSize, x.a, x.b, x.out);
-  return step("divide", bytes, [=, x = std::move(x)](const Run& run) {
-    return cnnlFloorDivV2(run.handle, CNNL_COMPUTATION_HIGH_PRECISION, x.a, run.data[1], x.b,
-                          run.data[2], x.out, run.data[0], run.scratch, bytes);
+  const size_t bytes = workspace_bytes(cnnlGetDivWorkspaceSize_v2, how, x.a, x.b, x.out);
+  return step("divide", bytes, [=, how = std::move(how), x = std::move(x)](const Run& run) {
+    return cnnlDiv_v3(run.handle, how, x.a, run.data[1], x.b, run.data[2], run.scratch, bytes,
+                      x.out, run.data[0]);
   });
 }
 

@@ -67,11 +67,13 @@ StepPointer plan_gather(const Call& call) {
 // It takes only 64-bit indices.
 StepPointer plan_scatter(const Call& call) {
   const Tensor& given = call.tensors[1];
+  Descriptor table = bits_of(call.tensors[0]), from = bits_of(call.tensors[2]);
   Descriptor indices(DType::kInt64, given.shape);
-  const size_t bytes = workspace_bytes(cnnlGetIndexCopyWorkspaceSize, indices);
+  const size_t bytes =
+      workspace_bytes(cnnlGetIndexCopyWorkspaceSize_v2, 0, table, from, indices, table);
   return step("scatter rows", aligned(bytes) + given.shape.count() * sizeof(int64_t),
-              [=, table = bits_of(call.tensors[0]), narrow = Descriptor(given),
-               indices = std::move(indices), from = bits_of(call.tensors[2])](const Run& run) {
+              [=, table = std::move(table), narrow = Descriptor(given),
+               indices = std::move(indices), from = std::move(from)](const Run& run) {
                 void* const widened = run.scratch + aligned(bytes);
                 check(cnnlCastDataType(run.handle, narrow, run.data[1], CNNL_CAST_INT32_TO_INT64,
                                        indices, widened),

@@ -1,5 +1,5 @@
-// cnnlBatchMatMulEx is known to take two forms: dense matrices, with flags that transpose them and
-// batches of 1 that broadcast; or no flags, and the strides of matrices with a leading dimension.
+// cnnlStrideBatchMatMul_v3 takes row-major matrices as BLAS does: a flag that transposes, a leading
+// dimension and a batch stride for each. Its sizes are 32-bit.
 
 #include <algorithm>
 
@@ -8,94 +8,109 @@
 namespace hotops::cambricon {
 namespace {
 
-// With row-major strides on the axes of length 1.
-Tensor transposed(Tensor matrices) {
-  std::swap(matrices.shape[1], matrices.shape[2]);
-  std::swap(matrices.strides[1], matrices.strides[2]);
-  const Shape dense = row_major_strides(matrices.shape);
-  for (int axis = 0; axis < 3; ++axis) {
-    if (matrices.shape[axis] == 1) matrices.strides[axis] = dense[axis];
-  }
-  return matrices;
+enum { kOut, kA, kB };
+
+// Of matrices whose elements are adjacent along `inner`, and else 0.
+int leading_dimension(const Tensor& x, int inner, int outer) {
+  if (x.shape[inner] > 1 && x.strides[inner] != 1) return 0;
+  const int64_t leading = x.shape[outer] > 1 ? x.strides[outer] : x.shape[inner];
+  return x.shape[inner] <= leading && leading <= INT32_MAX ? static_cast<int>(leading) : 0;
 }
 
-bool has_dense_rows(const Tensor& matrices) {
-  return matrices.strides[2] == 1 && matrices.strides[1] >= matrices.shape[2];
+int along_rows(const Tensor& x) { return leading_dimension(x, 2, 1); }
+int along_columns(const Tensor& x) { return leading_dimension(x, 1, 2); }
+
+Tensor broadcast(Tensor x, int64_t batch) {
+  if (x.shape[0] != batch) x.strides[0] = 0;
+  x.shape[0] = batch;
+  return x;
 }
 
-bool has_dense_columns(const Tensor& matrices) {
-  return matrices.strides[1] == 1 && matrices.strides[2] >= matrices.shape[1];
-}
+struct Matrices {
+  explicit Matrices(const Tensor& x)
+      : descriptor(x),
+        is_transposed(along_rows(x) == 0),
+        leading(is_transposed ? along_columns(x) : along_rows(x)),
+        stride(x.strides[0]) {}
 
-bool is_flagged_form(const Call& call) {
-  const auto is_dense = [](const Tensor& x) { return x.is_dense() || transposed(x).is_dense(); };
-  return call.tensors[0].is_dense() && is_dense(call.tensors[1]) && is_dense(call.tensors[2]);
-}
+  Descriptor descriptor;
+  bool is_transposed;
+  int leading;
+  int64_t stride;
+};
 
-struct Product {
-  explicit Product(const Call& call) : out(call.tensors[0]), a(input(call, 1)), b(input(call, 2)) {
-    const bool is_flagged = is_flagged_form(call);
-    set(CNNL_MATMUL_USE_STRIDE, !is_flagged);
-    set(CNNL_MATMUL_DESC_TRANSA, is_flagged && !call.tensors[1].is_dense());
-    set(CNNL_MATMUL_DESC_TRANSB, is_flagged && !call.tensors[2].is_dense());
-    set(CNNL_MATMUL_USE_BETA, call.primitive == library::Primitive::kMatmulAdd);
-    set(CNNL_MATMUL_DESC_COMPUTE_TYPE, CNNL_DTYPE_FLOAT);
-    set(CNNL_MATMUL_ALLOW_TF32, false);
-
-    const HOTOPS_CNNL_OWNED(MatMulHeuristicResult) owned;
-    cnnlMatMulHeuristicResult_t best = owned;
-    int count = 1;  // some releases leave it as it is
-    check(cnnlGetBatchMatMulExAlgoHeuristic(handle(), how, a, b, out, nullptr, 1, &best, &count));
-    if (count < 1) raise(CNNL_STATUS_NOT_SUPPORTED, "find an algorithm for a product");
-    check(cnnlGetBatchMatMulExHeuristicResult(best, algorithm, &bytes));
-  }
-
-  static Tensor input(const Call& call, int which) {
-    Tensor x = call.tensors[which];
-    if (is_flagged_form(call)) return x.is_dense() ? x : transposed(x);
-    if (const int64_t batch = call.tensors[0].shape[0]; x.shape[0] != batch) {
-      x.shape[0] = batch;
-      x.strides[0] = 0;
+class ProductStep final : public library::Step {
+ public:
+  explicit ProductStep(const Call& call)
+      : numbers_(call.numbers),
+        batch_(static_cast<int>(call.tensors[kOut].shape[0])),
+        m_(static_cast<int>(call.tensors[kOut].shape[1])),
+        n_(static_cast<int>(call.tensors[kOut].shape[2])),
+        k_(static_cast<int>(call.tensors[kA].shape[2])),
+        out_(call.tensors[kOut]),
+        a_(broadcast(call.tensors[kA], batch_)),
+        b_(broadcast(call.tensors[kB], batch_)) {
+    if (call.primitive == library::Primitive::kMatmulAdd) {
+      alpha_ = static_cast<float>(numbers_[0]);
+      beta_ = static_cast<float>(numbers_[1]);
     }
-    return x;
+    set_attribute(cnnlSetStrideBatchMatMulDescAttr, how_, CNNL_STRIDE_BMM_ALLOW_TF32, int32_t{0});
+    set_attribute(cnnlSetStrideBatchMatMulDescAttr, how_, CNNL_STRIDE_BMM_COMPUTE_TYPE,
+                  CNNL_DTYPE_FLOAT);
+    cnnlStrideBatchMatMulHeuristicResult_t best = found_;
+    int count = 1;  // some releases leave it as it is
+    check(cnnlGetStrideBatchMatMulAlgoHeuristic_v2(
+        handle(), how_, a_.descriptor, b_.descriptor, out_.descriptor, out_.descriptor,
+        a_.is_transposed, b_.is_transposed, &alpha_, &beta_, m_, n_, k_, a_.leading, b_.leading,
+        out_.leading, out_.leading, &batch_, &a_.stride, &b_.stride, &out_.stride, &out_.stride,
+        nullptr, 1, &best, &count));
+    if (count < 1) raise(CNNL_STATUS_NOT_SUPPORTED, "find an algorithm for a product");
+    check(cnnlGetStrideBatchMatMulHeuristicResult(best, &algorithm_, &bytes_));
   }
 
-  void set(cnnlMatMulDescAttribute_t attribute, int32_t value) {
-    set_attribute(cnnlSetMatMulDescAttr, how, attribute, value);
+  // The algorithm was chosen for this alpha and beta.
+  bool accepts(const library::Numbers& numbers) const override {
+    return std::bit_cast<Bits>(numbers) == std::bit_cast<Bits>(numbers_);
   }
 
-  Descriptor out, a, b;
-  HOTOPS_CNNL_OWNED(MatMulDescriptor) how;
-  HOTOPS_CNNL_OWNED(MatMulAlgo) algorithm;
-  size_t bytes = 0;
+  void run(std::span<void* const> data, const library::Numbers&, library::Scratch& scratch,
+           void* stream) override {
+    std::byte* const memory = bytes_ == 0 ? nullptr : scratch.take(bytes_);
+    check(cnnlStrideBatchMatMul_v3(handle_on(stream), how_, algorithm_, a_.is_transposed,
+                                   b_.is_transposed, m_, n_, k_, &batch_, &alpha_, a_.descriptor,
+                                   data[kA], a_.leading, &a_.stride, b_.descriptor, data[kB],
+                                   b_.leading, &b_.stride, &beta_, out_.descriptor, data[kOut],
+                                   out_.leading, &out_.stride, memory, bytes_, out_.descriptor,
+                                   data[kOut], out_.leading, &out_.stride),
+          "multiply matrices");
+  }
+
+ private:
+  using Bits = std::array<uint64_t, 2>;
+
+  library::Numbers numbers_;
+  float alpha_ = 1, beta_ = 0;
+  int batch_, m_, n_, k_;
+  Matrices out_, a_, b_;
+  HOTOPS_CNNL_OWNED(StrideBatchMatMulDescriptor) how_;
+  HOTOPS_CNNL_OWNED(StrideBatchMatMulHeuristicResult) found_;
+  HOTOPS_CNNL_OWNED(StrideBatchMatMulAlgo) own_algorithm_;
+  // CNNL gets its address, so it may point it into `found_` instead.
+  cnnlStrideBatchMatMulAlgo_t algorithm_ = own_algorithm_;
+  size_t bytes_ = 0;
 };
 
 }  // namespace
 
 bool takes_product(const Call& call) {
-  const Tensor& out = call.tensors[0];
+  const Tensor& out = call.tensors[kOut];
   if (out.dtype != DType::kFloat32 && !is_16_bit_float(out.dtype)) return false;
-  if (!std::ranges::all_of(call.tensors, [&](const Tensor& x) { return x.dtype == out.dtype; })) {
-    return false;
-  }
-  if (is_flagged_form(call)) return true;
-  // Its strides are known only as 32-bit integers.
-  return has_dense_rows(out) && std::ranges::all_of(call.tensors, [](const Tensor& x) {
-           return (has_dense_rows(x) || has_dense_columns(x)) &&
-                  std::ranges::max(x.strides) <= INT32_MAX;
+  return along_rows(out) != 0 && std::ranges::all_of(call.tensors, [&](const Tensor& x) {
+           return x.dtype == out.dtype && std::ranges::max(x.shape) <= INT32_MAX &&
+                  (along_rows(x) != 0 || along_columns(x) != 0);
          });
 }
 
-StepPointer plan_product(const Call& call) {
-  Product product(call);
-  const size_t bytes = product.bytes;
-  const bool adds = call.primitive == library::Primitive::kMatmulAdd;
-  return step("multiply matrices", bytes, [adds, x = std::move(product)](const Run& run) {
-    const auto alpha = static_cast<float>(adds ? run.numbers[0] : 1);
-    const auto beta = static_cast<float>(adds ? run.numbers[1] : 0);
-    return cnnlBatchMatMulEx(run.handle, x.how, x.algorithm, &alpha, x.a, run.data[1], x.b,
-                             run.data[2], &beta, x.out, run.data[0], run.scratch, x.bytes);
-  });
-}
+StepPointer plan_product(const Call& call) { return std::make_unique<ProductStep>(call); }
 
 }  // namespace hotops::cambricon

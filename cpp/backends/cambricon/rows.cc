@@ -56,7 +56,7 @@ StepPointer plan_max(const Call& call) {
   int axis = kAlongRows;
   check(cnnlSetReduceDescriptor_v2(how, &axis, 1, CNNL_REDUCE_MAX, type_of(call.tensors[1].dtype),
                                    CNNL_NOT_PROPAGATE_NAN, CNNL_REDUCE_NO_INDICES,
-                                   CNNL_32BIT_INDICES, 0));
+                                   CNNL_64BIT_INDICES, 0));
   Descriptor out(call.tensors[0]), x(call.tensors[1]);
   const size_t bytes = workspace_bytes(cnnlGetReduceOpWorkspaceSize_v2, x, out, nullptr, how);
   return step("find a maximum", bytes,

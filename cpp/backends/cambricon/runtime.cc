@@ -5,6 +5,7 @@
 #include <atomic>
 
 #include "backends/cambricon/late_release.h"
+#include "backends/device/capture.h"
 #include "core/failure.h"
 
 namespace hotops::device {
@@ -110,6 +111,26 @@ bool is_capturing(void* stream) {
   auto status = cnrtQueueCaptureStatusNone;
   check(cnrtQueueIsCapturing(queue(stream), &status), "query the stream");
   return status != cnrtQueueCaptureStatusNone;
+}
+
+std::optional<Capture> capture_of(void* stream) {
+  auto status = cnrtQueueCaptureStatusNone;
+  uint64_t id = 0;
+  cnrtTaskTopo_t tasks = nullptr;
+  check(cnrtQueueGetCaptureInfo(queue(stream), &status, &id, &tasks, nullptr, nullptr),
+        "query the capture");
+  if (status != cnrtQueueCaptureStatusActive) refuse_spoilt_capture();
+  return Capture{id, identity_of(stream), tasks};
+}
+
+void call_when_gone(const Capture& capture, void (*done)(void*), void* data) {
+  constexpr unsigned kNobodyWaitsForIt = 1;
+  const BesideCapture beside;
+  cnrtUserObject_t object = nullptr;
+  const cnrtRet_t status = cnrtUserObjectCreate(&object, data, done, 1, kNobodyWaitsForIt);
+  if (status != cnrtSuccess) return forget(status);
+  forget(cnrtTaskTopoAcquireUserObject(static_cast<cnrtTaskTopo_t>(capture.graph), object, 1,
+                                       cnrtTaskTopoUserObjectMove));
 }
 
 void wait_for(void* stream) { check(cnrtQueueSync(queue(stream)), "wait for the stream"); }

@@ -2,9 +2,9 @@
 
 #include <optional>
 
+#include "backends/device/graph_needs.h"
 #include "backends/device/keeping.h"
 #include "backends/device/runtime.h"
-#include "backends/device/workspace.h"
 
 namespace hotops::device {
 namespace {
@@ -19,8 +19,7 @@ class Captured final : public Retirable {
 
   void capture(const std::function<void(void* stream)>& submit) {
     last_launch_.emplace(stream_);
-    const GraphKeep keep(kept_);
-    GraphWorkspaces workspaces;
+    const OwnCapture own(needs_);
     begin_capture(stream_);
     try {
       submit(stream_);
@@ -48,7 +47,7 @@ class Captured final : public Retirable {
   // A stream of its own, since a default stream cannot capture and any other may be in use.
   void* const stream_ = create_stream();
   void* graph_ = nullptr;
-  Kept kept_;
+  const std::shared_ptr<GraphNeeds> needs_ = std::make_shared<GraphNeeds>();
   std::optional<Event> last_launch_;
 };
 

@@ -1,14 +1,11 @@
 #include "backends/device/keeping.h"
 
 #include <atomic>
-#include <mutex>
-#include <set>
+#include <exception>
 #include <utility>
 
 namespace hotops::device {
 namespace {
-
-thread_local Kept* kept_by_own_graph = nullptr;
 
 // A list that takes no lock, which a fork could leave held.
 std::atomic<Retirable*> parked{nullptr};
@@ -52,22 +49,23 @@ void release_all_parked(Reach reach) {
 
 }  // namespace
 
-void keep_for_graph(std::shared_ptr<void> needed) {
-  if (kept_by_own_graph != nullptr) return kept_by_own_graph->push_back(std::move(needed));
-  static std::mutex mutex;
-  static auto& for_ever = *new std::set<std::shared_ptr<void>>;
-  const std::scoped_lock lock(mutex);
-  for_ever.insert(std::move(needed));
-}
-
-GraphKeep::GraphKeep(Kept& kept) : outer_(std::exchange(kept_by_own_graph, &kept)) {}
-
-GraphKeep::~GraphKeep() { kept_by_own_graph = outer_; }
-
 void retire(Retirable* retired) noexcept {
   retired->next_parked = parked.load();
   while (!parked.compare_exchange_weak(retired->next_parked, retired)) {
   }
+}
+
+Retirable* reclaim(const std::function<bool(const Retirable&)>& suits) {
+  Retirable* found = nullptr;
+  for (Retirable* rest = parked.exchange(nullptr); rest != nullptr;) {
+    Retirable* const retired = std::exchange(rest, rest->next_parked);
+    if (found == nullptr && suits(*retired)) {
+      found = retired;
+    } else {
+      retire(retired);
+    }
+  }
+  return found;
 }
 
 void release_finished() { release_all_parked(Reach::kFinished); }

@@ -2,15 +2,18 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <list>
+#include <memory>
 
 namespace hotops::device {
+
+struct Buffer;
+class GraphNeeds;
 
 // Scratch memory on the current device, for the work that is submitted to `stream` while this
 // lives. It is uninitialised and aligned to 256 bytes. Several may live at once.
 //
 // A stream keeps its buffers, so a call that it has seen before allocates nothing. A stream that
-// is capturing gets new memory, since its graph may run on any stream, at any later time.
+// is capturing gets those of its graph, which may run on any stream, at any later time.
 class Workspace {
  public:
   Workspace(int64_t bytes, void* stream);
@@ -19,28 +22,12 @@ class Workspace {
 
   std::byte* data() const { return memory_; }
 
-  struct Buffer;
-
  private:
   void* stream_;
   std::byte* memory_ = nullptr;
   Buffer* lent_ = nullptr;
-  bool is_owned_by_graph_ = false;
-};
-
-// While it lives, the calls that this thread captures share their workspace, as those of a stream
-// do. An ordered allocator arranges that by itself.
-class GraphWorkspaces {
- public:
-  GraphWorkspaces();
-  GraphWorkspaces(const GraphWorkspaces&) = delete;
-  ~GraphWorkspaces();
-
-  Workspace::Buffer& lend(int64_t bytes, void* stream);
-
- private:
-  std::list<Workspace::Buffer> buffers_;
-  GraphWorkspaces* outer_;
+  std::shared_ptr<GraphNeeds> graph_;
+  bool is_node_of_graph_ = false;
 };
 
 }  // namespace hotops::device

@@ -3,10 +3,11 @@
 #include <algorithm>
 #include <bit>
 
+#include "backends/library/pieces.h"
+
 namespace hotops::library {
 namespace {
 
-constexpr int64_t kAlignment = 256;
 // Beyond any device, and far from overflow.
 constexpr double kMostBytes = 0x1p46;
 
@@ -47,7 +48,7 @@ Value Composer::temporary(DType dtype, const Shape& shape) {
   double bytes = size_of(dtype);
   for (int64_t length : shape) bytes *= static_cast<double>(length);
   if (bytes > kMostBytes) throw OutOfMemory(join({"it needs ", bytes, " bytes of workspace"}));
-  temporaries_.push_back({round_up(static_cast<int64_t>(bytes), kAlignment)});
+  temporaries_.push_back({room_for(static_cast<int64_t>(bytes))});
   return {this, dtype, shape, dense_strides(shape), ~static_cast<int>(temporaries_.size() - 1)};
 }
 

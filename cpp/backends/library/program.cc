@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/device/graph_needs.h"
 #include "backends/device/keeping.h"
 
 namespace hotops::library {
@@ -91,7 +92,7 @@ void Program::run(std::span<void* const> addresses, std::span<const double> numb
   if (device::is_capturing(stream)) {
     const std::shared_ptr<Steps> kept(new Steps, device::retire);
     kept->steps = steps_->steps;
-    device::keep_for_graph(kept);
+    device::branch_of(stream).needs->keep(kept);
     return submit(addresses, stream);
   }
   try {

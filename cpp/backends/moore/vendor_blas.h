@@ -15,6 +15,7 @@ namespace hotops::simt {
 
 constexpr auto kBlasComputeType = MUBLAS_COMPUTE_32F;
 constexpr auto kBlasOutOfMemory = MUBLAS_STATUS_MEMORY_ERROR;
+constexpr bool kBlasTakesHalf = true;
 // Callers pair a float16 result with MUBLAS_COMPUTE_16F, and a float32 one with MUBLAS_COMPUTE_32F.
 constexpr bool kBlasSumsHalfResultsInFloat = false;
 

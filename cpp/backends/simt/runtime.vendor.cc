@@ -4,8 +4,17 @@
 #include <mutex>
 #include <vector>
 
+#include "backends/device/capture.h"
 #include "core/failure.h"
 #include "vendor_runtime.h"
+
+// A vendor has it if its runtime names a capture, and lets a graph own an object.
+#if __has_include("vendor_capture.h")
+#include "vendor_capture.h"
+#define HOTOPS_NAMES_CAPTURES 1
+#else
+#define HOTOPS_NAMES_CAPTURES 0
+#endif
 
 namespace hotops::device {
 namespace {
@@ -51,6 +60,14 @@ int exchange_capture_mode(int mode) {
     forget(exchange(&exchanged));
   }
   return exchanged;
+}
+
+uint64_t identity_by_handle(void* stream) {
+  constexpr uintptr_t kOfThisThread = 2;
+  static std::atomic<uint64_t> threads{0};
+  thread_local const uint64_t own_stream = ~threads++;
+  const auto number = reinterpret_cast<uintptr_t>(stream);
+  return number == kOfThisThread ? own_stream : number;
 }
 
 // Some virtual GPUs have none. Not every vendor says.
@@ -252,13 +269,35 @@ uint64_t identity_of(void* stream) {
   check(HOTOPS_RUNTIME(StreamGetId)(handle(stream), &id), "query the stream");
   return id;
 #else
-  constexpr uintptr_t kOfThisThread = 2;
-  static std::atomic<uint64_t> threads{0};
-  thread_local const uint64_t own_stream = ~threads++;
-  const auto number = reinterpret_cast<uintptr_t>(stream);
-  return number == kOfThisThread ? own_stream : number;
+  return identity_by_handle(stream);
 #endif
 }
+
+#if HOTOPS_NAMES_CAPTURES
+std::optional<Capture> capture_of(void* stream) {
+  auto status = HOTOPS_RUNTIME(StreamCaptureStatusNone);
+  unsigned long long id = 0;
+  HOTOPS_RUNTIME(Graph_t) graph = nullptr;
+  check(simt::describe_capture(handle(stream), &status, &id, &graph), "query the capture");
+  if (status != HOTOPS_RUNTIME(StreamCaptureStatusActive)) refuse_spoilt_capture();
+  return Capture{id, identity_by_handle(stream), graph};
+}
+
+void call_when_gone(const Capture& capture, void (*done)(void*), void* data) {
+  auto create = &HOTOPS_RUNTIME(UserObjectCreate);
+  auto give = &HOTOPS_RUNTIME(GraphRetainUserObject);
+  if (create == nullptr || give == nullptr) return;
+  const BesideCapture beside;
+  HOTOPS_RUNTIME(UserObject_t) object = nullptr;
+  const Status status = create(&object, data, done, 1, HOTOPS_RUNTIME(UserObjectNoDestructorSync));
+  if (status != HOTOPS_RUNTIME(Success)) return forget(status);
+  forget(give(static_cast<HOTOPS_RUNTIME(Graph_t)>(capture.graph), object, 1,
+              HOTOPS_RUNTIME(GraphUserObjectMove)));
+}
+#else
+std::optional<Capture> capture_of(void*) { return std::nullopt; }
+void call_when_gone(const Capture&, void (*)(void*), void*) {}
+#endif
 
 BesideCapture::BesideCapture()
     : mode_(exchange_capture_mode(HOTOPS_RUNTIME(StreamCaptureModeRelaxed))) {}

@@ -29,7 +29,15 @@ struct IntArray : Object {
   Sizes values;
 };
 
-std::atomic<bool> refuses_all_reuse;
+std::atomic<bool> refuses_all_reuse, takes_tensors_for_pieces;
+
+// Whether `next` begins in the bytes that a kernel may touch after the end of `tensor`.
+bool crowds(const Tensor& tensor, const Tensor& next) {
+  constexpr uintptr_t kBlock = 32;
+  const uintptr_t end = reinterpret_cast<uintptr_t>(tensor.data) + tensor.span_bytes();
+  const auto begin = reinterpret_cast<uintptr_t>(next.data);
+  return end <= begin && begin < (end + kBlock - 1) / kBlock * kBlock + kBlock;
+}
 
 template <class T>
 std::shared_ptr<T> argument(const void* handle) {
@@ -158,6 +166,8 @@ class Executor : public Object {
         require(
             !each.is_written || !overlap(each.view, other.view) || coincide(each.view, other.view),
             "an output partly overlaps another tensor");
+        require(!takes_tensors_for_pieces || !crowds(each.view, other.view),
+                "a piece of an allocation lacks its 32 spare bytes");
       }
       tensors.push_back(each.view);
     }
@@ -266,4 +276,10 @@ aclnnStatus aclSetTensorAddr(aclOpExecutor* executor, size_t index, aclTensor* t
 // CANN also refuses an executor that its own cache supplied, which can be any.
 extern "C" [[gnu::visibility("default")]] void emulator_refuse_reuse(bool refuses) {
   refuses_all_reuse = refuses;
+}
+
+// Views of one tensor may touch, and nothing tells them from pieces of one allocation. So a test
+// says when its calls have no such views.
+extern "C" [[gnu::visibility("default")]] void emulator_take_tensors_for_pieces(bool takes) {
+  takes_tensors_for_pieces = takes;
 }

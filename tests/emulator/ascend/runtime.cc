@@ -4,7 +4,7 @@
 #include <cstdio>
 #include <utility>
 
-#include "emulator/calls.h"
+#include "emulator/graph_objects.h"
 #include "emulator/traits.h"
 #include "status.h"
 
@@ -155,9 +155,11 @@ aclError aclmdlRICaptureEnd(aclrtStream stream, aclmdlRI* graph) {
   return in_context([&] { return end_capture(stream, graph); });
 }
 
-aclError aclmdlRICaptureGetInfo(aclrtStream stream, aclmdlRICaptureStatus* status, aclmdlRI*) {
+aclError aclmdlRICaptureGetInfo(aclrtStream stream, aclmdlRICaptureStatus* status,
+                                aclmdlRI* graph) {
   CaptureStatus found{};
-  const aclError result = in_context([&] { return capture_status(stream, &found); });
+  uint64_t id = 0;
+  const aclError result = in_context([&] { return describe_capture(stream, &found, &id, graph); });
   *status = static_cast<aclmdlRICaptureStatus>(found);
   return result;
 }
@@ -172,3 +174,7 @@ aclError aclmdlRIExecuteAsync(aclmdlRI graph, aclrtStream stream) {
 }
 
 aclError aclmdlRIDestroy(aclmdlRI graph) { return translate(destroy_graph(graph)); }
+
+aclError aclmdlRIDestroyRegisterCallback(aclmdlRI graph, void (*done)(void*), void* data) {
+  return translate(give_to_graph(graph, {done, data}));
+}

@@ -50,6 +50,8 @@ Result submit(Handle* handle, Gemm gemm) {
   if (handle->device != current_device()) return Result::kFailed;
   gemm.allows_narrow_reduction = handle->allows_narrow_reduction;
   if (handle->has_workspace) {
+    // cuBLAS promises to do without more only from this size on.
+    if (handle->workspace_bytes < 16 << 10) return Result::kOutOfMemory;
     gemm.workspace = handle->workspace;
     gemm.workspace_bytes = handle->workspace_bytes;
   } else if (handle->needs_workspace) {

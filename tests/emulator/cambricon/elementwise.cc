@@ -10,6 +10,7 @@ struct OpTensor : Object {
   cnnlOpTensorDesc_t operation = CNNL_OP_TENSOR_ADD;
   cnnlDataType_t compute_type = CNNL_DTYPE_INVALID;
 };
+struct Division : Attributes<1> {};
 struct Activation : Attributes<4> {};
 
 // The result has the shape that the inputs broadcast to, and no more.
@@ -86,18 +87,26 @@ cnnlStatus_t cnnlOpTensor(cnnlHandle_t handle, cnnlOpTensorDescriptor_t desc, co
   });
 }
 
-cnnlStatus_t cnnlGetFloorDivWorkspaceSize(cnnlHandle_t handle, cnnlTensorDescriptor_t,
-                                          cnnlTensorDescriptor_t, cnnlTensorDescriptor_t y,
-                                          size_t* size) {
+EMULATED_LIFETIME(DivDescriptor, cnnlDivDescriptor_t, Division)
+
+cnnlStatus_t cnnlSetDivDescAttr(cnnlDivDescriptor_t desc, cnnlDivDescAttribute_t attribute,
+                                const void* value, size_t size) {
+  return set_attribute<Division>(desc, attribute, value, size);
+}
+
+cnnlStatus_t cnnlGetDivWorkspaceSize_v2(cnnlHandle_t handle, cnnlDivDescriptor_t,
+                                        cnnlTensorDescriptor_t, cnnlTensorDescriptor_t,
+                                        cnnlTensorDescriptor_t y, size_t* size) {
   return tell_workspace(handle, y, size);
 }
 
-cnnlStatus_t cnnlFloorDivV2(cnnlHandle_t handle, cnnlComputationPreference_t preference,
-                            EMULATED_IN(a), EMULATED_IN(b), EMULATED_OUT(y), EMULATED_WORKSPACE) {
+cnnlStatus_t cnnlDiv_v3(cnnlHandle_t handle, cnnlDivDescriptor_t desc, EMULATED_IN(a),
+                        EMULATED_IN(b), EMULATED_WORKSPACE, EMULATED_OUT(y)) {
   return answer([&] {
     Call call(handle);
+    require(call.use<Division>(desc).values[CNNL_DIV_MODE] == CNNL_DIV_FLOOR,
+            "only floor division is emulated");
     const Operands x(call, a_desc, a, b_desc, b, y_desc, y, workspace, workspace_size, {kInt32});
-    require_precise(preference);
     call.launch([=] { binary(Binary::kFloorDivide, x.out, x.a, x.b); });
   });
 }

@@ -75,9 +75,17 @@ cnnlStatus_t cnnlIndexSelect(cnnlHandle_t handle, int axis, EMULATED_IN(x), EMUL
   });
 }
 
-cnnlStatus_t cnnlGetIndexCopyWorkspaceSize(cnnlHandle_t handle, cnnlTensorDescriptor_t index,
-                                           size_t* size) {
-  return tell_workspace(handle, index, size);
+cnnlStatus_t cnnlGetIndexCopyWorkspaceSize_v2(cnnlHandle_t handle, int axis,
+                                              cnnlTensorDescriptor_t x,
+                                              cnnlTensorDescriptor_t source,
+                                              cnnlTensorDescriptor_t index,
+                                              cnnlTensorDescriptor_t y, size_t* size) {
+  return answer([&] {
+    require_handle(handle);
+    require_alike(described(y), described(x));
+    require_slices(described(source), described(y), axis, described(index));
+    *size = workspace_for(described(index));
+  });
 }
 
 cnnlStatus_t cnnlIndexCopy(cnnlHandle_t handle, int axis, bool deterministic, EMULATED_IN(x),

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "emulator/graph_objects.h"
 #include "emulator/objects.h"
 #include "emulator/work.h"
 #include "queues.h"
@@ -125,6 +126,28 @@ cnrtRet_t cnrtQueueIsCapturing(cnrtQueue_t queue, cnrtQueueCaptureStatus* status
   const Status result = capture_status(stream_of(queue), &found);
   *status = static_cast<cnrtQueueCaptureStatus>(found);
   return result_of(result);
+}
+
+cnrtRet_t cnrtQueueGetCaptureInfo(cnrtQueue_t queue, cnrtQueueCaptureStatus* status, uint64_t* id,
+                                  cnrtTaskTopo_t* tasks, const cnrtTaskTopoNode_t**, size_t*) {
+  CaptureStatus found{};
+  void* graph = nullptr;
+  const Status result = describe_capture(stream_of(queue), &found, id, &graph);
+  *status = static_cast<cnrtQueueCaptureStatus>(found);
+  *tasks = static_cast<cnrtTaskTopo_t>(graph);
+  return result_of(result);
+}
+
+cnrtRet_t cnrtUserObjectCreate(cnrtUserObject_t* object, void* data, void (*destroy)(void*),
+                               unsigned references, unsigned flags) {
+  if (references != 1 || flags != 1) return cnrtErrorArgsInvalid;
+  *object = reinterpret_cast<cnrtUserObject_t>(new UserObject{destroy, data});
+  return cnrtSuccess;
+}
+
+cnrtRet_t cnrtTaskTopoAcquireUserObject(cnrtTaskTopo_t tasks, cnrtUserObject_t object,
+                                        unsigned count, unsigned flags) {
+  return result_of(move_to_graph(tasks, reinterpret_cast<UserObject*>(object), count, flags));
 }
 
 cnrtRet_t cnrtQueueBeginCapture(cnrtQueue_t queue, cnrtQueueCaptureMode mode) {

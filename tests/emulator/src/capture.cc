@@ -25,6 +25,7 @@ Capture* capture_that_blocks(const Stream& stream) {
 }  // namespace
 
 Graph::~Graph() {
+  for (const UserObject& object : objects) object.destroy(object.data);
   for (void* address : allocations) {
     if (heap::Allocation* allocation = heap::find(address, 0)) heap::remove(*allocation);
   }
@@ -74,13 +75,36 @@ Status capture_status(void* handle, CaptureStatus* status) {
   });
 }
 
+Status describe_capture(void* handle, CaptureStatus* status, uint64_t* id, void** graph) {
+  const Status result = capture_status(handle, status);
+  if (failed(result) || *status != CaptureStatus::kActive) return result;
+  return api_call([&] {
+    const Capture& capture = *find_stream(handle)->capture;
+    *id = capture.id;
+    *graph = capture.graph.get();
+    return Status::kSuccess;
+  });
+}
+
+Status give_to_graph(void* graph, UserObject object) {
+  return api_call([&] {
+    for (const auto& stream : all_streams()) {
+      if (!stream->capture || stream->capture->graph.get() != graph) continue;
+      stream->capture->graph->objects.push_back(object);
+      return Status::kSuccess;
+    }
+    return Status::kInvalidHandle;
+  });
+}
+
 Status begin_capture(void* handle, CaptureMode mode) {
   return api_call([&] {
     Stream* stream = find_stream(handle);
     if (stream == nullptr) return Status::kInvalidHandle;
     if (stream->is_legacy) return Status::kCaptureUnsupported;
     if (stream->capture) return Status::kIllegalState;
-    stream->capture = std::make_shared<Capture>(Capture{stream, mode});
+    static uint64_t last_id = 0;
+    stream->capture = std::make_shared<Capture>(Capture{stream, mode, ++last_id});
     return Status::kSuccess;
   });
 }

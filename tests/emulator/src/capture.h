@@ -7,6 +7,7 @@
 #include <thread>
 #include <vector>
 
+#include "emulator/graph_objects.h"
 #include "streams.h"
 
 namespace emulator {
@@ -17,6 +18,7 @@ struct Graph {
 
   std::vector<std::function<void()>> nodes;
   std::vector<void*> allocations;
+  std::vector<UserObject> objects;
 };
 
 struct Capture {
@@ -26,6 +28,7 @@ struct Capture {
 
   const Stream* origin;
   CaptureMode mode;
+  uint64_t id;
   std::thread::id thread = std::this_thread::get_id();
   bool is_valid = true;
   std::shared_ptr<Graph> graph = std::make_shared<Graph>();

@@ -7,6 +7,9 @@ namespace hotops::simt::product {
 // The Library of every vendor: GemmStridedBatchedEx.
 OwnedStep vendor_blas(const BlasCall& call);
 
+// Whether BLAS can be trusted with factors of `dtype`.
+bool blas_takes(DType dtype);
+
 // What to have BLAS write, so that it sums factors of `dtype` in float32.
 DType blas_result_dtype(DType dtype);
 

@@ -59,7 +59,7 @@ class Gemm final : public Step {
 
   void run(const Arguments& given, std::byte* scratch) const override {
     Handle& handle = Handles::of(device_);
-    handle.bind(given.stream, scratch_bytes_ > 0 ? scratch : nullptr, scratch_bytes_);
+    handle.bind(given.stream, scratch, scratch_bytes_);
     const BlasCall::Matrix &left = call_.left, &right = call_.right, &out = call_.out;
     check(HOTOPS_BLAS(GemmStridedBatchedEx)(
               handle.get(), blas_operation(left.is_transposed), blas_operation(right.is_transposed),
@@ -82,14 +82,16 @@ OwnedStep vendor_blas(const BlasCall& call) {
   return call.has_bias ? nullptr : std::make_unique<Gemm>(call);
 }
 
+bool blas_takes(DType dtype) { return dtype != DType::kFloat16 || kBlasTakesHalf; }
+
 DType blas_result_dtype(DType dtype) {
   return dtype == DType::kFloat16 && !kBlasSumsHalfResultsInFloat ? DType::kFloat32 : dtype;
 }
 
 int64_t blas_scratch_bytes(const BlasCall& call) {
-  // Scratch serves to split deep sums. A small product has none, and spares the time to borrow it.
-  constexpr int kSmallSide = 128;
-  if (call.m <= kSmallSide && call.n <= kSmallSide && call.k <= kSmallSide) return 0;
+  // Scratch serves to split deep sums. With less than this, cuBLAS may fail for want of memory.
+  constexpr int kSmallSide = 128, kLeastBytes = 16 << 10;
+  if (call.m <= kSmallSide && call.n <= kSmallSide && call.k <= kSmallSide) return kLeastBytes;
   return device_limits().generation >= 9 ? 32 << 20 : 4 << 20;  // as cuBLAS's manual advises
 }
 

@@ -168,7 +168,40 @@ class Staged final : public Step {
   int64_t inner_offset_;
 };
 
+class InFloat32 final : public Step {
+ public:
+  InFloat32(const Problem& given, const PlanPiece& plan) {
+    Problem wide = given;
+    for (Tensor tensor : {kA, kOut}) restage(wide, tensor, DType::kFloat32);
+    const Operand a = operand_of(wide, kA), out = operand_of(wide, kOut);
+    widen_.emplace(a, operand_of(given, kA, wide, kA));
+    narrow_.emplace(operand_of(given, kOut, wide, kOut), out);
+    inner_ = plan(wide);
+    out_offset_ = round_up(a.extent.end, kScratchAlignment);
+    inner_offset_ = round_up(out_offset_ + out.extent.end, kScratchAlignment);
+    scratch_bytes_ = inner_offset_ + inner_->scratch_bytes();
+  }
+
+  void run(const Arguments& given, std::byte* scratch) const override {
+    Arguments wide = given;
+    wide.data[kA] = scratch;
+    wide.data[kOut] = scratch + out_offset_;
+    widen_->run(wide.data[kA], given.data[kA], given.stream);
+    inner_->run(wide, scratch + inner_offset_);
+    narrow_->run(given.data[kOut], wide.data[kOut], given.stream);
+  }
+
+ private:
+  std::optional<Transfer> widen_, narrow_;
+  OwnedStep inner_;
+  int64_t out_offset_, inner_offset_;
+};
+
 }  // namespace
+
+OwnedStep in_float32(const Problem& problem, const PlanPiece& plan) {
+  return std::make_unique<InFloat32>(problem, plan);
+}
 
 OwnedStep stage_for(Library library, const Problem& problem) {
   return std::make_unique<Staged>(library, problem);

@@ -99,8 +99,11 @@ cnnlStatus_t cnnlArange_v3(cnnlHandle_t handle, const void* start, const void* s
                            EMULATED_OUT(y));
 cnnlStatus_t cnnlIndexSelect(cnnlHandle_t handle, int axis, EMULATED_IN(x), EMULATED_IN(index),
                              EMULATED_OUT(y));
-cnnlStatus_t cnnlGetIndexCopyWorkspaceSize(cnnlHandle_t handle, cnnlTensorDescriptor_t index,
-                                           size_t* size);
+cnnlStatus_t cnnlGetIndexCopyWorkspaceSize_v2(cnnlHandle_t handle, int axis,
+                                              cnnlTensorDescriptor_t x,
+                                              cnnlTensorDescriptor_t source,
+                                              cnnlTensorDescriptor_t index,
+                                              cnnlTensorDescriptor_t y, size_t* size);
 cnnlStatus_t cnnlIndexCopy(cnnlHandle_t handle, int axis, bool deterministic, EMULATED_IN(x),
                            EMULATED_IN(source), EMULATED_IN(index), EMULATED_WORKSPACE,
                            EMULATED_OUT(y));
@@ -118,11 +121,16 @@ cnnlStatus_t cnnlOpTensor(cnnlHandle_t handle, cnnlOpTensorDescriptor_t desc, co
                           EMULATED_IN(a), const void* alpha2, EMULATED_IN(b), EMULATED_WORKSPACE,
                           const void* beta, EMULATED_OUT(y));
 
-cnnlStatus_t cnnlGetFloorDivWorkspaceSize(cnnlHandle_t handle, cnnlTensorDescriptor_t a,
-                                          cnnlTensorDescriptor_t b, cnnlTensorDescriptor_t y,
-                                          size_t* size);
-cnnlStatus_t cnnlFloorDivV2(cnnlHandle_t handle, cnnlComputationPreference_t preference,
-                            EMULATED_IN(a), EMULATED_IN(b), EMULATED_OUT(y), EMULATED_WORKSPACE);
+EMULATED_OBJECT(DivDescriptor);
+enum cnnlDivMode_t { CNNL_DIV_TRUE, CNNL_DIV_TRUNC, CNNL_DIV_FLOOR };
+enum cnnlDivDescAttribute_t { CNNL_DIV_MODE };
+cnnlStatus_t cnnlSetDivDescAttr(cnnlDivDescriptor_t desc, cnnlDivDescAttribute_t attribute,
+                                const void* value, size_t size);
+cnnlStatus_t cnnlGetDivWorkspaceSize_v2(cnnlHandle_t handle, cnnlDivDescriptor_t desc,
+                                        cnnlTensorDescriptor_t a, cnnlTensorDescriptor_t b,
+                                        cnnlTensorDescriptor_t y, size_t* size);
+cnnlStatus_t cnnlDiv_v3(cnnlHandle_t handle, cnnlDivDescriptor_t desc, EMULATED_IN(a),
+                        EMULATED_IN(b), EMULATED_WORKSPACE, EMULATED_OUT(y));
 
 enum cnnlBitComputeOp_t { CNNL_CYCLE_BXOR_OP };
 cnnlStatus_t cnnlGetBitComputeWorkspaceSize(cnnlHandle_t handle, cnnlTensorDescriptor_t a,
@@ -194,7 +202,7 @@ cnnlStatus_t cnnlLayerNormForward_v2(cnnlHandle_t handle, cnnlNormDescriptor_t d
 EMULATED_OBJECT(ReduceDescriptor);
 enum cnnlReduceOp_t { CNNL_REDUCE_MAX };
 enum cnnlReduceIndices_t { CNNL_REDUCE_NO_INDICES };
-enum cnnlIndicesType_t { CNNL_32BIT_INDICES };
+enum cnnlIndicesType_t { CNNL_64BIT_INDICES };
 cnnlStatus_t cnnlSetReduceDescriptor_v2(cnnlReduceDescriptor_t desc, int* axes, int count,
                                         cnnlReduceOp_t operation, cnnlDataType_t compute_type,
                                         cnnlNanPropagation_t nan, cnnlReduceIndices_t indices,
@@ -222,31 +230,35 @@ cnnlStatus_t cnnlTopKTensor_v3(cnnlHandle_t handle, EMULATED_IN(x), int k, int a
 
 // Products.
 
-EMULATED_OBJECT(MatMulDescriptor);
-EMULATED_OBJECT(MatMulAlgo);
-EMULATED_OBJECT(MatMulHeuristicResult);
+EMULATED_OBJECT(StrideBatchMatMulDescriptor);
+EMULATED_OBJECT(StrideBatchMatMulAlgo);
+EMULATED_OBJECT(StrideBatchMatMulHeuristicResult);
 using cnnlMatMulPrefer_t = struct cnnlMatMulPrefer*;
-enum cnnlMatMulDescAttribute_t {
-  CNNL_MATMUL_DESC_COMPUTE_TYPE,
-  CNNL_MATMUL_DESC_TRANSA,
-  CNNL_MATMUL_DESC_TRANSB,
-  CNNL_MATMUL_ALLOW_TF32,
-  CNNL_MATMUL_USE_BETA,
-  CNNL_MATMUL_USE_STRIDE,
+enum cnnlStrideBatchMatMulDescAttribute_t {
+  CNNL_STRIDE_BMM_COMPUTE_TYPE,
+  CNNL_STRIDE_BMM_ALLOW_TF32
 };
-cnnlStatus_t cnnlSetMatMulDescAttr(cnnlMatMulDescriptor_t desc, cnnlMatMulDescAttribute_t attribute,
-                                   const void* value, size_t size);
-cnnlStatus_t cnnlGetBatchMatMulExAlgoHeuristic(cnnlHandle_t handle, cnnlMatMulDescriptor_t desc,
-                                               cnnlTensorDescriptor_t a, cnnlTensorDescriptor_t b,
-                                               cnnlTensorDescriptor_t y,
-                                               cnnlMatMulPrefer_t preference, int requested,
-                                               cnnlMatMulHeuristicResult_t* results, int* count);
-cnnlStatus_t cnnlGetBatchMatMulExHeuristicResult(cnnlMatMulHeuristicResult_t result,
-                                                 cnnlMatMulAlgo_t algorithm, size_t* size);
-cnnlStatus_t cnnlBatchMatMulEx(cnnlHandle_t handle, cnnlMatMulDescriptor_t desc,
-                               cnnlMatMulAlgo_t algorithm, const void* alpha, EMULATED_IN(a),
-                               EMULATED_IN(b), const void* beta, EMULATED_OUT(y),
-                               EMULATED_WORKSPACE);
+cnnlStatus_t cnnlSetStrideBatchMatMulDescAttr(cnnlStrideBatchMatMulDescriptor_t desc,
+                                              cnnlStrideBatchMatMulDescAttribute_t attribute,
+                                              const void* value, size_t size);
+cnnlStatus_t cnnlGetStrideBatchMatMulAlgoHeuristic_v2(
+    cnnlHandle_t handle, cnnlStrideBatchMatMulDescriptor_t desc, cnnlTensorDescriptor_t a,
+    cnnlTensorDescriptor_t b, cnnlTensorDescriptor_t c, cnnlTensorDescriptor_t y, bool transposes_a,
+    bool transposes_b, const void* alpha, const void* beta, int m, int n, int k, int lda, int ldb,
+    int ldc, int ldy, const int* batch, const int64_t* a_stride, const int64_t* b_stride,
+    const int64_t* c_stride, const int64_t* y_stride, cnnlMatMulPrefer_t /*preference*/,
+    int requested, cnnlStrideBatchMatMulHeuristicResult_t* results, int* count);
+cnnlStatus_t cnnlGetStrideBatchMatMulHeuristicResult(cnnlStrideBatchMatMulHeuristicResult_t result,
+                                                     cnnlStrideBatchMatMulAlgo_t* algorithm,
+                                                     size_t* size);
+cnnlStatus_t cnnlStrideBatchMatMul_v3(cnnlHandle_t handle, cnnlStrideBatchMatMulDescriptor_t desc,
+                                      cnnlStrideBatchMatMulAlgo_t algorithm, bool transposes_a,
+                                      bool transposes_b, int m, int n, int k, const int* batch,
+                                      const void* alpha, EMULATED_IN(a), int lda,
+                                      const int64_t* a_stride, EMULATED_IN(b), int ldb,
+                                      const int64_t* b_stride, const void* beta, EMULATED_IN(c),
+                                      int ldc, const int64_t* c_stride, EMULATED_WORKSPACE,
+                                      EMULATED_OUT(y), int ldy, const int64_t* y_stride);
 
 }  // extern "C"
 #pragma GCC visibility pop

@@ -4,6 +4,7 @@
 // vendor's.
 
 #include <cstddef>
+#include <cstdint>
 
 #pragma GCC visibility push(default)
 extern "C" {
@@ -32,12 +33,14 @@ enum cnrtQueueCaptureStatus {
 };
 
 enum { CNRT_NOTIFIER_DISABLE_TIMING_ALL = 4 };
+enum { cnrtTaskTopoUserObjectMove = 1 };
 
 using cnrtQueue_t = struct cnrtQueue*;
 using cnrtNotifier_t = struct cnrtNotifier*;
 using cnrtTaskTopo_t = struct cnrtTaskTopo*;
 using cnrtTaskTopoNode_t = struct cnrtTaskTopoNode*;
 using cnrtTaskTopoEntity_t = struct cnrtTaskTopoEntity*;
+using cnrtUserObject_t = struct cnrtUserObject*;
 
 #define cnrtQueuePerThread ((cnrtQueue_t)1)
 
@@ -66,6 +69,13 @@ cnrtRet_t cnrtQueueWaitNotifier(cnrtNotifier_t notifier, cnrtQueue_t queue, unsi
 
 cnrtRet_t cnrtThreadExchangeQueueCaptureMode(cnrtQueueCaptureMode* mode);
 cnrtRet_t cnrtQueueIsCapturing(cnrtQueue_t queue, cnrtQueueCaptureStatus* status);
+cnrtRet_t cnrtQueueGetCaptureInfo(cnrtQueue_t queue, cnrtQueueCaptureStatus* status, uint64_t* id,
+                                  cnrtTaskTopo_t* tasks, const cnrtTaskTopoNode_t** dependencies,
+                                  size_t* count);
+cnrtRet_t cnrtUserObjectCreate(cnrtUserObject_t* object, void* data, void (*destroy)(void*),
+                               unsigned references, unsigned flags);
+cnrtRet_t cnrtTaskTopoAcquireUserObject(cnrtTaskTopo_t tasks, cnrtUserObject_t object,
+                                        unsigned count, unsigned flags);
 cnrtRet_t cnrtQueueBeginCapture(cnrtQueue_t queue, cnrtQueueCaptureMode mode);
 cnrtRet_t cnrtQueueEndCapture(cnrtQueue_t queue, cnrtTaskTopo_t* tasks);
 cnrtRet_t cnrtTaskTopoInstantiate(cnrtTaskTopoEntity_t* entity, cnrtTaskTopo_t tasks,

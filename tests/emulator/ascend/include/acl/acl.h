@@ -91,6 +91,7 @@ aclError aclmdlRICaptureGetInfo(aclrtStream stream, aclmdlRICaptureStatus* statu
 aclError aclmdlRICaptureThreadExchangeMode(aclmdlRICaptureMode* mode);
 aclError aclmdlRIExecuteAsync(aclmdlRI graph, aclrtStream stream);
 aclError aclmdlRIDestroy(aclmdlRI graph);
+aclError aclmdlRIDestroyRegisterCallback(aclmdlRI graph, void (*done)(void*), void* data);
 
 }  // extern "C"
 #pragma GCC visibility pop

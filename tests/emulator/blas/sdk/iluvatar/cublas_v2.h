@@ -15,7 +15,8 @@ inline Arithmetic arithmetic_of(cudaDataType_t compute) {
   return compute == CUDA_R_32F ? Arithmetic::kFloat32 : Arithmetic::kFloat16;
 }
 
-inline bool supports(const Gemm&) { return true; }
+// Its float16 products are reported to fail.
+inline bool supports(const Gemm& gemm) { return gemm.a.type != Type::kFloat16; }
 
 }  // namespace emulator::blas
 
