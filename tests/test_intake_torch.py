@@ -2,12 +2,14 @@
 
 import warnings
 
+import numpy as np
 import pytest
 import torch
 from torch._subclasses.fake_tensor import FakeTensorMode
 
 import hotops
 from support import ExportOnly, assert_same_bits, random_values, to_torch
+from support.torch_routes import asked_through  # noqa: F401
 
 
 class Wrapper(torch.Tensor):
@@ -36,9 +38,9 @@ class Observed(torch.Tensor):
 both_routes = pytest.mark.parametrize("kind", [torch.Tensor, Observed])
 
 
-def without_storage():
-    tensor = torch.ones(4)
-    tensor.untyped_storage().resize_(0)
+def with_storage_of(size):
+    tensor = torch.ones(2**16)[-4:]
+    tensor.untyped_storage().resize_(size)
     return tensor
 
 
@@ -52,7 +54,11 @@ UNREADABLE = {
     "fake-slice": fake_slice,
     "wrapper": lambda: Wrapper((4,)),
     "functionalized": lambda: torch._to_functional_tensor(torch.ones(4)),
-    "freed-storage": without_storage,
+    "functionalized-slice": lambda: torch._to_functional_tensor(torch.ones(2**16)[-4:]),
+    "freed-storage": lambda: with_storage_of(0),
+    "shrunk-storage": lambda: with_storage_of(4 * 2**16 - 1),
+    "zeros-without-memory": lambda: torch._efficientzerotensor(4),
+    "negated": lambda: torch._neg_view(torch.ones(4)),
     "meta": lambda: torch.ones(4, device="meta"),
     "sparse": lambda: torch.ones(4).to_sparse(),
     "nested": lambda: torch.nested.nested_tensor([torch.ones(4), torch.ones(2)]),
@@ -98,22 +104,21 @@ def test_a_lazily_negated_view_is_refused(kind, shape):
 
 @pytest.mark.smoke
 @both_routes
-def test_an_input_may_require_grad_and_the_result_does_not(kind):
+def test_an_input_may_require_grad(kind):
     values = random_values((2, 3))
     leaf = values.clone().as_subclass(kind).requires_grad_()
     for x in (leaf, leaf * 1, torch.nn.Parameter(values)):
         result = hotops.add(x, x)
         assert isinstance(result, torch.Tensor)
-        assert not result.requires_grad
-        assert_same_bits(result, values + values)
+        assert_same_bits(result.detach(), values + values)
 
 
 @both_routes
-def test_an_output_may_not_require_grad(kind):
+def test_an_output_may_not_be_a_leaf_that_requires_grad(kind):
     x = torch.ones(3)
     hotops.add(x, x, torch.zeros(3).as_subclass(kind))
     leaf = torch.zeros(3).as_subclass(kind).requires_grad_()
-    for out in (leaf, leaf * 1, torch.nn.Parameter(torch.zeros(3))):
+    for out in (leaf, leaf[:], torch.nn.Parameter(torch.zeros(3))):
         with pytest.raises(ValueError, match=r"^add: 'out' .*grad"):
             hotops.add(x, x, out)
         assert not out.any()
@@ -193,3 +198,50 @@ def test_an_expanded_tensor_is_an_input_but_no_output():
         with pytest.raises(ValueError, match=r"^add: 'out' .*overlaps itself"):
             hotops.add(x, x, out)
     assert expanded[0].tolist() == [0, 1, 2]
+
+
+@both_routes
+@pytest.mark.parametrize("dtype", ["int4", "uint4", "int1", "uint7", "bits8", "bits4x2"])
+def test_a_dtype_below_a_byte_is_not_read_as_a_byte(kind, dtype):
+    packed = torch.zeros(4, dtype=torch.uint8).view(getattr(torch, dtype)).as_subclass(kind)
+    with pytest.raises(TypeError, match=r"^cast: 'input'"):
+        hotops.cast(packed, torch.empty(4))
+    with pytest.raises(TypeError, match=r"^cast: 'out'"):
+        hotops.cast(torch.ones(4), packed)
+
+
+@both_routes
+@pytest.mark.parametrize("size", [4, 2**20])
+def test_a_result_is_torchs_own_memory_and_can_grow(kind, size):
+    result = hotops.relu(torch.ones(size).as_subclass(kind))
+    result.resize_(2 * size)[size:] = 2
+    assert hotops.relu(result).sum() == 3 * size
+
+
+def test_a_wrapper_follows_memory_that_moves():
+    x = torch.arange(6.0)
+    view = hotops.from_dlpack(x)[2:]
+    for move in (lambda: x.resize_(2**20), x.share_memory_):
+        move()
+        x[:6] += 1
+        assert_same_bits(to_torch(hotops.relu(view)), x[2:6])
+        hotops.add(view, view, view)
+        assert_same_bits(to_torch(view), x[2:6])
+
+
+@pytest.mark.parametrize("use", [hotops.relu, torch.from_dlpack, np.asarray])
+@pytest.mark.parametrize("bytes_left", [0, 8])
+def test_a_wrapper_refuses_memory_that_has_gone(use, bytes_left):
+    x = torch.ones(2**16)
+    view = hotops.from_dlpack(x)[-4:]
+    x.untyped_storage().resize_(bytes_left)
+    with pytest.raises(ValueError, match=r"no memory|storage of 8 bytes"):
+        use(view)
+
+
+def test_an_array_of_a_wrapper_pins_the_memory_as_numpy_does():
+    x = torch.ones(4)
+    array = np.asarray(hotops.from_dlpack(x))
+    with pytest.raises(RuntimeError, match="not resizable"):
+        x.untyped_storage().resize_(0)
+    assert array.tolist() == [1, 1, 1, 1]

@@ -119,7 +119,8 @@ def test_with_the_cache_off_and_on_another_thread():
 
 
 def test_an_empty_graph_and_empty_tensors():
-    recording_of(lambda: None).replay()
+    assert (graph := recording_of(lambda: None))
+    graph.replay()
     for empty in np.empty((0, 3), np.float32), torch.empty(0, 3), hotops.empty((0, 3), "float32"):
         graph = recording_of(lambda x=empty: hotops.relu(x))
         graph.replay()

@@ -1,5 +1,7 @@
 #include "bindings/arguments.h"
 
+#include <algorithm>
+
 #include "bindings/spelling.h"
 #include "bindings/streams.h"
 
@@ -131,6 +133,18 @@ void expect_not_meant_as_short_form(const Schema& schema, Given given) {
   }
 }
 
+void expect_not_meant_as_output(const Schema& schema, const Parameter& last,
+                                std::span<const Operand> operands) {
+  const auto first_output = std::ranges::find(schema.parameters, Role::kOutput, &Parameter::role);
+  const Operand &given = operands[last.tensor], &output = operands[first_output->tensor];
+  if (!given || given.rank() < 2 || given.dtype != output.dtype || given.shape != output.shape) {
+    return;
+  }
+  fail(ErrorKind::kType,
+       "the last positional argument has the result's shape, and would be read as ",
+       ArgumentName{last.name}, ". Write ", last.name, "= or ", first_output->name, "=");
+}
+
 size_t find_keyword_by_text(const Schema& schema, PyObject* keyword) {
   const std::string_view text = utf8_of(keyword);
   const size_t parameters = schema.parameters.size();
@@ -197,8 +211,10 @@ void read_awaiting_stream(const Schema& schema, std::span<PyObject* const> objec
     if (!awaits_stream(layouts[slot])) continue;
     if (!stream) stream = current_stream(layouts[slot].device(), objects, layouts);
     const ArgumentName name = schema.name_at(slot);
-    const View view = read_for_stream(objects[slot], name, *stream, layouts[slot], borrowed);
-    if (view.why_read_only != nullptr && schema.writes(slot, layouts)) {
+    const Access access = schema.writes(slot, layouts) ? Access::kWrite : Access::kRead;
+    const View view =
+        read_for_stream(objects[slot], name, access, *stream, layouts[slot], borrowed);
+    if (view.why_read_only != nullptr && access == Access::kWrite) {
       refuse_output(name, view.why_read_only);
     }
     data[slot] = view.data;

@@ -23,6 +23,9 @@ struct Given {
 [[noreturn]] void refuse_missing(const Parameter& parameter);
 [[noreturn]] void refuse_short_form(const Schema& schema, const Parameter& parameter);
 void expect_not_meant_as_short_form(const Schema& schema, Given given);
+// `last` is the optional input that the last positional argument went to, in a call with no output.
+void expect_not_meant_as_output(const Schema& schema, const Parameter& last,
+                                std::span<const Operand> operands);
 size_t find_keyword_by_text(const Schema& schema, PyObject* keyword);
 
 // The short form applies when the positional arguments fit it in count and kind, and no keyword
@@ -59,8 +62,13 @@ constexpr bool has_number_for_tensor(const Schema& schema, size_t place) {
   return false;
 }
 
-// Sorts the arguments into `bound`, which starts as null. `names` are the interned keywords.
-[[gnu::always_inline]] inline void bind_arguments(const Schema& schema, PyObject* const* names,
+constexpr bool is_optional_input(const Parameter& parameter) {
+  return parameter.kind == Kind::kTensor && parameter.role == Role::kInput && !parameter.required;
+}
+
+// Sorts the arguments into `bound`, which starts as null. `names` are the interned keywords. Gives
+// whether they are in the short form.
+[[gnu::always_inline]] inline bool bind_arguments(const Schema& schema, PyObject* const* names,
                                                   const Given& given, PyObject** bound) {
   const size_t parameters = schema.parameters.size();
   const auto positional = static_cast<size_t>(given.positional);
@@ -85,7 +93,7 @@ constexpr bool has_number_for_tensor(const Schema& schema, size_t place) {
     if (bound[index] != nullptr) refuse_repeat(schema.parameters[index]);
     bound[index] = given.values[i];
   }
-  if (!is_short || keywords == 0) return;
+  if (!is_short || keywords == 0) return is_short;
 #pragma GCC unroll 32
   for (size_t index = 0; index < parameters; ++index) {
     const Parameter& parameter = schema.parameters[index];
@@ -94,6 +102,7 @@ constexpr bool has_number_for_tensor(const Schema& schema, size_t place) {
       refuse_short_form(schema, parameter);
     }
   }
+  return true;
 }
 
 // `value` is not a tensor.

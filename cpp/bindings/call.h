@@ -10,6 +10,7 @@
 #include "bindings/observe.h"
 #include "bindings/results.h"
 #include "bindings/streams.h"
+#include "bindings/torch_call.h"
 #include "core/dispatch.h"
 
 namespace hotops::python {
@@ -25,6 +26,11 @@ class Call {
   static constexpr size_t kParameters = Op::kParameters.size();
   static constexpr size_t kSlots = Op::kSlots.size();
   static constexpr bool kHasList = kSchema.list_parameter >= 0;
+  static constexpr auto kOutputs =
+      std::ranges::count(Op::kParameters, Role::kOutput, &Parameter::role);
+  static_assert(kOutputs <= kMaxOutputs);
+  static constexpr bool kMayMistakeOutput =
+      kOutputs != 0 && std::ranges::any_of(Op::kParameters, is_optional_input);
 
   template <class T>
   struct FixedArray : std::array<T, kSlots> {
@@ -60,6 +66,7 @@ class Call {
     if (!borrowed_.empty()) [[unlikely]] {
       read_awaiting_stream(kSchema, objects(), layouts_.data(), data_.data(), stream_, borrowed_);
     }
+    if (borrowed_.from_torch) is_followed_ = begin_torch_call(objects()) != 0;
   }
 
   std::optional<int> implementation() const { return implementation_; }
@@ -74,11 +81,15 @@ class Call {
 
   [[gnu::always_inline]] void check(const PreparedCall& prepared) const {
     prepared.check(kSchema, frame());
+    if constexpr (kMayMistakeOutput) {
+      if (objects_[kSlots - kOutputs] == nullptr && in_order_ != 0 &&
+          is_optional_input(kSchema.parameters[in_order_ - 1])) {
+        expect_not_meant_as_output(kSchema, kSchema.parameters[in_order_ - 1], prepared.operands());
+      }
+    }
   }
 
   [[gnu::always_inline]] PyObject* run(const PreparedCall& prepared) {
-    constexpr auto kOutputs = std::ranges::count(Op::kParameters, Role::kOutput, &Parameter::role);
-    static_assert(kOutputs <= kMaxOutputs);
     if (prepared.device() != kHost && (!stream_ || is_always_asked(prepared.device()))) {
       stream_ = stream_.value_or(current_stream(prepared.device(), objects(), layouts_.data()));
     }
@@ -93,16 +104,27 @@ class Call {
     if (!borrowed_.empty() && prepared.device() != kHost) [[unlikely]] {
       hold_exports_of_unknown_streams(prepared, *stream_, objects(), borrowed_);
     }
+    if (borrowed_.from_torch) tell_torch(prepared, result);
     return result.release().ptr();
   }
 
  private:
   using Bound = std::array<PyObject*, kParameters + std::size(kCallKeywords)>;
 
-  [[gnu::always_inline]] static Bound bind(const Given& given) {
+  [[gnu::always_inline]] Bound bind(const Given& given) {
     Bound bound{};
-    bind_arguments(kSchema, keywords_of<Op>, given, bound.data());
+    const bool is_short = bind_arguments(kSchema, keywords_of<Op>, given, bound.data());
+    if constexpr (kMayMistakeOutput) in_order_ = is_short ? 0 : given.positional;
     return bound;
+  }
+
+  [[gnu::always_inline]] void tell_torch(const PreparedCall& prepared, nb::handle result) const {
+    for (uint32_t rest = kSchema.written; rest != 0; rest &= rest - 1) {
+      if (const int slot = __builtin_ctz(rest); prepared.writes(slot)) note_write(objects_[slot]);
+    }
+    if (is_followed_) [[unlikely]] {
+      refuse_gradients(kSchema, prepared, objects(), result);
+    }
   }
 
   [[gnu::always_inline]] static auto list_of([[maybe_unused]] const Bound& bound) {
@@ -183,6 +205,7 @@ class Call {
     data_[slot] = view.data;
   }
 
+  Py_ssize_t in_order_;  // how many arguments went to the parameter of their own place
   Bound bound_;
   [[no_unique_address]] std::conditional_t<kHasList, nb::object, std::nullptr_t> list_;
   BySlot<Layout> layouts_;
@@ -191,6 +214,7 @@ class Call {
   std::array<int64_t, Op::kSettings.size()> settings_;
   std::array<Number, Op::kNumbers.size()> numbers_;
   Borrowed borrowed_;
+  bool is_followed_ = false;  // by autograd
   std::optional<void*> stream_;
   std::optional<int> implementation_;
 };

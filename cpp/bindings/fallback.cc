@@ -5,6 +5,7 @@
 #include "bindings/capsule.h"
 #include "bindings/dry_run.h"
 #include "bindings/tensor.h"
+#include "bindings/torch_call.h"
 
 namespace hotops::python {
 namespace {
@@ -85,6 +86,7 @@ void bind_fallback(nb::module_& module) {
       [](nb::handle given) { handler = given.is_none() ? nullptr : given.inc_ref().ptr(); },
       "handler"_a.none());
   module.def("is_tensor", [](nb::handle x) { return is_tensor(x.ptr()); }, "x"_a.none());
+  module.def("note_write", [](nb::handle tensor) { note_write(tensor.ptr()); });
   module.def("view_for_call", view_for_call);
   module.def("current_stream_of", [](const Tensor& tensor) -> nb::object {
     if (!tensor.streams) return nb::none();

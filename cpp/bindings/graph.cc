@@ -1,10 +1,13 @@
 #include "bindings/graph.h"
 
+#include <atomic>
 #include <utility>
 
 #include "bindings/arguments.h"
 #include "bindings/observe.h"
+#include "bindings/recording.h"
 #include "bindings/results.h"
+#include "bindings/torch_call.h"
 #include "core/graph.h"
 
 namespace hotops::python {
@@ -12,37 +15,21 @@ namespace {
 
 using namespace nb::literals;
 
-// Unlike the system's, it is never given to another thread.
-uint64_t this_thread() { return PyThreadState_GetID(PyThreadState_Get()); }
-
-// The calls so far of one `with` block. The GIL guards it.
-class Recording {
+// Threads take turns at a graph. A lock would stay locked in the child of a `fork`.
+class Turn {
  public:
-  Recording() {
-    open.push_back(this);
-    ++observers;
+  explicit Turn(std::atomic<pid_t>& holder) : holder_(holder) {
+    const pid_t process = getpid();
+    while (holder_.exchange(process) == process) holder_.wait(process);
   }
-  Recording(const Recording&) = delete;
-  ~Recording() {
-    std::erase(open, this);
-    --observers;
+  Turn(const Turn&) = delete;
+  ~Turn() {
+    holder_ = 0;
+    holder_.notify_one();
   }
-
-  // `visit` must run no Python code.
-  static void for_each_of_thread(auto visit) {
-    for (Recording* recording : open) {
-      if (recording->thread_ == this_thread()) visit(*recording);
-    }
-  }
-
-  std::shared_ptr<RecordedPlans> plans = std::make_shared<RecordedPlans>();
-  std::vector<RecordedCall> calls;
-  Watchlist tensors;
 
  private:
-  // Never destroyed, since a graph may outlive the interpreter.
-  static inline auto& open = *new std::vector<Recording*>;
-  uint64_t thread_ = this_thread();
+  std::atomic<pid_t>& holder_;
 };
 
 // What a block that ended well leaves behind.
@@ -50,6 +37,8 @@ struct Recorded {
   Watchlist tensors;
   StreamSource streams;
   Graph graph;
+  mutable std::atomic<pid_t> replaying = 0;
+  mutable int followed = 0;  // the tensors that autograd followed when it was last told
 };
 
 // hotops.Graph. Dropping a tensor may run any code, so a member is null before it is destroyed.
@@ -59,18 +48,20 @@ class GraphObject {
     if (std::exchange(has_begun_, true)) {
       fail(ErrorKind::kRuntime, "this graph has been entered before, expected a new record()");
     }
-    recording_ = std::make_unique<Recording>();
+    recording_ = std::make_shared<Recording>();
   }
 
   void end(bool has_failed) {
     if (!recording_) return;
     std::vector<RecordedCall> calls = std::move(recording_->calls);
     Watchlist tensors = std::exchange(recording_->tensors, {});
-    recording_.reset();
+    const std::shared_ptr<Recording> ended = std::move(recording_);
+    ended->stop();
     if (has_failed) return;
     Graph graph(std::move(calls));
     const StreamSource streams = tensors.stream_source(graph.device());
     tensors.expect_unmoved(streams.current(graph.device()));
+    ended->framework_work->expect_unread_by(graph.calls());  // as the first replay would run them
     recorded_.reset(new Recorded{std::move(tensors), streams, std::move(graph)});
   }
 
@@ -81,21 +72,31 @@ class GraphObject {
            : has_begun_ ? "the graph's recording ended in an error"
                         : "nothing was recorded, expected `with hotops.record() as graph:`");
     }
-    const auto& [tensors, streams, graph] = *recorded_;
+    const Watchlist& tensors = recorded_->tensors;
+    const Graph& graph = recorded_->graph;
     const bool asks = given_stream.is_none() || is_always_asked(graph.device());
-    void* stream = asks ? streams.current(graph.device()) : nullptr;
+    void* stream = asks ? recorded_->streams.current(graph.device()) : nullptr;
     if (!given_stream.is_none()) stream = read_stream(given_stream.ptr());
     tensors.expect_unmoved(stream);
+    const int followed = tensors.of_torch().empty() ? 0 : begin_torch_call(tensors.of_torch());
+    std::vector<std::shared_ptr<Recording>> outer;
+    if (is_observed()) outer = Recording::of_thread();
+    for (const auto& recording : outer) recording->expect_replayable(graph.calls());
+    // First, since the calls before one that fails have written.
+    for (PyObject* tensor : tensors.written_of_torch()) note_write(tensor);
+    if (followed != 0 && followed != recorded_->followed) {
+      refuse_gradients("replay", tensors.of_torch(), tensors.written_of_torch());
+      recorded_->followed = begin_torch_call(tensors.of_torch());
+    }
     if (graph.is_long()) {
-      without_gil([&] { recorded_->graph.replay(stream); });
+      without_gil([&] {
+        const Turn turn(recorded_->replaying);
+        graph.replay(stream);
+      });
     } else {
       graph.replay(stream);
     }
-    Recording::for_each_of_thread([&](Recording& outer) {
-      const std::vector<RecordedCall>& calls = recorded_->graph.calls();
-      outer.tensors.add(recorded_->tensors);
-      outer.calls.insert(outer.calls.end(), calls.begin(), calls.end());
-    });
+    for (const auto& recording : outer) recording->add(graph.calls(), tensors.all());
   }
 
   size_t size() const {
@@ -121,7 +122,7 @@ class GraphObject {
 
  private:
   bool has_begun_ = false;
-  std::unique_ptr<Recording> recording_;
+  std::shared_ptr<Recording> recording_;
   std::unique_ptr<const Recorded> recorded_;
 };
 
@@ -133,19 +134,6 @@ void replay(const GraphObject& graph, nb::handle stream) {
 }
 
 }  // namespace
-
-std::shared_ptr<RecordedPlans> plans_of_recordings() {
-  std::shared_ptr<RecordedPlans> plans;
-  Recording::for_each_of_thread([&](const Recording& recording) { plans = recording.plans; });
-  return plans;
-}
-
-void add_to_recordings(const RecordedCall& call, std::span<const WatchedTensor> tensors) {
-  Recording::for_each_of_thread([&](Recording& recording) {
-    for (const WatchedTensor& tensor : tensors) recording.tensors.add(tensor);
-    recording.calls.push_back(call);
-  });
-}
 
 void bind_graph(nb::module_& module) {
   static const PyType_Slot slots[] = {
@@ -167,6 +155,7 @@ void bind_graph(nb::module_& module) {
             named("record", [&] { self.end(!error_type.is_none()); });
           },
           nb::arg().none(), nb::arg().none(), nb::arg().none())
+      .def("__bool__", [](const GraphObject&) { return true; })
       .def("__len__", &GraphObject::size)
       .def("replay", replay, nb::kw_only(), "stream"_a.none() = nb::none(),
            "Runs the recorded calls again, on the same memory.");
@@ -174,7 +163,7 @@ void bind_graph(nb::module_& module) {
       "record", [] { return GraphObject(); },
       "Gives a Graph, which notes the calls that this thread makes inside its `with` block. They "
       "run as usual.");
-  module.def("is_recording", [] { return plans_of_recordings() != nullptr; });
+  module.def("is_recording", [] { return !Recording::of_thread().empty(); });
 }
 
 }  // namespace hotops::python

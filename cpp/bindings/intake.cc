@@ -5,39 +5,30 @@
 #include "bindings/names.h"
 #include "bindings/spelling.h"
 #include "bindings/tensor.h"
+#include "bindings/torch_tensor.h"
 #include "core/backend.h"
 #include "core/dlpack_view.h"
 
 namespace hotops::python {
 namespace {
 
-bool is_true(PyObject* answer, ArgumentName name) {
-  if (answer == nullptr) refuse_export(name);
-  const bool result = answer == Py_True;
-  Py_DECREF(answer);
-  return result;
+// Completes what an export says of a torch tensor.
+[[gnu::always_inline]] inline View of_torch(View view, PyObject* object, ArgumentName name,
+                                            Access access, const Layout& layout,
+                                            Borrowed& borrowed) {
+  borrowed.from_torch = true;
+  const char* why_read_only = check_torch_tensor(object, name, access, layout, view.data);
+  return {view.data, why_read_only != nullptr ? why_read_only : view.why_read_only};
 }
 
-bool requires_grad(PyObject* tensor, PyObject* descriptor, ArgumentName name) {
-  if (descriptor == nullptr) {
-    return is_true(in_python(PyObject_GetAttr, tensor, names().requires_grad), name);
-  }
-  const PyGetSetDef* getter = reinterpret_cast<PyGetSetDescrObject*>(descriptor)->d_getset;
-  return is_true(in_python(getter->get, tensor, getter->closure), name);
-}
-
-// Torch exports a lazily negated view without its sign. Asking is slow, and the one public way to
-// such a view, the imaginary part of a conjugate, never gives a unit stride.
-[[gnu::always_inline]] inline void expect_not_negated(PyObject* tensor, const Layout& layout,
-                                                      ArgumentName name) {
-  for (int axis = layout.rank() - 1; axis >= 0; --axis) {
-    if (layout.strides[axis] == 1) return;
-  }
-  if (is_float(layout.dtype()) &&
-      is_true(in_python(PyObject_CallMethodNoArgs, tensor, names().is_neg), name)) {
-    fail(ErrorKind::kValue, name,
-         " is a lazily negated view, expected the result of resolve_neg()");
-  }
+// What torch's exchange table would call, at half the cost. The table words the errors.
+[[gnu::always_inline]] inline bool describe_directly(PyObject* object, DLTensor& tensor) try {
+  const TorchLibrary* torch = torch_library;
+  if (torch == nullptr || torch->describe == nullptr) return false;
+  torch->describe(torch->handle_of(object), &tensor);
+  return true;
+} catch (const std::exception&) {
+  return false;
 }
 
 void* borrow_exchange(PyObject* object, const Producer& producer, ArgumentName name,
@@ -56,10 +47,10 @@ nb::object plugin_of(PyObject* tensor, ArgumentName name) {
 }
 
 // Duck typing names the vendor, which DLPack does not, and works where a fork has no DLPack.
-View read_plugin(PyObject* object, ArgumentName name, Access access, Layout& layout) {
-  const View view = read_duck(object, name, access, layout);
-  expect_not_negated(object, layout, name);
-  return view;
+View read_plugin(PyObject* object, ArgumentName name, Access access, Layout& layout,
+                 Borrowed& borrowed) {
+  return of_torch(read_duck(object, name, Access::kRead, layout), object, name, access, layout,
+                  borrowed);
 }
 
 // Whether the back end that holds the plugins' DLPack code is that of this tensor's vendor.
@@ -97,20 +88,20 @@ PyObject* export_without_stream(PyObject* object) {
 
 // `make_export` gives an object's capsule, or null with an error.
 template <class Export>
-View read_export(PyObject* object, const Producer& producer, ArgumentName name, Layout& layout,
-                 Borrowed& borrowed, Export make_export) {
+View read_export(PyObject* object, const Producer& producer, ArgumentName name, Access access,
+                 Layout& layout, Borrowed& borrowed, Export make_export) {
   // Torch's `__dlpack__` refuses a tensor that requires grad.
-  const bool has_grad = producer.is_torch && requires_grad(object, producer.requires_grad, name);
+  const bool has_grad =
+      producer.is_torch &&
+      checked(in_python(PyObject_GetAttr, object, names().requires_grad)).ptr() == Py_True;
   const nb::object plain =
       has_grad ? checked(in_python(PyObject_CallMethodNoArgs, object, names().detach))
                : nb::borrow(object);
   PyObject* capsule = make_export(plain.ptr());
   if (capsule == nullptr) refuse_export(name);
   const View view = read_capsule(borrowed.emplace_back(nb::steal(capsule)).ptr(), name, layout);
-  if (producer.is_torch) expect_not_negated(object, layout, name);
-  return {view.data, has_grad                ? kRequiresGrad
-                     : producer.is_immutable ? "is immutable, so read-only"
-                                             : view.why_read_only};
+  if (producer.is_torch) return of_torch(view, object, name, access, layout, borrowed);
+  return {view.data, producer.is_immutable ? "is immutable, so read-only" : view.why_read_only};
 }
 
 // The host if the object does not say.
@@ -129,11 +120,11 @@ Device announced_device(PyObject* object) {
 View read_protocol(PyObject* object, const Producer& producer, ArgumentName name, Access access,
                    Layout& layout, Borrowed& borrowed) {
   if (producer.is_torch && !plugin_of(object, name).is_none()) {
-    return read_plugin(object, name, access, layout);
+    return read_plugin(object, name, access, layout, borrowed);
   }
   const Device device = announced_device(object);
   if (device.type != kDLCUDA && device.type != kDLExtDev) {
-    return read_export(object, producer, name, layout, borrowed, export_without_stream);
+    return read_export(object, producer, name, access, layout, borrowed, export_without_stream);
   }
   layout.set_head(DType::kNone, 0, kNoMemory, device);
   borrowed.push_back(nb::borrow(object));
@@ -145,8 +136,10 @@ View read_protocol(PyObject* object, const Producer& producer, ArgumentName name
   switch (producer.route) {
     case Route::kNumPy:
       return read_numpy(object, name, layout);
-    case Route::kExchange:
-      return read_exchange(object, producer, name, access, layout, borrowed);
+    case Route::kExchange: {
+      const View view = read_exchange(object, producer, name, access, layout, borrowed);
+      return producer.is_torch ? of_torch(view, object, name, access, layout, borrowed) : view;
+    }
     case Route::kProtocol:
       return read_protocol(object, producer, name, access, layout, borrowed);
     case Route::kCapsule:
@@ -177,15 +170,15 @@ bool is_tensor_by_route(PyObject* object) {
          in_python(PyObject_HasAttr, object, names().dlpack);
 }
 
-View read_for_stream(PyObject* object, ArgumentName name, void* stream, Layout& layout,
-                     Borrowed& borrowed) {
+View read_for_stream(PyObject* object, ArgumentName name, Access access, void* stream,
+                     Layout& layout, Borrowed& borrowed) {
   // DLPack spells CUDA's default stream 1, and that of other devices None.
   const nb::object spelt = stream != nullptr ? nb::int_(reinterpret_cast<intptr_t>(stream))
                            : layout.device().type == kDLCUDA ? nb::object(nb::int_(1))
                                                              : nb::none();
   const nb::object function = producers_function("export_for_stream");
   return read_export(
-      object, Producer(producer_of(object)), name, layout, borrowed, [&](PyObject* plain) {
+      object, Producer(producer_of(object)), name, access, layout, borrowed, [&](PyObject* plain) {
         return in_python(PyObject_CallFunctionObjArgs, function.ptr(), plain, spelt.ptr(), nullptr);
       });
 }
@@ -195,22 +188,24 @@ View read_by_route(PyObject* object, ArgumentName name, Access access, Layout& l
   const Producer& producer = producer_of(object);
   if (producer.route == Route::kExchange && producer.is_torch &&
       producer.exchange->dltensor_from_py_object_no_sync != nullptr) {
-    PyObject* grad_descriptor = producer.requires_grad;
     DLTensor tensor;
-    if (in_python(producer.exchange->dltensor_from_py_object_no_sync, object, &tensor) != 0) {
+    if (!(producer.has_torchs_exchange && describe_directly(object, tensor)) &&
+        in_python(producer.exchange->dltensor_from_py_object_no_sync, object, &tensor) != 0) {
       refuse_export(name);
     }
     void* data = read_dlpack(tensor, name, layout);
     if (tensor.device.device_type != kDLCPU) [[unlikely]] {
       if (tensor.device.device_type == kDLExtDev && !is_for_loaded_backend(object, name)) {
-        return read_plugin(object, name, access, layout);
+        return read_plugin(object, name, access, layout, borrowed);
       }
     }
-    expect_not_negated(object, layout, name);
-    const bool has_grad = access == Access::kWrite && requires_grad(object, grad_descriptor, name);
-    return {data, has_grad ? kRequiresGrad : nullptr};
+    return of_torch({data, nullptr}, object, name, access, layout, borrowed);
   }
-  if (producer.route == Route::kOwn) return tensor_of(object).read(layout);
+  if (producer.route == Route::kOwn) {
+    const Tensor& tensor = tensor_of(object);
+    if (tensor.torch_alias != nullptr) borrowed.from_torch = true;
+    return tensor.read(name, layout);
+  }
   return read_slowly(object, producer, name, access, layout, borrowed);
 }
 

@@ -23,8 +23,8 @@ View read_by_route(PyObject* object, ArgumentName name, Access access, Layout& l
 inline bool awaits_stream(const Layout& layout) {
   return layout.present() && layout.dtype() == DType::kNone;
 }
-View read_for_stream(PyObject* object, ArgumentName name, void* stream, Layout& layout,
-                     Borrowed& borrowed);
+View read_for_stream(PyObject* object, ArgumentName name, Access access, void* stream,
+                     Layout& layout, Borrowed& borrowed);
 
 // Copies a tensor's metadata into `layout`. Its memory is valid while `object` and `borrowed` live.
 [[gnu::always_inline]] inline View read_tensor(PyObject* object, ArgumentName name, Access access,

@@ -8,6 +8,7 @@
 #include "bindings/operator.h"
 #include "bindings/spelling.h"
 #include "bindings/tensor.h"
+#include "bindings/torch_library.h"
 #include "core/plugins.h"
 
 namespace hotops::python {
@@ -126,4 +127,5 @@ NB_MODULE(_native, module) {
   bind_cpu(module);
   bind_registry(module);
   bind_fallback(module);
+  bind_torch_library(module);
 }

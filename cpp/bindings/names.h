@@ -19,7 +19,7 @@ struct Names {
   PyObject* dtype = intern("dtype");
   PyObject* device = intern("device");
   PyObject* requires_grad = intern("requires_grad");
-  PyObject* is_neg = intern("is_neg");
+  PyObject* current_level = intern("_current_level");
   PyObject* detach = intern("detach");
 };
 

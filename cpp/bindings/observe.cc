@@ -5,8 +5,8 @@
 #include <optional>
 #include <system_error>
 
-#include "bindings/graph.h"
 #include "bindings/intake.h"
+#include "bindings/recording.h"
 #include "bindings/results.h"
 #include "bindings/spelling.h"
 #include "core/trace.h"
@@ -26,10 +26,10 @@ std::string text_of(PyObject* object) {
 class PythonCall final : public ObservedCall {
  public:
   PythonCall(const Schema& schema, PlanSource source)
-      : ObservedCall(schema.name, source), schema_(schema), plans_(plans_of_recordings()) {}
+      : ObservedCall(schema.name, source), schema_(schema), recordings_(Recording::of_thread()) {}
 
   void note_object(int slot, PyObject* object) {
-    if (!plans_) return;
+    if (recordings_.empty()) return;
     objects_.resize(greater(std::ssize(objects_), slot + 1));
     objects_[slot] = nb::borrow(object);
   }
@@ -38,14 +38,19 @@ class PythonCall final : public ObservedCall {
   void note_run(const PreparedCall& prepared, const Frame& frame) override {
     ObservedCall::note_run(prepared, frame);
     has_run_ = true;
-    if (!plans_) return;
-    recorded_.emplace(schema_, plans_->copy_of(schema_, prepared, frame.settings), frame);
+    if (recordings_.empty()) return;
+    recorded_.emplace(schema_,
+                      recordings_.back()->plans->copy_of(schema_, prepared, frame.settings), frame);
     stream_ = frame.stream;
+    const nb::gil_scoped_acquire gil;
+    for (const auto& recording : recordings_) recording->expect_replayable({&*recorded_, 1});
   }
 
   void note_result(PyObject* result) {
     if (!has_run_) note_implementation(kTorchImplementation);  // the one that has no plan
-    if (recorded_) add_to_recordings(*recorded_, watch_tensors(result));
+    if (!recorded_) return;
+    const std::vector<WatchedTensor> used = watch_tensors(result);
+    for (const auto& recording : recordings_) recording->add({&*recorded_, 1}, used);
   }
 
   void note_python_error() {
@@ -79,7 +84,7 @@ class PythonCall final : public ObservedCall {
   const Schema& schema_;
   bool has_run_ = false;
   // The rest is only for a thread that is recording.
-  std::shared_ptr<RecordedPlans> plans_;
+  std::vector<std::shared_ptr<Recording>> recordings_;
   std::vector<nb::object> objects_;  // by slot
   std::optional<RecordedCall> recorded_;
   void* stream_ = nullptr;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "bindings/tensor.h"
+#include "bindings/torch_library.h"
 
 namespace hotops::python {
 namespace {
@@ -31,8 +32,9 @@ Producer classify(PyTypeObject* type) {
     producer.route = Route::kProtocol;
   }
   if (type == tensor_type) producer.route = Route::kOwn;
-  const nb::object descriptor = found.attr("requires_grad");
-  if (Py_TYPE(descriptor.ptr()) == &PyGetSetDescr_Type) producer.requires_grad = descriptor.ptr();
+  if (producer.is_torch) load_torch_library();
+  producer.has_torchs_exchange =
+      producer.route == Route::kExchange && nb::cast<bool>(found.attr("has_torchs_exchange"));
   producer.version = type->tp_version_tag;
   return producer;
 }

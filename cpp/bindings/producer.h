@@ -27,8 +27,8 @@ struct Producer {
   Route route;
   bool is_torch;
   bool is_immutable;
+  bool has_torchs_exchange;  // rather than a subclass's
   const DLPackExchangeAPI* exchange;
-  PyObject* requires_grad;  // a descriptor, or null
 };
 
 constexpr size_t kProducerPlaces = 256;

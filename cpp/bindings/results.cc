@@ -6,6 +6,7 @@
 #include "bindings/producer.h"
 #include "bindings/spelling.h"
 #include "bindings/tensor.h"
+#include "bindings/torch_tensor.h"
 
 namespace hotops::python {
 namespace {
@@ -97,6 +98,8 @@ nb::object run_with_new_outputs(const Schema& schema, const PreparedCall& prepar
       output.object = allocate_in_framework(prepared.backend(), operands[slot], model, frame.stream,
                                             data[slot]);
       if (!output.object.is_valid()) expect_no_capture(prepared, operands[slot], frame.stream);
+    } else if (producer_of(model).is_torch) {
+      output.object = new_torch_tensor(operands[slot], data[slot]);
     }
     if (!output.object.is_valid()) {
       data[slot] = output.unwrapped.emplace(Tensor::allocate(operands[slot])).data;

@@ -5,7 +5,9 @@
 #include "bindings/capsule.h"
 #include "bindings/intake.h"
 #include "bindings/names.h"
+#include "bindings/recording.h"
 #include "bindings/spelling.h"
+#include "bindings/torch_call.h"
 #include "core/backend.h"
 
 namespace hotops::python {
@@ -13,26 +15,17 @@ namespace {
 
 using namespace nb::literals;
 
-struct DropWithGil {
-  void operator()(Borrowed* dying) const {
-    if (!Py_IsInitialized()) return;  // the objects went with the interpreter
-    const PyGILState_STATE state = in_python(PyGILState_Ensure);
-    delete dying;
-    PyGILState_Release(state);
-  }
-};
-
-std::shared_ptr<void> share(Borrowed objects) {
-  return {new Borrowed(std::move(objects)), DropWithGil()};
-}
-
 Tensor empty(nb::handle shape, nb::handle dtype, nb::handle device) {
   Operand description({"shape"}, Layout{});
   description.device = read_device(device.ptr(), {"device"});
   description.describe_new(read_dtype(dtype.ptr(), {"dtype"}),
                            read_integers(shape.ptr(), {"shape"}));
   backend_for(description.device, {"device"});
-  return Tensor::allocate(description);
+  Tensor made = Tensor::allocate(description);
+  for (const auto& recording : Recording::of_thread()) {
+    recording->framework_work->note_blank({made.data, description});
+  }
+  return made;
 }
 
 int64_t length(const Tensor& tensor) {
@@ -46,6 +39,20 @@ nb::object iterate(nb::handle self) {
   return nb::module_::import_("builtins").attr("map")(self.attr("__getitem__"), rows);
 }
 
+// The values answer, as they would in NumPy, and never the object's identity or length.
+nb::object values_of(nb::handle self) { return self.attr("__array__")(); }
+
+template <int kComparison>
+nb::object compare(nb::handle self, nb::handle other) {
+  if (!is_tensor(other.ptr()) && !PyNumber_Check(other.ptr()) && !PyList_Check(other.ptr()) &&
+      !PyTuple_Check(other.ptr())) {
+    return nb::borrow(Py_NotImplemented);
+  }
+  const nb::object theirs =
+      is_tensor(other.ptr()) ? values_of(nb::cast(wrap_tensor(other))) : nb::borrow(other);
+  return checked(in_python(PyObject_RichCompare, values_of(self).ptr(), theirs.ptr(), kComparison));
+}
+
 std::string represent(const Tensor& tensor) {
   return join({"hotops.Tensor(shape=", tensor.shape, ", dtype='", tensor.dtype, "', device='",
                tensor.device, "')"});
@@ -55,11 +62,23 @@ std::string represent(const Tensor& tensor) {
 
 PyTypeObject* tensor_type = nullptr;
 
+Owner::~Owner() {
+  if (lenders.empty()) return;
+  if (!Py_IsInitialized()) {  // the objects went with the interpreter
+    for (nb::object& lender : lenders) lender.release();
+    return;
+  }
+  const PyGILState_STATE state = in_python(PyGILState_Ensure);
+  lenders.clear();
+  PyGILState_Release(state);
+}
+
 Tensor Tensor::allocate(const Operand& description) {
-  std::shared_ptr<std::byte> memory =
+  auto owner = std::make_shared<Owner>();
+  owner->memory =
       find_backend(description.device)->allocate(description.device, description.extent.end);
-  void* data = memory.get();
-  return {std::move(memory),
+  void* data = owner->memory.get();
+  return {std::move(owner),
           data,
           description.dtype,
           description.device,
@@ -77,7 +96,7 @@ Tensor Tensor::view(int64_t offset, const Shape& new_shape, Shape new_strides) c
     new_strides[axis] = is_last ? 1 : magnitude(new_strides[axis + 1]) * new_shape[axis + 1];
   }
   void* first = is_empty ? data : static_cast<std::byte*>(data) + offset * size_of(dtype);
-  return {owner, first, dtype, device, new_shape, new_strides, read_only, streams};
+  return {owner, first, dtype, device, new_shape, new_strides, read_only, streams, torch_alias};
 }
 
 Tensor wrap_tensor(nb::handle source) {
@@ -87,27 +106,40 @@ Tensor wrap_tensor(nb::handle source) {
   View view = read_tensor(source.ptr(), {"x"}, Access::kWrite, layout, kept);
   const StreamSource streams = stream_source_of(source.ptr(), layout.device());
   if (awaits_stream(layout)) {
-    view = read_for_stream(source.ptr(), {"x"}, streams.current(layout.device()), layout, kept);
+    view = read_for_stream(source.ptr(), {"x"}, Access::kWrite, streams.current(layout.device()),
+                           layout, kept);
   }
   const Operand operand({"x"}, layout);
   const Producer producer = producer_of(source.ptr());
+  auto owner = std::make_shared<Owner>();
   if (producer.route == Route::kCapsule) {
     kept.push_back(consume_capsule(source.ptr()));
   } else if (producer.is_torch) {
+    PyObject* const object = source.ptr();
+    begin_torch_call({&object, 1});
     // An alias keeps this memory even if `set_` or `.data =` gives the source other memory.
-    kept.push_back(checked(in_python(PyObject_CallMethodNoArgs, source.ptr(), names().detach)));
+    kept.push_back(checked(in_python(PyObject_CallMethodNoArgs, object, names().detach)));
+    // A subclass may have exported other memory than its own.
+    const TorchLoan loan(kept.back().ptr());
+    if (loan.starts_at(view.data)) owner->torch = loan;
   } else {
     kept.push_back(nb::borrow(source));
   }
-  const Tensor whole{
-      share(std::move(kept)),        view.data, operand.dtype, operand.device, {}, {},
-      view.why_read_only != nullptr, streams};
+  owner->lenders = std::move(kept);
+  const Tensor whole{owner,
+                     view.data,
+                     operand.dtype,
+                     operand.device,
+                     {},
+                     {},
+                     view.why_read_only != nullptr,
+                     streams,
+                     owner->torch.alias()};
   return whole.view(0, operand.shape, operand.strides);
 }
 
 nb::object wrapped_by(const Tensor& tensor) {
-  if (std::get_deleter<DropWithGil>(tensor.owner) == nullptr) return nb::none();
-  return static_cast<const Borrowed*>(tensor.owner.get())->back();
+  return tensor.owner && !tensor.owner->lenders.empty() ? tensor.owner->lenders.back() : nb::none();
 }
 
 void bind_tensor(nb::module_& module) {
@@ -124,7 +156,12 @@ void bind_tensor(nb::module_& module) {
       .def_prop_ro("device", [](const Tensor& self) { return join({self.device}); })
       .def("__len__", length)
       .def("__iter__", iterate)
+      .def("__bool__", [](nb::handle self) { return values_of(self).attr("__bool__")(); })
+      .def("__eq__", compare<Py_EQ>, nb::arg().none())
+      .def("__ne__", compare<Py_NE>, nb::arg().none())
       .def("__repr__", represent);
+  type.attr("__hash__") =
+      nb::handle(reinterpret_cast<PyObject*>(&PyBaseObject_Type)).attr("__hash__");
   bind_tensor_views(type);
   bind_tensor_export(type);
 

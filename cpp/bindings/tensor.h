@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "bindings/streams.h"
+#include "bindings/torch_tensor.h"
 #include "bindings/view.h"
 #include "core/operand.h"
 
@@ -10,16 +11,28 @@ namespace hotops::python {
 
 constexpr const char* kExchangeCapsule = "dlpack_exchange_api";
 
+// What a tensor and its views keep alive: our memory, or the objects whose memory they share.
+struct Owner {
+  ~Owner();
+
+  std::shared_ptr<std::byte> memory;
+  Borrowed lenders;
+  TorchLoan torch;
+  std::weak_ptr<void> exports;  // alive while a framework holds a view
+};
+
 // hotops.Tensor. Its metadata never changes, and any thread may drop it, with or without the GIL.
 struct Tensor {
-  std::shared_ptr<void> owner;
-  void* data;
+  std::shared_ptr<Owner> owner;
+  void* data;  // before torch moved it, if it did: see `address`
   DType dtype;
   Device device;
   Shape shape;
   Shape strides;
   bool read_only;
-  StreamSource streams{};  // of the framework that it came from
+  StreamSource streams{};               // of the framework that it came from
+  PyObject* torch_alias = nullptr;      // that of `owner->torch`
+  std::shared_ptr<void> export_mark{};  // see `Owner::exports`
 
   // Row-major and uninitialised.
   static Tensor allocate(const Operand& description);
@@ -27,12 +40,17 @@ struct Tensor {
   // Consumers judge contiguity by the strides that do not matter too, so those become row-major.
   Tensor view(int64_t offset, const Shape& new_shape, Shape new_strides) const;
 
-  View read(Layout& layout) const {
+  void* address(ArgumentName name = {"self"}) const {
+    return torch_alias != nullptr ? static_cast<char*>(data) + owner->torch.shift(name) : data;
+  }
+
+  View read(ArgumentName name, Layout& layout) const {
     for (int axis = 0; axis < shape.rank(); ++axis) {
       layout.set_axis(axis, shape[axis], strides[axis]);
     }
-    layout.set_head(dtype, shape.rank(), alignment_class(data), device);
-    return {data, read_only ? kIsReadOnly : nullptr};
+    void* first = address(name);
+    layout.set_head(dtype, shape.rank(), alignment_class(first), device);
+    return {first, read_only ? kIsReadOnly : nullptr};
   }
 };
 

@@ -1,5 +1,8 @@
+#include <algorithm>
+
 #include "bindings/capsule.h"
 #include "bindings/numpy_array.h"
+#include "bindings/recording.h"
 #include "bindings/spelling.h"
 #include "bindings/tensor.h"
 #include "core/backend.h"
@@ -12,7 +15,7 @@ using namespace nb::literals;
 
 // Its shape and strides point into `tensor`.
 DLTensor describe_as_dlpack(const Tensor& tensor) {
-  return {tensor.data,
+  return {tensor.address(),
           {static_cast<DLDeviceType>(tensor.device.type), tensor.device.id},
           tensor.shape.rank(),
           to_dlpack(tensor.dtype),
@@ -21,29 +24,53 @@ DLTensor describe_as_dlpack(const Tensor& tensor) {
           0};
 }
 
+// A framework may write what it is handed, which a recording must notice.
+Tensor marked_as_exported(Tensor tensor) {
+  if (!tensor.owner || !tensor.owner->memory || tensor.device != kHost) return tensor;
+  tensor.export_mark = tensor.owner->exports.lock();
+  if (!tensor.export_mark) tensor.owner->exports = tensor.export_mark = std::make_shared<char>();
+  if (!is_observed()) return tensor;
+  Layout layout;
+  const void* data = tensor.read({"self"}, layout).data;
+  for (const auto& recording : Recording::of_thread()) {
+    recording->note_export({data, Operand({"self"}, layout)}, tensor.owner->memory);
+  }
+  return tensor;
+}
+
+// Torch ends the process when it meets a negative stride. Only the caller's module tells it apart.
+void expect_consumer_takes_strides(const Tensor& tensor) {
+  if (std::ranges::none_of(tensor.strides, [](int64_t stride) { return stride < 0; })) return;
+  PyObject* globals = PyEval_GetGlobals();
+  PyObject* module = globals != nullptr ? PyDict_GetItemString(globals, "__name__") : nullptr;
+  if (module != nullptr && PyUnicode_Check(module) && utf8_of(module).starts_with("torch.")) {
+    throw nb::buffer_error("torch takes no reversed view, expected the result of hotops.copy");
+  }
+}
+
 template <class Managed>
 Managed* export_as(Tensor tensor) {
   struct Export {
     Managed managed;
     Tensor tensor;
   };
-  auto* exported = new Export{{}, std::move(tensor)};
+  std::unique_ptr<Export> exported(new Export{{}, marked_as_exported(std::move(tensor))});
   exported->managed.dl_tensor = describe_as_dlpack(exported->tensor);
-  exported->managed.manager_ctx = exported;
+  exported->managed.manager_ctx = exported.get();
   exported->managed.deleter = [](Managed* self) { delete static_cast<Export*>(self->manager_ctx); };
-  return &exported->managed;
+  return &exported.release()->managed;
 }
 
 // Row-major.
 Tensor duplicate(const Tensor& tensor, void* stream) {
   Layout layout;
-  tensor.read(layout);
+  const void* data = tensor.read({"self"}, layout).data;
   const Operand from({"self"}, layout);
   Operand to = from;
   to.describe_new(from.dtype, from.shape);
   const Backend& backend = backend_for(tensor.device, from.name);
   Tensor made = Tensor::allocate(to);
-  if (!from.empty()) backend.copy(to, made.data, from, tensor.data, stream);
+  if (!from.empty()) backend.copy(to, made.data, from, data, stream);
   return made;
 }
 
@@ -71,6 +98,7 @@ nb::object to_capsule(const Tensor& tensor, nb::handle stream, nb::handle max_ve
   const bool copies = static_cast<bool>(nb::bool_(copy));
   void* working = tensor.streams.current(tensor.device);
   Tensor exported = copies ? duplicate(tensor, working) : tensor;
+  expect_consumer_takes_strides(exported);
   if (tensor.device != kHost) make_ready(tensor.device, stream, working);
   const Shape version =
       max_version.is_none() ? Shape{0} : read_integers(max_version.ptr(), {"max_version"});
@@ -90,10 +118,11 @@ nb::object to_numpy(nb::handle self, nb::handle dtype, nb::handle copy) {
     fail(ErrorKind::kType, "a Tensor on ", tensor.device,
          " cannot be a NumPy array; hotops.copy brings it to the host");
   }
+  if (tensor.torch_alias != nullptr) ask_torch_rules("pin", nb::handle(tensor.torch_alias));
   Layout layout;
-  tensor.read(layout);
-  const nb::object array =
-      view_as_numpy(Operand({"self"}, layout), tensor.data, tensor.read_only, self);
+  void* data = tensor.read({"self"}, layout).data;
+  const nb::object array = view_as_numpy(Operand({"self"}, layout), data, tensor.read_only,
+                                         nb::cast(marked_as_exported(tensor)));
   const nb::module_ numpy = nb::module_::import_("numpy");
   if (copy.is_none()) return numpy.attr("asarray")(array, dtype);  // NumPy 1 has no copy=None
   return numpy.attr("array")(array, dtype, "copy"_a = copy);

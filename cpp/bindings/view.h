@@ -15,9 +15,11 @@ struct View {
 enum class Access : bool { kRead, kWrite };
 
 constexpr const char* kIsReadOnly = "is read-only";
-constexpr const char* kRequiresGrad = "requires grad";
+constexpr const char* kRequiresGrad = "is a leaf that requires grad, or a view of one";
 
 // Exports that must outlive the call.
-using Borrowed = std::vector<nb::object>;
+struct Borrowed : std::vector<nb::object> {
+  bool from_torch = false;  // whether any of the call's memory is torch's, exported or not
+};
 
 }  // namespace hotops::python

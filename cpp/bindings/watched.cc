@@ -1,6 +1,7 @@
 #include "bindings/watched.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "bindings/intake.h"
 #include "bindings/tensor.h"
@@ -16,7 +17,9 @@ constexpr int kMostOwners = 4;
 View read_now(PyObject* object, ArgumentName name, void* stream, Layout& layout,
               Borrowed& exports) {
   const View view = read_tensor(object, name, Access::kRead, layout, exports);
-  return awaits_stream(layout) ? read_for_stream(object, name, stream, layout, exports) : view;
+  return awaits_stream(layout)
+             ? read_for_stream(object, name, Access::kRead, stream, layout, exports)
+             : view;
 }
 
 bool is_same(const Layout& a, const Layout& b) {
@@ -77,7 +80,24 @@ void watch_owners(std::vector<WatchedTensor>& watched) {
          now.dtype, now.shape, " with strides ", now.strides);
 }
 
+[[gnu::always_inline]] inline void expect_as_recorded(const WatchedTensor& tensor, void* stream,
+                                                      Borrowed& exports) {
+  Layout layout;
+  const View view = read_now(tensor.object.ptr(), tensor.name, stream, layout, exports);
+  if (view.data != tensor.data || !is_same(layout, tensor.layout) ||
+      (tensor.is_written && view.why_read_only != nullptr)) [[unlikely]] {
+    explain_change(tensor, view, layout);
+  }
+}
+
 }  // namespace
+
+bool WatchedTensor::is_in_frameworks_reach() const {
+  if (check == Check::kMemory || layout.device() != kHost) return false;
+  if (Py_TYPE(object.ptr()) != tensor_type) return !producer_of(object.ptr()).is_immutable;
+  const Tensor& tensor = tensor_of(object.ptr());
+  return !tensor.read_only && (!tensor.owner->memory || !tensor.owner->exports.expired());
+}
 
 void watch(nb::handle object, const char* operator_name, ArgumentName name, bool is_written,
            const void* data, void* stream, std::vector<WatchedTensor>& watched) {
@@ -111,30 +131,36 @@ void Watchlist::add(const WatchedTensor& tensor) {
   for (auto [found, end] = by_object_.equal_range(tensor.object.ptr()); found != end; ++found) {
     WatchedTensor& known = tensors_[found->second];
     if (known.data != tensor.data || !is_same(known.layout, tensor.layout)) continue;
-    known.is_written |= tensor.is_written;
+    if (tensor.is_written && !std::exchange(known.is_written, true) && tensor.exports.from_torch) {
+      written_of_torch_.push_back(tensor.object.ptr());
+    }
     if (known.check == Check::kMemory) known.check = tensor.check;
     return;
   }
   const size_t index = tensors_.size();
   tensors_.push_back(tensor);
   if (tensor.check != Check::kNothing) checked_.push_back(index);
+  if (tensor.check != Check::kNothing && tensor.layout.device() == kHost) {
+    checked_on_host_.emplace_back(index, tensor.region());
+  }
+  if (tensor.exports.from_torch) {
+    of_torch_.push_back(tensor.object.ptr());
+    if (tensor.is_written) written_of_torch_.push_back(tensor.object.ptr());
+  }
   by_object_.emplace(tensor.object.ptr(), index);
 }
 
-void Watchlist::add(const Watchlist& other) {
-  for (const WatchedTensor& tensor : other.tensors_) add(tensor);
+void Watchlist::expect_unmoved(void* stream) const {
+  Borrowed exports;
+  for (const size_t index : checked_) expect_as_recorded(tensors_[index], stream, exports);
 }
 
-void Watchlist::expect_unmoved(void* stream) const {
-  Layout layout;
+void Watchlist::expect_unmoved(const Region& region) const {
   Borrowed exports;
-  for (const size_t index : checked_) {
-    const WatchedTensor& tensor = tensors_[index];
-    const View view = read_now(tensor.object.ptr(), tensor.name, stream, layout, exports);
-    if (view.data != tensor.data || !is_same(layout, tensor.layout) ||
-        (tensor.is_written && view.why_read_only != nullptr)) [[unlikely]] {
-      explain_change(tensor, view, layout);
-    }
+  // By index, since an export may make a call, which is recorded.
+  for (size_t place = 0; place < checked_on_host_.size(); ++place) {
+    const auto& [index, was] = checked_on_host_[place];
+    if (was.may_meet(region)) expect_as_recorded(WatchedTensor(tensors_[index]), nullptr, exports);
   }
 }
 

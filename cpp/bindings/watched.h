@@ -3,6 +3,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "bindings/byte_set.h"
 #include "bindings/streams.h"
 #include "bindings/view.h"
 
@@ -15,6 +16,10 @@ struct WatchedTensor {
     kLayout,
     kMemory,  // it only holds another tensor's memory, so its shape is its own affair
   };
+
+  // Whether something that announces no writes may write it.
+  bool is_in_frameworks_reach() const;
+  Region region() const { return {data, Operand(name, layout)}; }
 
   nb::object object;
   const char* operator_name;
@@ -35,10 +40,16 @@ void watch(nb::handle object, const char* operator_name, ArgumentName name, bool
 class Watchlist {
  public:
   void add(const WatchedTensor& tensor);
-  void add(const Watchlist& other);
+  std::span<const WatchedTensor> all() const { return tensors_; }
 
   // Throws if any is not as it was. Producers that need a stream are given this one.
   void expect_unmoved(void* stream) const;
+  // The same for those on the host that were near `region`.
+  void expect_unmoved(const Region& region) const;
+
+  // Torch's tensors and their wrappers.
+  std::span<PyObject* const> of_torch() const { return of_torch_; }
+  std::span<PyObject* const> written_of_torch() const { return written_of_torch_; }
 
   // That of the first tensor on `device` whose framework has one.
   StreamSource stream_source(Device device) const;
@@ -49,6 +60,8 @@ class Watchlist {
  private:
   std::vector<WatchedTensor> tensors_;
   std::vector<size_t> checked_;
+  std::vector<std::pair<size_t, Region>> checked_on_host_;
+  std::vector<PyObject*> of_torch_, written_of_torch_;
   std::unordered_multimap<PyObject*, size_t> by_object_;
 };
 

@@ -13,21 +13,26 @@ constexpr uintptr_t kHugePage = uintptr_t{2} << 20;
 
 }  // namespace
 
+void prefer_huge_pages([[maybe_unused]] void* memory, int64_t bytes) {
+  if (bytes < kLeastHugeAllocation) return;
+#if defined(MADV_HUGEPAGE)
+  const uintptr_t skipped = -reinterpret_cast<uintptr_t>(memory) & (kHugePage - 1);
+  madvise(static_cast<std::byte*>(memory) + skipped, bytes - skipped, MADV_HUGEPAGE);
+#endif
+}
+
 // Aligns by hand, since aligned_alloc misses malloc's per-thread cache and costs several times
 // more.
 HostBuffer allocate_host(int64_t bytes) {
   if (bytes < 0) throw std::bad_alloc();
   const auto size = static_cast<uintptr_t>(bytes);
-  const bool huge = size >= 2 * kHugePage;
-  const uintptr_t alignment = huge ? kHugePage : kCacheLine;
+  const uintptr_t alignment = bytes >= kLeastHugeAllocation ? kHugePage : kCacheLine;
   auto* block = static_cast<std::byte*>(std::malloc(size + alignment + sizeof(void*)));
   if (block == nullptr) throw std::bad_alloc();
   std::byte* memory = block + sizeof block;
   memory += -reinterpret_cast<uintptr_t>(memory) & (alignment - 1);
   std::memcpy(memory - sizeof block, &block, sizeof block);
-#if defined(MADV_HUGEPAGE)
-  if (huge) madvise(memory, size, MADV_HUGEPAGE);
-#endif
+  prefer_huge_pages(memory, bytes);
   return HostBuffer(memory);
 }
 

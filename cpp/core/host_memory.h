@@ -12,6 +12,11 @@ struct FreeHost {
 };
 using HostBuffer = std::unique_ptr<std::byte, FreeHost>;
 
+constexpr int64_t kLeastHugeAllocation = int64_t{4} << 20;
+
+// Spares a large, untouched allocation most of its page faults.
+void prefer_huge_pages(void* memory, int64_t bytes);
+
 // Uninitialised and 64-byte aligned. Throws std::bad_alloc.
 HostBuffer allocate_host(int64_t bytes);
 

@@ -11,9 +11,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hotops import _native
+
 EXCHANGE = "__dlpack_c_exchange_api__"
 Capsule = type(datetime.datetime_CAPI)
 NEVER_TENSORS = (type(None), type, int, float, complex, str, bytes, list, dict, np.generic)
+_JAX = ("jax", "jaxlib")
 # NCHW, NHWC, ND and NCDHW. In any other, such as FRACTAL_NZ, strides do not describe the memory.
 _STRIDED_NPU_FORMATS = (0, 1, 2, 30)
 
@@ -36,7 +39,7 @@ class Producer(NamedTuple):
     exchange: object = None
     is_torch: bool = False
     is_immutable: bool = False
-    requires_grad: object = None
+    has_torchs_exchange: bool = False
 
 
 def _derives_from(cls: type, module: str, name: str) -> bool:
@@ -92,8 +95,8 @@ def classify(cls: type) -> Producer:
         route,
         exchange,
         is_torch,
-        is_immutable=any(_package(base) in ("jax", "jaxlib") for base in cls.__mro__),
-        requires_grad=getattr(cls, "requires_grad", None) if is_torch else None,
+        is_immutable=any(_package(base) in _JAX for base in cls.__mro__),
+        has_torchs_exchange=is_torch and _definer(cls, EXCHANGE) is sys.modules["torch"].Tensor,
     )
 
 
@@ -101,7 +104,7 @@ def _package(cls: type) -> str:
     return str(cls.__module__).partition(".")[0]
 
 
-def adopt(result: object, model: Any) -> object:
+def adopt(result: Any, model: Any) -> object:
     """Gives a hotops.Tensor to the framework of `model`, or returns it if there is none."""
     if _derives_from(type(model), "torch", "Tensor"):
         return sys.modules["torch"].from_dlpack(result)
@@ -112,7 +115,28 @@ def adopt(result: object, model: Any) -> object:
         package = sys.modules.get(_package(type(model)))
         namespace = package if hasattr(package, "__path__") else None
     importer = getattr(namespace, "from_dlpack", None)
-    return result if importer is None else importer(result)
+    if importer is None:
+        return result
+    if not result.dtype.endswith("64"):
+        return importer(result)
+    with _keeping_64_bits(model):
+        adopted = importer(result)
+    if (dtype := _native.from_dlpack(adopted).dtype) != result.dtype:
+        raise TypeError(
+            f"{_package(type(model))} would narrow a {result.dtype} result to {dtype}, "
+            "expected the output as an argument"
+        )
+    return adopted
+
+
+def _keeping_64_bits(model: Any) -> contextlib.AbstractContextManager[object]:
+    if _package(type(model)) not in _JAX:
+        return contextlib.nullcontext()
+    jax = sys.modules["jax"]
+    scope: contextlib.AbstractContextManager[object] = (
+        jax if hasattr(jax, "enable_x64") else jax.experimental  # before 0.8
+    ).enable_x64(True)
+    return scope
 
 
 def stream_getter(tensor: Any) -> Callable[[int, int], int] | None:

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from hotops import _native
+from hotops._torch_rules import is_protected
 from hotops.torch._signature import Arguments, Parameter, Signature, written_names
 
 Description = tuple[Sequence[Any], torch.dtype]
@@ -70,15 +71,20 @@ def device_of(
     return device
 
 
+def expect_writable(signature: Signature, name: str, tensor: object) -> None:
+    if isinstance(tensor, torch.Tensor) and is_protected(tensor):
+        raise ValueError(
+            f"{signature.name}: '{name}' is a leaf that requires grad, or a view of one, "
+            "expected a tensor that may be written"
+        )
+
+
 def check_call(
     signature: Signature, arguments: Arguments, dry_run: _native.DryRun | None = None
 ) -> dict[str, Description]:
     """Describes the outputs. `arguments` has every parameter, in order."""
     for name in written_names(signature, arguments):
-        if getattr(arguments[name], "requires_grad", False):
-            raise ValueError(
-                f"{signature.name}: '{name}' requires grad, expected a tensor that may be written"
-            )
+        expect_writable(signature, name, arguments[name])
 
     def stand_in(tensor: torch.Tensor) -> _StandIn:
         address = tensor.data_ptr()

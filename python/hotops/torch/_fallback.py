@@ -11,13 +11,13 @@ import torch
 from torch._subclasses.fake_tensor import is_fake
 
 import hotops
-from hotops import _native, _producers
+from hotops import _native, _producers, _torch_rules
 from hotops._signatures import SIGNATURES
 from hotops.torch._checks import tensors_in
 from hotops.torch._equivalents import EQUIVALENTS
 from hotops.torch._implementation import Call
 from hotops.torch._library import call_registered
-from hotops.torch._signature import Arguments, Signature, bind, with_defaults
+from hotops.torch._signature import Arguments, Signature, bind, mistakable_input, with_defaults
 
 _BY_CLASS = {getattr(hotops, each.class_name): each for each in SIGNATURES.values()}
 _UNKNOWN_INDEX = f"'implementation_index' is {hotops.TORCH_IMPLEMENTATION},"
@@ -39,11 +39,13 @@ def retry_call(
     if given is None:
         return NotImplemented
     tensors = [tensor for _, _, tensor in tensors_in(signature, given)]
-    if any(isinstance(t, torch.Tensor) and (t.is_meta or is_fake(t)) for t in tensors):
+    torchs = [tensor for tensor in tensors if isinstance(tensor, torch.Tensor)]
+    if torchs and (_torch_rules.is_watched() or any(t.is_meta or is_fake(t) for t in torchs)):
         return call_registered(signature, positional, keywords)
     call = _prepare(signature, error, given)
     if call is None:
         return NotImplemented
+    call.expect_output_not_mistaken(mistakable_input(signature, positional, given))
     if _native.is_recording():
         raise NotImplementedError(f"{operator}: PyTorch's implementation cannot be recorded")
     return call.run()
@@ -56,6 +58,7 @@ def retry_class(cls: type, error: Exception, positional: Sequence[Any], keywords
     call = None if given is None else _prepare(signature, error, given, dry_run)
     if given is None or call is None:
         return NotImplemented
+    call.expect_output_not_mistaken(mistakable_input(signature, positional, given))
     tensors = {p.name for p, _, _ in tensors_in(signature, given)}
     kept = {p.name for p in signature.parameters if not p.kind.startswith("tensor")} - tensors
     return _Plan(signature, {name: given[name] for name in kept & set(given)}, call.device, dry_run)

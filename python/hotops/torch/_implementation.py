@@ -11,9 +11,16 @@ import numpy as np
 import torch
 
 from hotops import _native
+from hotops.torch._autograd import compute_refusing_gradients
 from hotops.torch._checks import check_call, device_of, tensors_in
 from hotops.torch._equivalents import EQUIVALENTS
-from hotops.torch._signature import Arguments, Signature, as_returned, written_names
+from hotops.torch._signature import (
+    Arguments,
+    Signature,
+    as_returned,
+    expect_not_meant_as_output,
+    written_names,
+)
 from hotops.torch._views import View, hand_over, on_stream
 
 
@@ -40,7 +47,16 @@ class Call:
             self._tensors = {name: view.in_torch() for name, view in self._views.items()}
         self._outputs = check_call(signature, self._with(self._tensors), dry_run)
 
+    def expect_output_not_mistaken(self, name: str | None) -> None:
+        if name is not None:
+            shape, dtype = next(iter(self._outputs.values()))
+            result = SimpleNamespace(shape=tuple(shape), dtype=dtype)
+            expect_not_meant_as_output(self._signature, name, self._tensors[name], result)
+
     def run(self) -> Any:
+        return compute_refusing_gradients(self._signature, self._arguments, self._run)
+
+    def _run(self) -> Any:
         # Only in inference mode may torch write to a tensor that was made there.
         is_inference = any(self._tensors[name].is_inference() for name in self._written)
         with (
@@ -50,6 +66,8 @@ class Call:
             torch._C._DisableAutocast(),
         ):
             made = self._compute()
+            for name in self._written:
+                _native.note_write(self._sources[name])
             return as_returned(
                 [
                     hand_over(made[name], self._model()) if name in made else self._arguments[name]

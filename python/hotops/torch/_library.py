@@ -9,7 +9,9 @@ from typing import Any
 import torch
 
 import hotops
+from hotops import _torch_rules
 from hotops._signatures import SIGNATURES
+from hotops.torch import _autograd
 from hotops.torch._checks import Description, check_traced, device_of
 from hotops.torch._inductor import keep_symbolic_offsets
 from hotops.torch._shapes import RULES
@@ -18,6 +20,8 @@ from hotops.torch._signature import (
     Signature,
     as_returned,
     bind,
+    expect_not_meant_as_output,
+    mistakable_input,
     output_names,
     with_defaults,
     written_names,
@@ -27,6 +31,7 @@ _LIBRARY: Any = torch.library.Library("hotops", "DEF")  # type: ignore[no-untype
 
 
 def register() -> None:
+    _autograd.register(_LIBRARY)
     for signature in SIGNATURES.values():
         run, describe = _kernel(signature), _fake_kernel(signature)
         is_random = any(p.name == "seed" for p in signature.parameters)
@@ -35,8 +40,7 @@ def register() -> None:
             name = signature.name if overload == "default" else f"{signature.name}.{overload}"
             _LIBRARY.define(name + schema, tags=tags)
             _LIBRARY.impl(name, run, "CompositeExplicitAutograd")
-            # Inputs may require grad, and results carry none.
-            _LIBRARY.impl(name, torch.library.fallthrough_kernel, "Autograd")
+            _LIBRARY.impl(name, _autograd_kernel(signature, overload), "Autograd", with_keyset=True)
             torch.library.register_fake(f"hotops::{name}", describe, lib=_LIBRARY)
         if hasattr(torch.compiler, "substitute_in_graph"):  # some forks are older
             substitute = torch.compiler.substitute_in_graph(getattr(hotops, signature.name))
@@ -70,6 +74,8 @@ def call_registered(signature: Signature, positional: Sequence[Any], keywords: A
         arguments.update({"into" if name == "out" else name: x for name, x in outputs.items()})
     made = getattr(function, "_".join(overload) or "default")(**arguments)
     made = made if len(outputs) > 1 else [made]
+    if mistakable := mistakable_input(signature, positional, given):
+        expect_not_meant_as_output(signature, mistakable, given[mistakable], made[0])
     results = [made[i] if own is None else own for i, own in enumerate(outputs.values())]
     return as_returned([result for result in results if result is not None])
 
@@ -91,21 +97,37 @@ def _by_name(names: Sequence[str], positional: Sequence[Any], keywords: Argument
 def _kernel(signature: Signature) -> Callable[..., Any]:
     function, outputs = getattr(hotops, signature.name), output_names(signature)
     names = [p.name for p in signature.parameters]
-    updates = any(p.role == "updated" for p in signature.parameters)
 
     def run(*args: Any, **arguments: Any) -> Any:
-        may_write = updates or arguments
         arguments = _by_name(names, args, arguments)  # so, never the short form
-        result = function(**arguments)
-        if may_write:
-            for name in written_names(signature, arguments):
-                torch.autograd.graph.increment_version(arguments[name])
+        with _torch_rules.already_seen:
+            result = function(**arguments)
         if len(outputs) <= 1:
             return None if outputs and outputs[0] in arguments else result
         given = [arguments.get(name) for name in outputs]
         results = result if isinstance(result, tuple) else (result,)
         made = (each for each in results if not any(each is own for own in given))
         return tuple(next(made, None) if own is None else None for own in given)
+
+    return run
+
+
+def _autograd_kernel(signature: Signature, overload: str) -> Callable[..., Any]:
+    names = [p.name for p in signature.parameters]
+    function = getattr(getattr(torch.ops.hotops, signature.name), overload)
+
+    def run(keys: Any, *args: Any, **keywords: Any) -> Any:
+        def compute() -> Any:
+            with torch._C._AutoDispatchBelowAutograd():
+                return function.redispatch(
+                    keys & torch._C._after_autograd_keyset, *args, **keywords
+                )
+
+        if not _autograd.may_be_differentiated(args, keywords):
+            return compute()
+        return _autograd.compute_refusing_gradients(
+            signature, _by_name(names, args, keywords), compute
+        )
 
     return run
 

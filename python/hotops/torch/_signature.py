@@ -80,6 +80,27 @@ def bind(
     return arguments
 
 
+def mistakable_input(
+    signature: Signature, positional: Sequence[Any], given: Arguments
+) -> str | None:
+    """The optional input that took the last positional argument, if the call has no output."""
+    outputs = output_names(signature)
+    if not positional or not outputs or given.get(outputs[0]) is not None:
+        return None
+    p = signature.parameters[len(positional) - 1]
+    is_optional_input = (p.kind, p.role, p.required) == ("tensor", "input", False)
+    return p.name if is_optional_input and given.get(p.name) is not None else None
+
+
+def expect_not_meant_as_output(signature: Signature, name: str, tensor: Any, result: Any) -> None:
+    """Each of the two has a shape and a dtype."""
+    if len(tensor.shape) >= 2 and tensor.dtype == result.dtype and tensor.shape == result.shape:
+        raise TypeError(
+            f"{signature.name}: the last positional argument has the result's shape, and would "
+            f"be read as '{name}'. Write {name}= or {output_names(signature)[0]}="
+        )
+
+
 def with_defaults(signature: Signature, arguments: Arguments) -> Arguments:
     """A value for each parameter, in order, with lists for integers."""
     complete = {}

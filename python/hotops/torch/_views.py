@@ -11,7 +11,7 @@ import torch
 from torch.utils.dlpack import from_dlpack
 
 import hotops
-from hotops import _native, _producers
+from hotops import _native, _producers, _torch_rules
 
 
 class View:
@@ -22,6 +22,9 @@ class View:
         self.reversed_axes: list[int] = []
         self.is_torch = isinstance(source, torch.Tensor)
         if self.is_torch:
+            if fault := _torch_rules.fault_of(source):
+                kind, text = fault
+                raise kind(f"'{name}' {text}")
             self._memory: Any = source
             self.device: torch.device = source.device
             return

@@ -1,0 +1,35 @@
+"""Tells a recording what torch and JAX compute in its block. The bindings watch NumPy."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from collections.abc import Callable, Sequence
+
+# Takes an address, an element's bytes, a shape, strides, and whether it holds no values yet.
+Listener = Callable[[int, int, Sequence[int], Sequence[int], bool], None]
+
+
+class Watchers:
+    def __init__(self, listener: Listener) -> None:
+        self._old_arrays = {id(array): array for array in _jax_arrays()}
+        self._torch = None
+        if "torch" in sys.modules:
+            self._torch = importlib.import_module("hotops._torch_watcher").Watcher(listener)
+
+    def is_new(self, jax_array: object) -> bool:
+        return id(jax_array) not in self._old_arrays
+
+    def close(self) -> None:
+        self._old_arrays.clear()
+        if self._torch is not None:
+            self._torch.close()
+
+
+def _jax_arrays() -> Sequence[object]:
+    bridge = sys.modules.get("jax._src.xla_bridge")
+    # Asking a JAX that has not started would start it, and take most of a GPU's memory.
+    if bridge is None or not bridge.backends_are_initialized():
+        return ()
+    jax = sys.modules["jax"]
+    return [array for platform in bridge.backends() for array in jax.live_arrays(platform)]
