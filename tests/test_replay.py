@@ -119,7 +119,8 @@ def test_with_the_cache_off_and_on_another_thread():
 
 
 def test_an_empty_graph_and_empty_tensors():
-    assert (graph := recording_of(lambda: None))
+    graph = recording_of(lambda: None)
+    assert graph
     graph.replay()
     for empty in np.empty((0, 3), np.float32), torch.empty(0, 3), hotops.empty((0, 3), "float32"):
         graph = recording_of(lambda x=empty: hotops.relu(x))
@@ -166,10 +167,10 @@ def test_jax_arrays_are_inputs_but_no_results():
 def test_a_producer_that_exports_copies_is_refused():
     class Copying(ExportOnly):
         def __dlpack__(self, **options):
-            copies.append(self._owner.clone())
-            return copies[-1].__dlpack__(**options)
+            return next(exports).__dlpack__(**options)
 
-    copies = []
+    copies = [torch.ones(3) for _ in range(2)]
+    exports = iter(copies)
     with hotops.record(), pytest.raises(ValueError, match="'input' does not keep its address"):
         hotops.relu(Copying(torch.ones(3)), torch.ones(3))
 
@@ -267,9 +268,10 @@ def test_a_bad_index_stops_the_replay_at_its_call(padding):
 
 def test_a_failed_call_is_left_out_and_a_failed_block_is_void():
     count, step = counter()
+    index, table = np.array([9]), np.eye(3)
     with hotops.record() as graph:
         with pytest.raises(IndexError):
-            hotops.embedding(np.array([9]), np.eye(3))
+            hotops.embedding(index, table)
         hotops.Relu(count, count)  # which runs nothing
         step()
     assert len(graph) == 1

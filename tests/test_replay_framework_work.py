@@ -40,7 +40,8 @@ WORK = {
     "handed-on": lambda y: torch.from_dlpack(y * 2),
     "copying-reshape": lambda y: y.T.reshape(-1),
     "indexed": lambda y: y[[1, 0]],
-    "constant": lambda y: torch.tensor([1.0, 2.0]),
+    "through-python": lambda y: torch.tensor(y.tolist()),
+    "random": lambda y: torch.rand(3),
     "in-place": doubled_in_place,
     "one-element": with_one_element_set,
     "numpy-view": through_a_view_of_numpys,
@@ -97,6 +98,18 @@ def test_numpys_writes_into_our_own_memory(is_viewed_before):
         hotops.add(x, x, x)
         (view if is_viewed_before else np.asarray(x))[0] = 5
         hotops.relu(x)
+
+
+def test_a_constant_of_torchs_may_be_read_unless_a_call_then_writes_it():
+    x = torch.ones(3)
+    with hotops.record() as graph:
+        y = hotops.add(x, torch.arange(3.0))
+    x.fill_(5)
+    graph.replay()
+    assert y.tolist() == [5, 6, 7]
+    with refused, hotops.record():
+        total = torch.zeros(3)
+        hotops.add(hotops.relu(total), x, total)
 
 
 def test_jax():

@@ -62,7 +62,11 @@ constexpr bool has_number_for_tensor(const Schema& schema, size_t place) {
   return false;
 }
 
-constexpr bool is_optional_input(const Parameter& parameter) {
+// New keys and values come as a pair, so neither is one.
+constexpr bool is_optional_input(const Schema& schema, const Parameter& parameter) {
+  for (const Parameter& other : schema.parameters) {
+    if (other.written_with == parameter.tensor) return false;
+  }
   return parameter.kind == Kind::kTensor && parameter.role == Role::kInput && !parameter.required;
 }
 

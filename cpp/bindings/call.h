@@ -29,8 +29,15 @@ class Call {
   static constexpr auto kOutputs =
       std::ranges::count(Op::kParameters, Role::kOutput, &Parameter::role);
   static_assert(kOutputs <= kMaxOutputs);
-  static constexpr bool kMayMistakeOutput =
-      kOutputs != 0 && std::ranges::any_of(Op::kParameters, is_optional_input);
+  // Bit n is set if the last of n positional arguments is an input that might be meant as the
+  // output.
+  static constexpr uint64_t kMistakable = [] {
+    uint64_t counts = 0;
+    for (size_t place = 0; place < kParameters && kOutputs != 0; ++place) {
+      counts |= uint64_t{is_optional_input(kSchema, kSchema.parameters[place])} << (place + 1);
+    }
+    return counts;
+  }();
 
   template <class T>
   struct FixedArray : std::array<T, kSlots> {
@@ -81,9 +88,8 @@ class Call {
 
   [[gnu::always_inline]] void check(const PreparedCall& prepared) const {
     prepared.check(kSchema, frame());
-    if constexpr (kMayMistakeOutput) {
-      if (objects_[kSlots - kOutputs] == nullptr && in_order_ != 0 &&
-          is_optional_input(kSchema.parameters[in_order_ - 1])) {
+    if constexpr (kMistakable != 0) {
+      if (objects_[kSlots - kOutputs] == nullptr && (kMistakable >> in_order_ & 1) != 0) {
         expect_not_meant_as_output(kSchema, kSchema.parameters[in_order_ - 1], prepared.operands());
       }
     }
@@ -114,7 +120,7 @@ class Call {
   [[gnu::always_inline]] Bound bind(const Given& given) {
     Bound bound{};
     const bool is_short = bind_arguments(kSchema, keywords_of<Op>, given, bound.data());
-    if constexpr (kMayMistakeOutput) in_order_ = is_short ? 0 : given.positional;
+    if constexpr (kMistakable != 0) in_order_ = is_short ? 0 : given.positional;
     return bound;
   }
 

@@ -39,14 +39,10 @@ void refuse_framework_work(ArgumentName name, const char* operator_name) {
        "make again. Make them before the block, or with hotops' operators");
 }
 
-void FrameworkWork::note_computed(const Region& region) {
+void FrameworkWork::note(const Region& region, Contents contents) {
   const std::lock_guard lock(mutex_);
-  computed_.add(region);
-}
-
-void FrameworkWork::note_blank(const Region& region) {
-  const std::lock_guard lock(mutex_);
-  computed_.remove(region);
+  contents == Contents::kComputed ? computed_.add(region) : computed_.remove(region);
+  contents == Contents::kConstant ? constant_.add(region) : constant_.remove(region);
 }
 
 void FrameworkWork::keep_eye_on(const Region& region) {
@@ -81,6 +77,11 @@ void FrameworkWork::expect_unread_by(std::span<const RecordedCall> calls) {
   }
 }
 
+void FrameworkWork::expect_unread_again_by(std::span<const RecordedCall> calls) {
+  for (const Region& region : written_constants_) note(region, Contents::kComputed);
+  expect_unread_by(calls);
+}
+
 void FrameworkWork::note_run(std::span<const RecordedCall> calls) {
   const std::lock_guard lock(mutex_);
   for (const RecordedCall& call : calls) {
@@ -88,6 +89,7 @@ void FrameworkWork::note_run(std::span<const RecordedCall> calls) {
     for_each_tensor(call, [&](int slot, const Region& region) {
       if (!call.prepared().writes(slot)) return;
       touch(region);
+      if (constant_.meets(region)) written_constants_.push_back(region);
       if (!call.leaves_host_in_use()) return;
       std::erase_if(seen_, [&](const Seen& seen) { return seen.region.may_meet(region); });
     });

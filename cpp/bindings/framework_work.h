@@ -20,14 +20,21 @@ void for_each_tensor(const RecordedCall& call, auto visit) {
 // recording. A replay would not compute them, so no recorded call may read them.
 class FrameworkWork {
  public:
-  void note_computed(const Region& region);
-  // It was allocated, and holds no values yet.
-  void note_blank(const Region& region);
+  // In the order of hotops._watchers.Contents.
+  enum class Contents {
+    kBlank,
+    kConstant,  // the same in every run of the block, until a call writes it
+    kComputed,
+  };
+
+  void note(const Region& region, Contents contents);
   // Host memory that may be written unannounced, which then shows only in its contents.
   void keep_eye_on(const Region& region);
 
   // Throws if one of these, run in order from now, would read such values.
   void expect_unread_by(std::span<const RecordedCall> calls);
+  // The same for the first replay, once all of these have run.
+  void expect_unread_again_by(std::span<const RecordedCall> calls);
   void note_run(std::span<const RecordedCall> calls);
 
  private:
@@ -41,6 +48,8 @@ class FrameworkWork {
 
   std::mutex mutex_;  // NumPy allocates without the GIL too
   ByteSet computed_;
+  ByteSet constant_;
+  std::vector<Region> written_constants_;
   std::vector<Seen> seen_;
 };
 

@@ -61,7 +61,7 @@ class GraphObject {
     Graph graph(std::move(calls));
     const StreamSource streams = tensors.stream_source(graph.device());
     tensors.expect_unmoved(streams.current(graph.device()));
-    ended->framework_work->expect_unread_by(graph.calls());  // as the first replay would run them
+    ended->framework_work->expect_unread_again_by(graph.calls());
     recorded_.reset(new Recorded{std::move(tensors), streams, std::move(graph)});
   }
 

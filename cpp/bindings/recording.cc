@@ -11,6 +11,7 @@
 namespace hotops::python {
 namespace {
 
+using Contents = FrameworkWork::Contents;
 using Integers = std::vector<int64_t>;
 
 // Never destroyed, since a graph may outlive the interpreter.
@@ -22,11 +23,11 @@ uint64_t this_thread() { return PyThreadState_GetID(PyThreadState_Get()); }
 // What hotops._watchers calls for each tensor that a framework makes or writes.
 nb::object listener_for(std::weak_ptr<FrameworkWork> weak) {
   return nb::cpp_function([weak](uintptr_t address, int64_t element_bytes, const Integers& shape,
-                                 const Integers& strides, bool is_blank) {
+                                 const Integers& strides, int contents) {
     const std::shared_ptr<FrameworkWork> work = weak.lock();
     if (!work) return;
     const Region region(reinterpret_cast<void*>(address), element_bytes, shape, strides);
-    is_blank ? work->note_blank(region) : work->note_computed(region);
+    work->note(region, static_cast<Contents>(contents));
   });
 }
 
@@ -36,8 +37,9 @@ Recording::Recording()
     : thread_(this_thread()),
       numpy_allocations_(std::in_place,
                          [weak = std::weak_ptr(framework_work)](void* data, size_t bytes) {
-                           if (const auto work = weak.lock())
-                             work->note_computed({data, static_cast<int64_t>(bytes)});
+                           if (const auto work = weak.lock()) {
+                             work->note({data, static_cast<int64_t>(bytes)}, Contents::kComputed);
+                           }
                          }) {
   const nb::object module = checked(in_python(PyImport_ImportModule, "hotops._watchers"));
   watchers_ = checked(in_python(PyObject_CallOneArg, nb::getattr(module, "Watchers").ptr(),

@@ -23,7 +23,7 @@ Tensor empty(nb::handle shape, nb::handle dtype, nb::handle device) {
   backend_for(description.device, {"device"});
   Tensor made = Tensor::allocate(description);
   for (const auto& recording : Recording::of_thread()) {
-    recording->framework_work->note_blank({made.data, description});
+    recording->framework_work->note({made.data, description}, FrameworkWork::Contents::kBlank);
   }
   return made;
 }

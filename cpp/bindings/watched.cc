@@ -83,7 +83,13 @@ void watch_owners(std::vector<WatchedTensor>& watched) {
 [[gnu::always_inline]] inline void expect_as_recorded(const WatchedTensor& tensor, void* stream,
                                                       Borrowed& exports) {
   Layout layout;
-  const View view = read_now(tensor.object.ptr(), tensor.name, stream, layout, exports);
+  View view{};
+  try {
+    view = read_now(tensor.object.ptr(), tensor.name, stream, layout, exports);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kValue) throw;
+    layout.head = 0;  // its storage no longer holds it
+  }
   if (view.data != tensor.data || !is_same(layout, tensor.layout) ||
       (tensor.is_written && view.why_read_only != nullptr)) [[unlikely]] {
     explain_change(tensor, view, layout);

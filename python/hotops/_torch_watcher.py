@@ -8,10 +8,17 @@ from typing import Any
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from hotops._watchers import Listener
+from hotops._watchers import Contents, Listener
 
 _C: Any = torch._C
-_ALLOCATORS = {"empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided"}
+_FACTORIES = {
+    **dict.fromkeys(
+        ["empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided"], Contents.BLANK
+    ),
+    **dict.fromkeys(["arange", "eye", "full", "ones", "zeros"], Contents.CONSTANT),
+    **dict.fromkeys(["full_like", "ones_like", "zeros_like"], Contents.CONSTANT),
+    **dict.fromkeys(["new_full", "new_ones", "new_zeros"], Contents.CONSTANT),
+}
 
 
 class Watcher(TorchDispatchMode):
@@ -51,9 +58,9 @@ class Watcher(TorchDispatchMode):
             # `torch.tensor` and `from_numpy` both lift. Only the first has memory of its own.
             is_lifted = name == "lift_fresh" and tensor.untyped_storage().resizable()
             if is_lifted or _storage(tensor) not in given:
-                _report(self._listener, tensor, is_blank=name in _ALLOCATORS)
+                _report(self._listener, tensor, _FACTORIES.get(name, Contents.COMPUTED))
         for tensor in _plain_tensors(_written(function, args, kwargs)):
-            _report(self._listener, tensor, is_blank=False)
+            _report(self._listener, tensor, Contents.COMPUTED)
         return result
 
 
@@ -88,5 +95,7 @@ def _storage(tensor: torch.Tensor) -> int:
     return tensor.untyped_storage()._cdata
 
 
-def _report(listener: Listener, tensor: torch.Tensor, *, is_blank: bool) -> None:
-    listener(tensor.data_ptr(), tensor.element_size(), tensor.shape, tensor.stride(), is_blank)
+def _report(listener: Listener, tensor: torch.Tensor, contents: Contents) -> None:
+    listener(
+        tensor.data_ptr(), tensor.element_size(), tensor.shape, tensor.stride(), contents.value
+    )

@@ -2,12 +2,22 @@
 
 from __future__ import annotations
 
+import enum
 import importlib
 import sys
 from collections.abc import Callable, Sequence
 
-# Takes an address, an element's bytes, a shape, strides, and whether it holds no values yet.
-Listener = Callable[[int, int, Sequence[int], Sequence[int], bool], None]
+
+class Contents(enum.IntEnum):
+    """In the order of cpp/bindings/framework_work.h."""
+
+    BLANK = 0
+    CONSTANT = 1
+    COMPUTED = 2
+
+
+# Takes a tensor's address, the bytes of an element, its shape and strides, and what it now holds.
+Listener = Callable[[int, int, Sequence[int], Sequence[int], int], None]
 
 
 class Watchers:

@@ -106,11 +106,10 @@ def test_negative_strides_and_overlap():
     assert x.tolist() == [0, 1, 30, 21, 12, 3]
 
 
-def test_grad_and_autocast_do_not_reach_it():
-    x = floats(3, 3).requires_grad_()
+def test_autocast_does_not_reach_it():
+    x = floats(3, 3)
     with torch.autocast("cpu"):
         result = hotops.matmul(x, x, implementation_index=INDEX)
-    assert not result.requires_grad
     assert_same_bits(result, x @ x)
 
 

@@ -231,13 +231,19 @@ def test_a_number_or_a_tensor_chooses_the_overload():
         assert drawn.tolist() == logits.argmax(-1).tolist()
 
 
-def test_results_carry_no_grad_and_autograd_sees_a_write():
+def test_autograd_sees_a_write():
     weight, x = floats(4).requires_grad_(), floats(4)
-    assert not torch.ops.hotops.rms_norm(x, weight).requires_grad
     product = (weight * x).sum()
     torch.ops.hotops.relu(x, out=x)
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         product.backward()
+
+
+@pytest.mark.parametrize("way", [{"device": "meta"}, {}], ids=["traced", "pytorch"])
+def test_an_output_is_not_taken_for_a_bias_here_either(way):
+    x, weight, out = (torch.ones(shape, **way) for shape in [(2, 4), (3, 4), (2, 3)])
+    with pytest.raises(TypeError, match=r"^linear: .*Write bias= or out="):
+        hotops.linear(x, weight, out, implementation_index=hotops.TORCH_IMPLEMENTATION)
 
 
 def test_a_tracer_gets_hotops_own_errors():

@@ -89,7 +89,8 @@ def mistakable_input(
         return None
     p = signature.parameters[len(positional) - 1]
     is_optional_input = (p.kind, p.role, p.required) == ("tensor", "input", False)
-    return p.name if is_optional_input and given.get(p.name) is not None else None
+    is_paired = any(other.written_with == p.name for other in signature.parameters)
+    return p.name if is_optional_input and not is_paired and given.get(p.name) is not None else None
 
 
 def expect_not_meant_as_output(signature: Signature, name: str, tensor: Any, result: Any) -> None:
