@@ -6,6 +6,7 @@
 
 #include "bindings/names.h"
 #include "bindings/numpy_array.h"
+#include "bindings/producer.h"
 #include "bindings/spelling.h"
 #include "core/dlpack_view.h"
 
@@ -35,6 +36,13 @@ bool is_same(nb::handle cached, nb::handle given) {
   return equal != 0;
 }
 
+void expect_stored_whole(nb::handle device, nb::handle dtype, ArgumentName name) {
+  const nb::object check = producers_function("expect_stored_whole");
+  const nb::object passed = nb::steal(
+      in_python(PyObject_CallFunctionObjArgs, check.ptr(), device.ptr(), dtype.ptr(), nullptr));
+  if (!passed.is_valid()) refuse_export(name);
+}
+
 // Remembers what dtype and device objects mean. The address, shape and strides must be read on
 // every call anyway, so they are not in the key, and a new tensor hits too.
 class ConversionCache {
@@ -49,6 +57,7 @@ class ConversionCache {
     }
     ++misses_;
     const Conversion conversion{read_dtype(dtype.ptr(), name), read_device(device.ptr(), name)};
+    if (conversion.device.type == kDLExtDev) expect_stored_whole(device, dtype, name);
     if (cache_limit != 0 && is_immutable(dtype.ptr()) && is_immutable(device.ptr())) {
       if (entries_.size() >= cache_limit) entries_.erase(entries_.begin());
       entries_.push_back({dtype, device, conversion});

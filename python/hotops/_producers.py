@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hotops import _native
+from hotops._forks import expect_stored_whole, plugin_device_type
 
 EXCHANGE = "__dlpack_c_exchange_api__"
 Capsule = type(datetime.datetime_CAPI)
@@ -177,15 +178,13 @@ _TORCH_STREAM_GETTERS: dict[str, Callable[[int, int], int]] = {
 
 def is_plugin_device(device_type: str) -> bool:
     """Whether a vendor adds this type of device to torch."""
-    if device_type in _FORK_STREAM_GETTERS:
-        return True
-    torch = sys.modules.get("torch")
-    return torch is not None and device_type == torch._C._get_privateuse1_backend_name()
+    return device_type in _FORK_STREAM_GETTERS or device_type == plugin_device_type()
 
 
 def plugin_of(tensor: Any) -> str | None:
     """The type of a torch tensor's device, if it is a plugin's."""
     device_type: str = tensor.device.type
+    expect_stored_whole(tensor.device, tensor.dtype)
     if device_type == "npu" and (fork := sys.modules.get("torch_npu")):
         layout = int(fork.get_npu_format(tensor))
         if layout not in _STRIDED_NPU_FORMATS:
@@ -212,6 +211,7 @@ def allocate_beside(model: Any, shape: tuple[int, ...], dtype: str) -> tuple[obj
     """Gives a new tensor and its address from the device allocator of `model`'s framework."""
     if _derives_from(type(model), "torch", "Tensor"):
         torch = sys.modules["torch"]
+        expect_stored_whole(model.device, dtype)
         try:
             # Not through DLPack, on whose tensors `record_stream` silently does nothing.
             made = torch.empty(shape, dtype=getattr(torch, dtype), device=model.device)

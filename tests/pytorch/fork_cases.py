@@ -1,5 +1,6 @@
 """Tensors of torch_npu, torch_mlu and torch_musa. test_forks.py runs this file."""
 
+import contextlib
 import functools
 import warnings
 
@@ -33,6 +34,13 @@ def unserved():
 class WithoutDLPack(torch.Tensor):
     def __dlpack__(self, **_):
         raise RuntimeError("Cannot pack tensors on this device")
+
+
+class Subclass(torch.Tensor):
+    """Read through `__dlpack__`, as every tensor of an old torch is."""
+
+    def __dlpack__(self, **options):
+        return super().__dlpack__(**options)
 
 
 class ExportOnly:
@@ -132,15 +140,54 @@ def test_another_vendors_tensor_is_not_taken_for_this_ones(fork):
 
 @pytest.mark.parametrize("kind", ["exchange table", "wrapped"])
 def test_pytorch_runs_what_the_back_end_lacks_on_the_calls_stream(fork, emulator, kind):
-    x, stream = KINDS[kind](VALUES.double().to(fork.device)), emulator.stream()
+    """Cambricon's back end lacks float64 too, but there it is refused."""
+    values, operator = (VALUES, "moe_sum") if fork.name == "mlu" else (VALUES.double(), "sigmoid")
+    values, call = values.unsqueeze(0), getattr(hotops, operator)
+    x, stream = KINDS[kind](values.to(fork.device)), emulator.stream()
     fork.computed.clear()
-    with pytest.warns(RuntimeWarning, match=f"sigmoid runs through PyTorch on {fork.name}") as said:
-        results = hotops.sigmoid(x), hotops.sigmoid(x, stream=stream)
+    with pytest.warns(RuntimeWarning, match=f"{operator} runs through PyTorch on") as said:
+        results = call(x), call(x, stream=stream)
     assert len(said) == 1
-    assert fork.computed == [("sigmoid", fork.stream), ("sigmoid", stream)]
+    assert list(dict.fromkeys(on for _, on in fork.computed)) == [fork.stream, stream]
     for result in results:
         assert type(result) is type(x)
-        assert_same_bits(to_torch(result), VALUES.double().sigmoid())
+        assert_close(to_torch(result), call(values.double()), magnitude=4.0)
+
+
+@pytest.mark.parametrize("kind", ["exchange table", "no DLPack", "duck", "wrapped"])
+def test_float64_is_right_or_refused_where_the_fork_narrows_it(fork, kind):
+    wide, narrow = (each.to(fork.device) for each in (VALUES.double(), VALUES))
+    calls = [
+        lambda: hotops.cast(KINDS[kind](wide), out=torch.zeros_like(narrow)),
+        lambda: hotops.cast(narrow, out=KINDS[kind](wide)),
+    ]
+    for call in calls:
+        if fork.name == "mlu":
+            with pytest.raises(TypeError, match="stores float64 in 32 bits, expected float32"):
+                call()
+        else:
+            call()
+    assert_same_bits(wide.cpu(), VALUES.double())
+
+
+def test_int64_is_refused_only_of_an_old_torch_mlu(fork, monkeypatch):
+    x, out = torch.arange(4).to(fork.device), torch.zeros(4, dtype=torch.int32).to(fork.device)
+    assert hotops.cast(x, out=out).cpu().tolist() == [0, 1, 2, 3]
+    monkeypatch.setattr(torch, "__version__", type(torch.__version__)("1.13.1"))
+    for call in lambda: hotops.cast(x, out=out), lambda: hotops.argmax(out.float()):
+        refusal = pytest.raises(TypeError, match="stores int64 in 32 bits")
+        with refusal if fork.name == "mlu" else contextlib.nullcontext():
+            call()
+
+
+def test_a_fork_of_torch_2_0_cannot_name_its_device(fork, monkeypatch):
+    x = VALUES.to(fork.device)
+    plain, on_host = KINDS["no DLPack"](x), VALUES.as_subclass(Subclass)
+    monkeypatch.delattr(torch._C, "_get_privateuse1_backend_name")
+    results = hotops.add(plain, plain), hotops.add(on_host, on_host)
+    monkeypatch.undo()
+    for result in results:
+        assert_same_bits(result.cpu(), 2 * VALUES)
 
 
 def test_without_a_back_end_a_call_says_so(unserved):

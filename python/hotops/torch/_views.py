@@ -11,7 +11,7 @@ import torch
 from torch.utils.dlpack import from_dlpack
 
 import hotops
-from hotops import _native, _producers, _torch_rules
+from hotops import _forks, _native, _producers, _torch_rules
 
 
 class View:
@@ -36,6 +36,7 @@ class View:
             self.device = torch.device(own.device.replace("rocm", "cuda").replace("oneapi", "xpu"))
         except RuntimeError as error:
             raise self._refusal(error) from None
+        _forks.expect_stored_whole(self.device, own.dtype)
 
     def current_stream(self) -> int | None:
         """Of its framework, where that has one."""
