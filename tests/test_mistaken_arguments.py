@@ -41,30 +41,15 @@ def test_quantized_linear_takes_no_output_for_its_bias():
         )
 
 
-def test_jax_gets_all_64_bits():
-    jnp = pytest.importorskip("jax.numpy")
-    x = jnp.array([0.0, -200.0])
-    tiny = np.asarray(hotops.softmax(x, dtype="float64"))[1]
-    assert tiny == pytest.approx(np.exp(-200.0), rel=1e-12, abs=0)
+def test_jax_gets_all_64_bits_or_an_error():
+    jax = pytest.importorskip("jax")
+    x = jax.numpy.array([0.0, -200.0])
     assert hotops.argmax(x).dtype == np.int64
-    assert jnp.ones(1).dtype == np.float32
-
-
-def test_a_framework_that_narrows_is_refused():
-    class Narrowing:
-        def __init__(self, array):
-            self.__dlpack__ = array.__dlpack__
-
-        def __dlpack__(self): ...
-
-        def __array_namespace__(self):
-            return self
-
-        def from_dlpack(self, tensor):
-            return np.from_dlpack(tensor).astype(np.float32)
-
     with pytest.raises(TypeError, match="would narrow a float64 result to float32"):
-        hotops.relu(Narrowing(np.ones(2)))
+        hotops.softmax(x, dtype="float64")
+    with jax.enable_x64(True):
+        tiny = float(hotops.softmax(x, dtype="float64")[1])
+    assert tiny == pytest.approx(np.exp(-200.0), rel=1e-12, abs=0)
 
 
 @pytest.mark.parametrize("transform", ["grad", "jit", "vmap"])

@@ -120,12 +120,13 @@ def adopt(result: Any, model: Any) -> object:
         return result
     if not result.dtype.endswith("64"):
         return importer(result)
-    with _keeping_64_bits(model):
+    # JAX without x64 would lose a float64's digits at its first use, but nothing of an index.
+    with _keeping_64_bits(model) if result.dtype != "float64" else contextlib.nullcontext():
         adopted = importer(result)
     if (dtype := _native.from_dlpack(adopted).dtype) != result.dtype:
         raise TypeError(
             f"{_package(type(model))} would narrow a {result.dtype} result to {dtype}, "
-            "expected the output as an argument"
+            "expected the output as an argument, or 64-bit types to be enabled"
         )
     return adopted
 

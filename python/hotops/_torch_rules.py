@@ -117,7 +117,8 @@ def is_watched() -> bool:
 
 def has_tangent(tensors: Sequence[torch.Tensor]) -> bool:
     return forward_ad._current_level >= 0 and any(
-        forward_ad.unpack_dual(tensor).tangent is not None for tensor in tensors
+        forward_ad.unpack_dual(tensor).tangent is not None  # type: ignore[no-untyped-call]
+        for tensor in tensors
     )
 
 

@@ -92,7 +92,7 @@ def _plain_tensors(values: Sequence[Any]) -> Iterator[torch.Tensor]:
 
 
 def _storage(tensor: torch.Tensor) -> int:
-    return tensor.untyped_storage()._cdata
+    return int(tensor.untyped_storage()._cdata)
 
 
 def _report(listener: Listener, tensor: torch.Tensor, contents: Contents) -> None:
