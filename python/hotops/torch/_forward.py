@@ -62,14 +62,17 @@ def _choosing_forward(cls: type[nn.Module], original: Any) -> Callable[..., Any]
 
     def forward(self: Any, *args: Any, **kwargs: Any) -> Any:
         # Some libraries bind `forward.__func__` to the module itself.
-        module = self.module() if type(self) is weak else self
+        module = self.reference() if type(self) is weak else self
         if (
             is_watched()
             or type(module) is not cls
             or cls.forward is not original
             or "_hotops_is_patched" not in module.__dict__  # a wrapper's closure outlives `unpatch`
         ):
+            module = self.module() if module is None else module
             return type(module).forward(module, *args, **kwargs)
+        if len(args) == 1 and not kwargs:  # CPython makes this call far more cheaply
+            return fast(module, args[0])
         return fast(module, *args, **kwargs)
 
     # TorchScript compiles the source of the wrapped function with the globals of this one.

@@ -19,16 +19,13 @@ _TORCHS_LINEAR = torch._C._nn.linear
 _TORCHS_SILU = functional.silu if is_stock(functional.silu) else None
 
 
-def _weight(module: nn.Module, name: str) -> Any:
-    """`getattr`, without the microsecond that it takes to reach a parameter."""
-    parameters = module._parameters
-    if name in parameters and name not in module.__dict__:
-        return parameters[name]
-    return getattr(module, name)
-
-
 def _linear(module: Any, input: Tensor) -> Any:
-    weight, bias = _weight(module, "weight"), _weight(module, "bias")
+    state, parameters = module.__dict__, module._parameters
+    is_shadowed = "weight" in state or "bias" in state
+    if "weight" in parameters and "bias" in parameters and not is_shadowed:
+        weight, bias = parameters["weight"], parameters["bias"]  # `getattr` takes a microsecond
+    else:
+        weight, bias = module.weight, module.bias
     if (
         is_plain(input)
         and is_plain(weight)
@@ -44,8 +41,8 @@ def _linear(module: Any, input: Tensor) -> Any:
 
 
 def _rms_norm(module: Any, hidden_states: Tensor) -> Any:
-    weight = _weight(module, "weight")
-    if is_plain(hidden_states) and is_plain(weight) and hidden_states.dtype is weight.dtype:
+    weight = module.weight if is_plain(hidden_states) else None  # torch.fx records a read
+    if weight is not None and is_plain(weight) and hidden_states.dtype is weight.dtype:
         try:
             return hotops.rms_norm(hidden_states, weight, module.variance_epsilon)
         except REFUSALS:
