@@ -6,6 +6,7 @@ import argparse
 import sys
 from pathlib import Path
 
+from codegen.emit_block_formats import emit_block_formats
 from codegen.emit_cpp_api import emit_cpp_header, emit_cpp_source
 from codegen.emit_description import emit_description
 from codegen.emit_docs import emit_reference
@@ -18,6 +19,7 @@ from codegen.parse import SchemaError, parse_schema
 def sources(operators: list[Operator]) -> dict[str, str]:
     return {
         **{f"schemas/{op.name}.h": emit_description(op, i) for i, op in enumerate(operators)},
+        **emit_block_formats(),
         "include/hotops/hotops.h": emit_cpp_header(operators),
         "cpp_api.cc": emit_cpp_source(operators),
         "bindings.cc": emit_bindings(operators),

@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 from typing import Any, NoReturn
 
+from codegen.block_formats import CHOICE_SETS
 from codegen.model import (
     EITHER_KINDS,
     MAX_RANK,
@@ -96,6 +97,10 @@ def parse_default(table: Table, kind: Kind, choices: tuple[str, ...]) -> Default
     return default
 
 
+def listed(choices: tuple[str, ...]) -> str:
+    return " or ".join(", ".join(f'`"{choice}"`' for choice in choices).rsplit(", ", 1))
+
+
 def parse_parameter(parameters: Table, name: str) -> Parameter:
     if not re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII) or keyword.iskeyword(name):
         parameters.fail(name, "is not a name that Python can pass by keyword")
@@ -105,6 +110,7 @@ def parse_parameter(parameters: Table, name: str) -> Parameter:
     kind = table.take_member("kind", Kind)
     role = table.take_member("role", Role, "input") if kind is Kind.TENSOR else Role.INPUT
     choices = table.take_names("choices") if kind is Kind.CHOICE else ()
+    choices = tuple(each for choice in choices for each in CHOICE_SETS.get(choice, [choice]))
     if kind is Kind.CHOICE and not choices:
         table.fail("choices", "is missing")
     default = parse_default(table, kind, choices)
@@ -120,7 +126,7 @@ def parse_parameter(parameters: Table, name: str) -> Parameter:
     parameter = Parameter(
         name=name,
         kind=kind,
-        doc=table.take("doc", str).strip(),
+        doc=table.take("doc", str).strip().replace("{choices}", listed(choices)),
         role=role,
         optional=optional,
         required=table.take("required", bool, False)
