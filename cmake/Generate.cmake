@@ -21,6 +21,12 @@ execute_process(
 if(failed)
   message(FATAL_ERROR "${reason}")
 endif()
+# The length of the tables that have a place for each operator. It is rounded up, so that a new
+# operator seldom rebuilds every file.
+list(LENGTH schemas places)
+math(EXPR places "(${places} + 31) / 32 * 32")
+file(CONFIGURE OUTPUT "${hotops_generated}/operator_places.h" CONTENT
+     "#pragma once\nnamespace hotops {\nconstexpr int kOperatorPlaces = ${places};\n}\n")
 target_include_directories(hotops_headers INTERFACE "${hotops_generated}" "${hotops_generated}/include")
 
 # Adds to a list of files the sources of every header under cpp/`folder` that they include, directly

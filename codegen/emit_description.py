@@ -202,7 +202,6 @@ def emit_description(operator: Operator, operator_id: int) -> str:
     text += f"\n  static constexpr Schema schema{braced(schema)};\n"
     return (
         f'{BANNER}#pragma once\n\n#include "core/schema.h"\n\nnamespace hotops::ops {{\n\n'
-        f"struct {operator.class_name} {{\n{text}}};\n"
-        f"static_assert({operator.class_name}::schema.id < kMaxOperators);\n\n"
+        f"struct {operator.class_name} {{\n{text}}};\n\n"
         "}  // namespace hotops::ops\n"
     )

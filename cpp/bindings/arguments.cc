@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "bindings/spelling.h"
 #include "bindings/streams.h"
+#include "bindings/values.h"
 
 namespace hotops::python {
 namespace {
@@ -101,7 +101,7 @@ Number read_number(const Parameter& parameter, PyObject* value) {
 
 void refuse_positional_count(const Schema& schema, Py_ssize_t count) {
   fail(ErrorKind::kType, "got ", count, " positional arguments, expected at most ",
-       schema.parameters.size());
+       schema.positional);
 }
 
 void refuse_repeat(const Parameter& parameter) {

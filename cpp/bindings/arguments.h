@@ -76,7 +76,7 @@ constexpr bool is_optional_input(const Schema& schema, const Parameter& paramete
                                                   const Given& given, PyObject** bound) {
   const size_t parameters = schema.parameters.size();
   const auto positional = static_cast<size_t>(given.positional);
-  if (positional > parameters) refuse_positional_count(schema, given.positional);
+  if (positional > schema.positional) refuse_positional_count(schema, given.positional);
   const Py_ssize_t keywords = given.keywords != nullptr ? PyTuple_GET_SIZE(given.keywords) : 0;
   for (Py_ssize_t i = 0; i < keywords; ++i) {
     PyObject* keyword = PyTuple_GET_ITEM(given.keywords, i);

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "bindings/arguments.h"
-#include "bindings/lingering.h"
+#include "bindings/held_exports.h"
 #include "bindings/observe.h"
 #include "bindings/results.h"
 #include "bindings/streams.h"

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "bindings/operator.h"
-#include "bindings/spelling.h"
+#include "bindings/values.h"
 #include "core/overlap.h"
 
 namespace hotops::python {
@@ -69,12 +69,7 @@ void expect_written_apart(const Schema& schema, std::span<const Operand> operand
 
 class DryRun {
  public:
-  explicit DryRun(std::string_view name) {
-    for (const Schema* schema : bound_operators()) {
-      if (name == schema->name) schema_ = schema;
-    }
-    if (schema_ == nullptr) fail(ErrorKind::kValue, "no operator is named ", name);
-  }
+  explicit DryRun(std::string_view name) : schema_(&find_operator(name).schema) {}
 
   nb::dict run(const nb::list& values) {
     return named(schema_->name, [&] { return check(Values(*schema_, values)); });
@@ -104,13 +99,33 @@ class DryRun {
     return outputs;
   }
 
-  const Schema* schema_ = nullptr;
+  const Schema* schema_;
   std::optional<FixedPlan> plan_;
 };
+
+// For each argument, the name of its parameter. `values` end with those of the keywords.
+nb::list parameter_names(std::string_view operator_name, const nb::tuple& values,
+                         const nb::tuple& keywords) {
+  const BoundOperator bound = find_operator(operator_name);
+  const Schema& schema = bound.schema;
+  const size_t positional = values.size() - keywords.size();
+  std::vector<PyObject*> sorted(schema.parameters.size() + std::size(kCallKeywords));
+  const Given given{&PyTuple_GET_ITEM(values.ptr(), 0), static_cast<Py_ssize_t>(positional),
+                    keywords.ptr()};
+  const bool is_short = named(
+      schema.name, [&] { return bind_arguments(schema, bound.keywords, given, sorted.data()); });
+  nb::list names;
+  for (size_t place = 0; place < positional; ++place) {
+    names.append(schema.parameters[is_short ? schema.short_form[place] : place].name);
+  }
+  names.extend(keywords);
+  return names;
+}
 
 }  // namespace
 
 void bind_dry_run(nb::module_& module) {
+  module.def("parameter_names", parameter_names);
   nb::class_<DryRun>(module, "DryRun")
       .def(nb::init<std::string_view>())
       .def("__call__", &DryRun::run);

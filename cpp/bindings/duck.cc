@@ -7,7 +7,7 @@
 #include "bindings/names.h"
 #include "bindings/numpy_array.h"
 #include "bindings/producer.h"
-#include "bindings/spelling.h"
+#include "bindings/values.h"
 #include "core/dlpack_view.h"
 
 namespace hotops::python {

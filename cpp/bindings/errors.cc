@@ -3,13 +3,16 @@
 #include <new>
 #include <string_view>
 
+#include "core/backend.h"
+
 namespace hotops::python {
 namespace {
 
 constexpr size_t kLongestCause = 200;
 
-PyObject* exception_type(ErrorKind kind) {
-  switch (kind) {
+PyObject* exception_type(const Error& error) {
+  if (dynamic_cast<const UnknownImplementation*>(&error)) return unknown_implementation_error();
+  switch (error.kind()) {
     case ErrorKind::kType:
       return PyExc_TypeError;
     case ErrorKind::kValue:
@@ -24,6 +27,12 @@ PyObject* exception_type(ErrorKind kind) {
 }
 
 }  // namespace
+
+PyObject* unknown_implementation_error() {
+  static PyObject* const type =
+      PyErr_NewException("hotops._native.UnknownImplementationError", PyExc_ValueError, nullptr);
+  return type;
+}
 
 std::string describe(PyObject* object) {
   return object == Py_None ? "None" : join({"of type ", Py_TYPE(object)->tp_name});
@@ -55,7 +64,7 @@ void set_python_error(const std::exception& error, const char* context) {
   const auto* ours = dynamic_cast<const Error*>(&error);
   const bool out_of_memory = dynamic_cast<const std::bad_alloc*>(&error) != nullptr;
   const bool has_reason = dynamic_cast<const OutOfMemory*>(&error) != nullptr;
-  PyObject* type = ours            ? exception_type(ours->kind())
+  PyObject* type = ours            ? exception_type(*ours)
                    : out_of_memory ? PyExc_MemoryError
                                    : PyExc_RuntimeError;
   PyErr_Format(type, "%s%s%s", context ? context : "", context ? ": " : "",

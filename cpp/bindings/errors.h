@@ -37,6 +37,9 @@ std::string describe(PyObject* object);
 // Replaces a producer's pending error, which may be pages of backtrace, with a short TypeError.
 [[noreturn]] void refuse_export(ArgumentName name);
 
+// hotops._native.UnknownImplementationError, a ValueError.
+PyObject* unknown_implementation_error();
+
 // Sets the Python error for `error`. `context` names the operator, and may be null.
 void set_python_error(const std::exception& error, const char* context);
 

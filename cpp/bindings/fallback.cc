@@ -92,6 +92,7 @@ void bind_fallback(nb::module_& module) {
     if (!tensor.streams) return nb::none();
     return nb::int_(reinterpret_cast<intptr_t>(tensor.streams.current(tensor.device)));
   });
+  module.attr("UnknownImplementationError") = nb::handle(unknown_implementation_error());
   bind_dry_run(module);
 }
 

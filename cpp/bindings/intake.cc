@@ -3,9 +3,9 @@
 #include "bindings/capsule.h"
 #include "bindings/duck.h"
 #include "bindings/names.h"
-#include "bindings/spelling.h"
 #include "bindings/tensor.h"
 #include "bindings/torch_tensor.h"
+#include "bindings/values.h"
 #include "core/backend.h"
 #include "core/dlpack_view.h"
 

@@ -6,9 +6,9 @@
 #include "bindings/duck.h"
 #include "bindings/graph.h"
 #include "bindings/operator.h"
-#include "bindings/spelling.h"
 #include "bindings/tensor.h"
 #include "bindings/torch_library.h"
+#include "bindings/values.h"
 #include "core/plugins.h"
 
 namespace hotops::python {

@@ -15,9 +15,10 @@ namespace {
 static_assert(sizeof(long) == sizeof(int64_t));
 
 constexpr int kNoTypeNumber = -1;
-constexpr int kTypeNumbers[kDTypeCount] = {
-    kNoTypeNumber, NPY_BOOL, NPY_UBYTE, NPY_USHORT, NPY_UINT,      NPY_ULONG, NPY_BYTE,
-    NPY_SHORT,     NPY_INT,  NPY_LONG,  NPY_HALF,   kNoTypeNumber, NPY_FLOAT, NPY_DOUBLE};
+constexpr int kTypeNumbers[] = {kNoTypeNumber, NPY_BOOL,      NPY_UBYTE, NPY_USHORT, NPY_UINT,
+                                NPY_ULONG,     NPY_BYTE,      NPY_SHORT, NPY_INT,    NPY_LONG,
+                                NPY_HALF,      kNoTypeNumber, NPY_FLOAT, NPY_DOUBLE};
+static_assert(std::size(kTypeNumbers) == kDTypeCount);
 
 constexpr auto kByTypeNumber = [] {
   std::array<DType, NPY_HALF + 1> table{};

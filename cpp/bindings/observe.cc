@@ -8,7 +8,7 @@
 #include "bindings/intake.h"
 #include "bindings/recording.h"
 #include "bindings/results.h"
-#include "bindings/spelling.h"
+#include "bindings/values.h"
 #include "core/trace.h"
 
 namespace hotops::python {

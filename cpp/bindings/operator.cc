@@ -12,6 +12,7 @@ namespace hotops::python {
 namespace {
 
 std::vector<const Schema*> schemas;
+std::vector<PyObject* const*> keywords;  // by schema
 
 void destroy_plan(PyObject* self) {
   PyTypeObject* type = Py_TYPE(self);
@@ -27,13 +28,24 @@ PyObject* call_delegate(PyObject* self, PyObject* const* values, size_t position
                              keywords);
 }
 
+PyObject* kernel_of_plan(PyObject* self, void*) {
+  const HeldPlan* held = reinterpret_cast<PlanObject*>(self)->held;
+  const std::string_view name = held ? held->plan.original().prepared.kernel_name() : "pytorch";
+  return name.empty() ? Py_NewRef(Py_None) : PyUnicode_FromStringAndSize(name.data(), name.size());
+}
+
 nb::object make_class(const OperatorBinding& binding) {
   static PyMemberDef members[] = {
       {"__vectorcalloffset__", T_PYSSIZET, offsetof(PlanObject, call), READONLY, nullptr}, {}};
+  static PyGetSetDef properties[] = {
+      {"kernel", kernel_of_plan, nullptr, "The kernel that it chose, or None if there is only one.",
+       nullptr},
+      {}};
   PyType_Slot slots[] = {{Py_tp_new, reinterpret_cast<void*>(binding.construct)},
                          {Py_tp_call, reinterpret_cast<void*>(PyVectorcall_Call)},
                          {Py_tp_dealloc, reinterpret_cast<void*>(destroy_plan)},
                          {Py_tp_members, members},
+                         {Py_tp_getset, properties},
                          {Py_tp_doc, const_cast<char*>(binding.class_doc)},
                          {}};
   PyType_Spec spec{binding.class_name, sizeof(PlanObject), 0,
@@ -79,8 +91,16 @@ void add_operator(nb::module_& module, const OperatorBinding& binding) {
   const nb::object type = make_class(binding);
   nb::setattr(module, nb::getattr(type, "__name__"), type);
   schemas.push_back(&binding.schema);
+  keywords.push_back(binding.keywords);
 }
 
 const std::vector<const Schema*>& bound_operators() { return schemas; }
+
+BoundOperator find_operator(std::string_view name) {
+  for (size_t index = 0; index < schemas.size(); ++index) {
+    if (name == schemas[index]->name) return {*schemas[index], keywords[index]};
+  }
+  fail(ErrorKind::kValue, "no operator is named ", name);
+}
 
 }  // namespace hotops::python

@@ -119,4 +119,10 @@ void bind_operators(nb::module_& module);
 
 const std::vector<const Schema*>& bound_operators();
 
+struct BoundOperator {
+  const Schema& schema;
+  PyObject* const* keywords;
+};
+BoundOperator find_operator(std::string_view name);
+
 }  // namespace hotops::python

@@ -4,9 +4,9 @@
 
 #include "bindings/numpy_array.h"
 #include "bindings/producer.h"
-#include "bindings/spelling.h"
 #include "bindings/tensor.h"
 #include "bindings/torch_tensor.h"
+#include "bindings/values.h"
 
 namespace hotops::python {
 namespace {

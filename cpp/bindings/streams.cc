@@ -1,8 +1,8 @@
 #include "bindings/streams.h"
 
 #include "bindings/producer.h"
-#include "bindings/spelling.h"
 #include "bindings/tensor.h"
+#include "bindings/values.h"
 
 namespace hotops::python {
 

@@ -6,8 +6,8 @@
 #include "bindings/intake.h"
 #include "bindings/names.h"
 #include "bindings/recording.h"
-#include "bindings/spelling.h"
 #include "bindings/torch_call.h"
+#include "bindings/values.h"
 #include "core/backend.h"
 
 namespace hotops::python {

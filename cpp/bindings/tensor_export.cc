@@ -3,8 +3,8 @@
 #include "bindings/capsule.h"
 #include "bindings/numpy_array.h"
 #include "bindings/recording.h"
-#include "bindings/spelling.h"
 #include "bindings/tensor.h"
+#include "bindings/values.h"
 #include "core/backend.h"
 #include "core/dlpack_view.h"
 

@@ -1,6 +1,6 @@
 #include "bindings/intake.h"
-#include "bindings/spelling.h"
 #include "bindings/tensor.h"
+#include "bindings/values.h"
 
 namespace hotops::python {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <nanobind/stl/string.h>
 
-#include "bindings/spelling.h"
+#include "bindings/values.h"
 #include "core/host_memory.h"
 
 namespace hotops::python {

@@ -22,6 +22,8 @@ class Plan {
   virtual bool is_long() const = 0;
   // Whether the device may still use the call's host memory when `run` returns.
   virtual bool leaves_host_in_use(const Frame&) const { return false; }
+  // Which kernel it chose, where there is a choice. The text is never freed.
+  virtual std::string_view kernel_name() const { return {}; }
 };
 
 using Planner = std::unique_ptr<Plan> (*)(const PlanRequest&);
@@ -31,6 +33,20 @@ class DeviceGraph {
  public:
   virtual ~DeviceGraph() = default;
   virtual void launch(void* stream) const = 0;
+};
+
+// Keeps pieces of work that use the same memory in order, whichever streams they go to.
+class WorkOrder {
+ public:
+  virtual ~WorkOrder() = default;
+  virtual void begin(void* stream) = 0;
+  virtual void end(void* stream) = 0;
+};
+
+// A ValueError that another implementation, such as PyTorch's, may put right.
+class UnknownImplementation : public Error {
+ public:
+  explicit UnknownImplementation(const std::string& message) : Error(ErrorKind::kValue, message) {}
 };
 
 constexpr int kMaxImplementations = 16;
@@ -75,6 +91,8 @@ class Backend {
     return [] { return true; };
   }
 
+  virtual std::unique_ptr<WorkOrder> new_work_order(Device) const { return nullptr; }
+
   // Captures, without running it, the work that `submit` gives to the stream that it is handed.
   // Null if the back end has no graphs.
   virtual std::unique_ptr<DeviceGraph> capture(
@@ -97,8 +115,8 @@ class Backend {
   const char* device_name_;
   DLDeviceType device_type_;
   bool is_emulated_;
-  uint8_t defaults_[kMaxOperators] = {};
-  Planner planners_[kMaxOperators][kMaxImplementations] = {};
+  uint8_t defaults_[kOperatorPlaces] = {};
+  Planner planners_[kOperatorPlaces][kMaxImplementations] = {};
 };
 
 // DLPack's device codes do not name a vendor, so a back end claims one when it loads. It must
@@ -128,6 +146,10 @@ class KernelPlan final : public Plan {
   explicit KernelPlan(const PlanRequest& request) : kernel_(Op::spec_of(request)) {}
   void run(const Frame& frame) const override { kernel_.run(Op::args_of(frame)); }
   bool is_long() const override { return kernel_.is_long(); }
+  std::string_view kernel_name() const override {
+    if constexpr (requires { kernel_.name(); }) return kernel_.name();
+    return {};
+  }
 
  private:
   Kernel kernel_;

@@ -8,12 +8,10 @@
 namespace hotops {
 
 constexpr DLDataType to_dlpack(DType dtype) {
-  const uint8_t code = dtype == DType::kBool       ? kDLBool
-                       : dtype <= DType::kUInt64   ? kDLUInt
-                       : dtype <= DType::kInt64    ? kDLInt
-                       : dtype == DType::kBFloat16 ? kDLBfloat
-                                                   : kDLFloat;
-  return {code, static_cast<uint8_t>(8 * size_of(dtype)), 1};
+  constexpr uint8_t kCodesByKind[] = {kDLOpaqueHandle, kDLBool,  kDLUInt,
+                                      kDLInt,          kDLFloat, kDLBfloat};
+  return {kCodesByKind[static_cast<int>(facts_of(dtype).kind)],
+          static_cast<uint8_t>(8 * size_of(dtype)), 1};
 }
 
 // kNone for a type that hotops does not take.

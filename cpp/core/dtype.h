@@ -21,7 +21,57 @@ enum class DType : uint8_t {
   kFloat32,
   kFloat64,
 };
-constexpr int kDTypeCount = 14;
+
+enum class DTypeKind : uint8_t { kNone, kBool, kUnsigned, kSigned, kFloat, kBFloat };
+
+struct DTypeFacts {
+  const char* name;
+  DTypeKind kind;
+  int size_log2;
+};
+
+// Static, as is all below, so that code built for one instruction set never lends its copy to
+// another. A dtype without a row does not compile.
+static constexpr DTypeFacts facts_of(DType dtype) {
+  // clang-format off
+  switch (dtype) {
+    case DType::kNone:     return {"none",     DTypeKind::kNone,     0};
+    case DType::kBool:     return {"bool",     DTypeKind::kBool,     0};
+    case DType::kUInt8:    return {"uint8",    DTypeKind::kUnsigned, 0};
+    case DType::kUInt16:   return {"uint16",   DTypeKind::kUnsigned, 1};
+    case DType::kUInt32:   return {"uint32",   DTypeKind::kUnsigned, 2};
+    case DType::kUInt64:   return {"uint64",   DTypeKind::kUnsigned, 3};
+    case DType::kInt8:     return {"int8",     DTypeKind::kSigned,   0};
+    case DType::kInt16:    return {"int16",    DTypeKind::kSigned,   1};
+    case DType::kInt32:    return {"int32",    DTypeKind::kSigned,   2};
+    case DType::kInt64:    return {"int64",    DTypeKind::kSigned,   3};
+    case DType::kFloat16:  return {"float16",  DTypeKind::kFloat,    1};
+    case DType::kBFloat16: return {"bfloat16", DTypeKind::kBFloat,   1};
+    case DType::kFloat32:  return {"float32",  DTypeKind::kFloat,    2};
+    case DType::kFloat64:  return {"float64",  DTypeKind::kFloat,    3};
+  }
+  // clang-format on
+  return {};
+}
+
+// The table's columns, packed into words, which a GPU and a hot loop can read without memory.
+struct DTypeColumns {
+  int count = 0;
+  uint64_t sizes_log2 = 0;  // two bits each
+  uint32_t of_kind[static_cast<int>(DTypeKind::kBFloat) + 1] = {};
+
+  constexpr DTypeColumns() {
+    for (; facts_of(static_cast<DType>(count)).name != nullptr; ++count) {
+      const DTypeFacts facts = facts_of(static_cast<DType>(count));
+      sizes_log2 |= static_cast<uint64_t>(facts.size_log2) << 2 * count;
+      of_kind[static_cast<int>(facts.kind)] |= 1u << count;
+    }
+  }
+};
+constexpr int kDTypeCount = DTypeColumns().count;
+constexpr uint64_t kDTypeSizesLog2 = DTypeColumns().sizes_log2;
+template <DTypeKind... kKinds>
+constexpr uint32_t kDTypesOf = (DTypeColumns().of_kind[static_cast<int>(kKinds)] | ...);
 
 struct Half {
   uint16_t bits;
@@ -30,22 +80,26 @@ struct BFloat16 {
   uint16_t bits;
 };
 
-// Static, so that code built for one instruction set never lends its copy to another.
+static constexpr const char* name_of(DType dtype) { return facts_of(dtype).name; }
 static constexpr int size_log2(DType dtype) {
-  constexpr uint8_t kLog2[kDTypeCount] = {0, 0, 0, 1, 2, 3, 0, 1, 2, 3, 1, 1, 2, 3};
-  return kLog2[static_cast<int>(dtype)];
+  return kDTypeSizesLog2 >> 2 * static_cast<int>(dtype) & 3;
 }
 static constexpr int size_of(DType dtype) { return 1 << size_log2(dtype); }
-static constexpr bool is_float(DType dtype) { return dtype >= DType::kFloat16; }
-static constexpr bool is_integer(DType dtype) { return dtype > DType::kBool && !is_float(dtype); }
+static constexpr bool is_float(DType dtype) {
+  return kDTypesOf<DTypeKind::kFloat, DTypeKind::kBFloat> >> static_cast<int>(dtype) & 1;
+}
+static constexpr bool is_integer(DType dtype) {
+  return kDTypesOf<DTypeKind::kUnsigned, DTypeKind::kSigned> >> static_cast<int>(dtype) & 1;
+}
+static constexpr bool has_sign(DType dtype) {
+  return is_float(dtype) || (kDTypesOf<DTypeKind::kSigned> >> static_cast<int>(dtype) & 1);
+}
 static constexpr bool is_16_bit_float(DType dtype) {
-  return dtype == DType::kFloat16 || dtype == DType::kBFloat16;
+  return is_float(dtype) && size_of(dtype) == 2;
 }
 static constexpr DType accumulation_dtype(DType dtype) {
   return is_16_bit_float(dtype) ? DType::kFloat32 : dtype;
 }
-
-const char* name_of(DType dtype);
 
 // Calls `visit` with a value of the element type. `dtype` must be a float.
 template <class Visit>
@@ -80,7 +134,7 @@ static constexpr auto visit_width(DType dtype, Visit visit) {
 // Calls `visit` with a value of the element type. `dtype` must be an integer.
 template <class Visit>
 static constexpr auto visit_integer(DType dtype, Visit visit) {
-  if (dtype < DType::kInt8) return visit_width(dtype, visit);
+  if (!has_sign(dtype)) return visit_width(dtype, visit);
   return visit_width(dtype, [&](auto wide) { return visit(std::make_signed_t<decltype(wide)>{}); });
 }
 

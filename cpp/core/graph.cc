@@ -49,6 +49,7 @@ Graph::Graph(std::vector<RecordedCall> calls)
     fail(ErrorKind::kValue, "its tensors are on ", device, ", expected ", device_,
          " like the calls before it, or cpu");
   });
+  if (device_ != kHost) order_ = find_backend(device_)->new_work_order(device_);
   const std::vector<bool> waits = find_waits(calls_);
   for (size_t begin = 0, end = 0; begin < calls_.size(); begin = end) {
     const bool captures = calls_[begin].can_be_captured();
@@ -70,8 +71,20 @@ void Graph::replay(void* stream) const {
          ", expected None or 0 for a graph on the cpu");
   }
   // A stream that is capturing takes no graph, so it is given the calls themselves.
-  const bool takes_graphs =
-      device_ != kHost && !find_backend(device_)->is_capturing(device_, stream);
+  if (device_ == kHost || find_backend(device_)->is_capturing(device_, stream)) {
+    return replay_stretches(false, stream);
+  }
+  order_->begin(stream);
+  try {
+    replay_stretches(true, stream);
+  } catch (const std::exception&) {
+    order_->end(stream);
+    throw;
+  }
+  order_->end(stream);
+}
+
+void Graph::replay_stretches(bool takes_graphs, void* stream) const {
   for (const Stretch& stretch : stretches_) {
     if (stretch.waits_first && takes_graphs) find_backend(device_)->wait_for(device_, stream);
     const bool launches = takes_graphs && stretch.captured;

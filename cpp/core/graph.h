@@ -7,7 +7,7 @@
 
 namespace hotops {
 
-// Calls on the host and on at most one device, which run again in their order. It is immutable.
+// Calls on the host and on at most one device, which run again in their order.
 class Graph {
  public:
   // Each stretch of calls that their device can capture becomes one of its graphs. The rest, which
@@ -19,7 +19,8 @@ class Graph {
   Device device() const { return device_; }
   bool is_long() const { return is_long_; }
 
-  // A failure names its call. Those before it have run, and those after it have not.
+  // A failure names its call. Those before it have run, and those after it have not. One thread
+  // may replay at a time. On the device, a replay follows the last one, whichever stream that had.
   void replay(void* stream) const;
 
  private:
@@ -33,10 +34,12 @@ class Graph {
   template <class Body>
   void for_each_call(size_t begin, size_t end, Body body) const;
   void run_unobserved(size_t begin, size_t end, void* stream) const;
+  void replay_stretches(bool takes_graphs, void* stream) const;
   void replay_observed(const Stretch& stretch, bool launches, void* stream) const;
 
   std::vector<RecordedCall> calls_;
-  std::vector<Stretch> stretches_;  // after the calls, so that graphs go before their plans
+  std::vector<Stretch> stretches_;    // after the calls, so that graphs go before their plans
+  std::unique_ptr<WorkOrder> order_;  // null on the host
   Device device_ = kHost;
   bool is_long_;
 };

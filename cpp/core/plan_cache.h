@@ -27,7 +27,7 @@ class CacheControl {
     epoch_.fetch_add(1);
   }
   void clear() {
-    for (int op = 0; op < kMaxOperators; ++op) clear(op);
+    for (int op = 0; op < kOperatorPlaces; ++op) clear(op);
   }
 
   uint64_t epoch() const { return epoch_.load(std::memory_order_acquire); }
@@ -37,7 +37,7 @@ class CacheControl {
  private:
   std::atomic<uint64_t> epoch_{1};
   std::atomic<uint64_t> limit_{kDefaultLimit};
-  std::atomic<uint64_t> generations_[kMaxOperators] = {};
+  std::atomic<uint64_t> generations_[kOperatorPlaces] = {};
 };
 
 // A key that can be compared with, and hashed from, a call's arguments where they lie.
@@ -259,7 +259,7 @@ class PlanCache {
   size_t mask_ = kFirstBuckets - 1;
   Entry* oldest_ = nullptr;
   Entry* newest_ = nullptr;
-  Entry* slots_[kMaxOperators][2] = {};
+  Entry* slots_[kOperatorPlaces][2] = {};
 };
 
 }  // namespace hotops

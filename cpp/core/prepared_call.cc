@@ -41,11 +41,12 @@ Planner find_planner(const Schema& schema, const Backend& backend, int implement
   if (known.empty()) {
     fail(ErrorKind::kNotImplemented, "the ", backend.name(), " back end lacks this operator");
   }
-  fail(ErrorKind::kValue, "'implementation_index' is ", implementation, ", expected ", known,
-       " on the ", backend.name(), " back end",
-       implementation == kTorchImplementation
-           ? ". PyTorch's needs 'import hotops.torch', and an operator that torch has"
-           : "");
+  throw UnknownImplementation(
+      join({"'implementation_index' is ", implementation, ", expected ", known, " on the ",
+            backend.name(), " back end",
+            implementation == kTorchImplementation
+                ? ". PyTorch's needs 'import hotops.torch', and an operator that torch has"
+                : ""}));
 }
 
 void expect_distinct_elements(const Operand& written) {

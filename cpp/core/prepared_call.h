@@ -20,6 +20,7 @@ class PreparedCall {
   Device device() const { return device_; }
   int implementation() const { return implementation_; }
   bool is_long() const { return is_long_; }
+  std::string_view kernel_name() const { return plan_->kernel_name(); }
   bool writes(int slot) const { return slot < 32 && (written_ >> slot & 1) != 0; }
   // Outputs that the call left out are described here, to be allocated.
   std::span<const Operand> operands() const { return operands_; }

@@ -8,10 +8,9 @@
 #include <string_view>
 
 #include "core/operand.h"
+#include "operator_places.h"
 
 namespace hotops {
-
-constexpr int kMaxOperators = 64;
 
 // A call's arguments lie in three arrays. Tensors hold a slot each, with a list's items after all
 // the others. Settings are the attributes that shape a plan, as words of its key. Numbers are the
@@ -121,6 +120,8 @@ struct Schema {
   void (*check)(const PlanRequest&);
   // Validates the numbers, on every call. May be null.
   void (*check_numbers)(const PlanRequest&, const Number*);
+
+  size_t positional = parameters.size();  // the rest are keyword-only
 
   constexpr int tensor_slots() const { return static_cast<int>(tensor_parameters.size()); }
   constexpr const Parameter& parameter_at(int slot) const {

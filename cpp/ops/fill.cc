@@ -18,7 +18,7 @@ bool fits(Number value, DType dtype) {
     return size < overflows || !std::isfinite(size);
   }
   if (!(size <= 0x1p64)) return false;
-  const bool is_signed = dtype >= DType::kInt8;
+  const bool is_signed = has_sign(dtype);
   const __int128 end = __int128{1} << (8 * size_of(dtype) - is_signed);
   const __int128 whole = value.kind == Number::Kind::kReal ? static_cast<__int128>(value.real)
                          : value.real < 0 ? __int128{value.integer}

@@ -90,7 +90,7 @@ void operators_share_nothing() {
   CacheControl control;
   Cache<K> cache(control);
   CHECK_EQ(trace(cache, {1, 2}, 0), "mm");
-  CHECK_EQ(trace(cache, {1, 2, 3, 1}, hotops::kMaxOperators - 1), "mmmt");
+  CHECK_EQ(trace(cache, {1, 2, 3, 1}, hotops::kOperatorPlaces - 1), "mmmt");
   CHECK_EQ(trace(cache, {1, 2}, 0), "hh");
 }
 

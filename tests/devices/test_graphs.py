@@ -40,6 +40,14 @@ def test_a_replay_is_one_graph_on_its_stream_and_does_not_wait(emulator, acceler
     assert (doubler.value(), doubler.value(stream)) == (8, 64)
 
 
+def test_a_replay_follows_the_last_one_from_any_stream(emulator, accelerator):
+    doubler, first, second = Doubler(accelerator), emulator.stream(), emulator.stream()
+    emulator.synchronize()
+    doubler.graph.replay(stream=first)
+    doubler.graph.replay(stream=second)
+    assert doubler.value(second) == 8**3
+
+
 @pytest.mark.parametrize("kind", ["exchange", "protocol"])
 def test_it_takes_the_frameworks_current_stream(emulator, accelerator, kind, monkeypatch):
     if kind == "exchange":

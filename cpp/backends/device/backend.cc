@@ -18,6 +18,27 @@ void try_on_device(int device, Body body) noexcept try {
 } catch (const std::exception&) {
 }
 
+class EventOrder final : public WorkOrder {
+ public:
+  explicit EventOrder(int device) : device_(device) {}
+
+  void begin(void* stream) override {
+    const DeviceScope scope(device_);
+    if (last_ && identity_of(stream) != last_stream_) last_->hold_back(stream);
+  }
+
+  void end(void* stream) override {
+    const DeviceScope scope(device_);
+    last_ ? last_->record(stream) : void(last_.emplace(stream));
+    last_stream_ = identity_of(stream);
+  }
+
+ private:
+  int device_;
+  std::optional<Event> last_;
+  uint64_t last_stream_ = 0;
+};
+
 class DeviceBackend final : public Backend {
  public:
   DeviceBackend()
@@ -65,6 +86,10 @@ class DeviceBackend final : public Backend {
   std::function<bool()> mark(Device device, void* stream) const override {
     const DeviceScope scope(device.id);
     return [event = std::make_shared<Event>(stream)] { return !event->is_pending(); };
+  }
+
+  std::unique_ptr<WorkOrder> new_work_order(Device device) const override {
+    return std::make_unique<EventOrder>(device.id);
   }
 
   std::unique_ptr<DeviceGraph> capture(

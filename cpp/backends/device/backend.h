@@ -34,6 +34,11 @@ class DevicePlan final : public Plan {
     return false;
   }
 
+  std::string_view kernel_name() const override {
+    if constexpr (requires { kernel_.name(); }) return kernel_.name();
+    return {};
+  }
+
   bool leaves_host_in_use(const Frame& frame) const override {
     if constexpr (requires { &Kernel::leaves_host_in_use; }) {
       return kernel_.leaves_host_in_use(Op::args_of(frame));

@@ -19,7 +19,7 @@ struct Format {
     return {dtype, size_of(dtype), fraction_bits};
   }
 
-  constexpr bool is_signed() const { return dtype >= DType::kInt8; }
+  constexpr bool is_signed() const { return has_sign(dtype); }
   constexpr uint64_t top_bit() const { return uint64_t{1} << (8 * bytes - 1); }
   // These two are for floats.
   constexpr int bias() const { return (1 << (8 * bytes - fraction_bits - 2)) - 1; }

@@ -7,7 +7,7 @@
 namespace hotops::device {
 namespace {
 
-Planner fused_planners[kMaxOperators] = {};
+Planner fused_planners[kOperatorPlaces] = {};
 
 }  // namespace
 
@@ -18,7 +18,7 @@ std::unique_ptr<Plan> plan_unfused(int op, const PlanRequest& request) {
 }
 
 void put_fused_planners_first() {
-  for (int op = 0; op < kMaxOperators; ++op) {
+  for (int op = 0; op < kOperatorPlaces; ++op) {
     const Planner fused = std::exchange(fused_planners[op], nullptr);
     const Planner unfused = backend().planner(op, 0);
     if (fused == nullptr || unfused == nullptr) continue;

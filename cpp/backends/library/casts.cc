@@ -63,7 +63,7 @@ Words whole_part(const Value& x) {
 }
 
 void float_to_integer(const Value& to, const Value& from) {
-  const bool is_signed = to.dtype >= kInt8;
+  const bool is_signed = has_sign(to.dtype);
   const int digits = 8 * size_of(to.dtype) - is_signed;
   const uint64_t most = ~uint64_t{0} >> (64 - digits), least = is_signed ? ~most : 0;
   const double end = std::ldexp(1, digits), begin = is_signed ? -end : 0;

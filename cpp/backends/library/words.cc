@@ -33,7 +33,7 @@ Value low_word(const Value& x) {
 Words Words::of(const Value& x) {
   const Value low = low_word(x);
   if (size_of(x.dtype) == 8) return {low, compact(x.part(kInt32, 1))};
-  if (x.dtype < kInt8) return {low, x.composer->constant(kInt32, 0).broadcast(x.shape)};
+  if (!has_sign(x.dtype)) return {low, x.composer->constant(kInt32, 0).broadcast(x.shape)};
   return {low, select(low < 0, -1, 0)};
 }
 

@@ -20,7 +20,6 @@ from hotops.torch._library import call_registered
 from hotops.torch._signature import Arguments, Signature, bind, mistakable_input, with_defaults
 
 _BY_CLASS = {getattr(hotops, each.class_name): each for each in SIGNATURES.values()}
-_UNKNOWN_INDEX = f"'implementation_index' is {hotops.TORCH_IMPLEMENTATION},"
 
 _announced: set[tuple[str, str]] = set()
 
@@ -121,8 +120,7 @@ def _prepare(
     ):
         return None
     if not (
-        isinstance(error, NotImplementedError)
-        or (isinstance(error, ValueError) and _UNKNOWN_INDEX in str(error))
+        isinstance(error, NotImplementedError | _native.UnknownImplementationError)
         or any(_lacks_back_end(tensor) for _, _, tensor in tensors_in(signature, given))
     ):
         return None

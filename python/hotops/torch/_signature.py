@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-Arguments = dict[str, Any]
+import torch
 
-CALL_KEYWORDS = ("stream", "implementation_index")
+from hotops import _native
+
+Arguments = dict[str, Any]
 
 
 class Parameter(NamedTuple):
@@ -28,6 +30,7 @@ class Signature(NamedTuple):
     short_form: tuple[str, ...]
     short_form_least: int
     overloads: dict[str, str]  # torch's schemas, without their names
+    positional: int = 0
 
 
 def output_names(signature: Signature) -> list[str]:
@@ -55,29 +58,26 @@ def bind(
     keywords: Arguments,
     is_tensor: Callable[[Any], bool],
 ) -> Arguments:
-    """Names the arguments, by the rules of `bind_arguments` in cpp/bindings/arguments.h."""
-    names = [p.name for p in signature.parameters]
-    if len(positional) > len(names):
-        raise TypeError(
-            f"{signature.name}: got {len(positional)} positional arguments, "
-            f"expected at most {len(names)}"
-        )
-    is_short = _fits_short_form(signature, positional, keywords, is_tensor)
-    order = signature.short_form if is_short else names
-    arguments = {order[place]: value for place, value in enumerate(positional)}
-    for name, value in keywords.items():
-        if name in arguments:
-            raise TypeError(f"{signature.name}: '{name}' is given both by position and by name")
-        if name not in names and name not in CALL_KEYWORDS:
-            raise TypeError(f"{signature.name}: got an unexpected keyword argument '{name}'")
-        arguments[name] = value
-    for p in signature.parameters:
-        if is_short and p.needs and keywords.get(p.name) is not None and p.needs not in arguments:
-            raise TypeError(
-                f"{signature.name}: '{p.name}' is given without '{p.needs}': the last positional "
-                f"argument is '{order[-1]}' here, and would be overwritten"
-            )
-    return arguments
+    """Names the arguments, as the bindings would."""
+    values = [*positional, *keywords.values()]
+    kinds = tuple(None if value is None else is_tensor(value) for value in values)
+    names = _parameter_names(signature.name, kinds, tuple(keywords))
+    if isinstance(names, str):
+        raise TypeError(names)
+    return dict(zip(names, values, strict=True))
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def _parameter_names(
+    operator: str, are_tensors: tuple[bool | None, ...], keywords: tuple[str, ...]
+) -> tuple[str, ...] | str:
+    """Dynamo runs this while it traces, and so an error is returned, as text."""
+    stand_ins = {None: None, False: 0.0, True: _native.empty(0, "bool")}
+    values = tuple(stand_ins[each] for each in are_tensors)
+    try:
+        return tuple(_native.parameter_names(operator, values, keywords))
+    except TypeError as error:
+        return str(error)
 
 
 def mistakable_input(
@@ -114,22 +114,3 @@ def with_defaults(signature: Signature, arguments: Arguments) -> Arguments:
             value = list(value) if isinstance(value, (list, tuple)) else [value]
         complete[p.name] = value
     return complete
-
-
-def _fits_short_form(
-    signature: Signature,
-    positional: Sequence[Any],
-    keywords: Arguments,
-    is_tensor: Callable[[Any], bool],
-) -> bool:
-    short_form = signature.short_form
-    if not short_form or not signature.short_form_least <= len(positional) <= len(short_form):
-        return False
-    kinds = {p.name: p.kind for p in signature.parameters}
-    for place, value in enumerate(positional):
-        name = short_form[place]
-        if name != signature.parameters[place].name and (
-            name in keywords or value is None or is_tensor(value) != (kinds[name] == "tensor")
-        ):
-            return False
-    return True

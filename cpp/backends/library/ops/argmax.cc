@@ -31,7 +31,7 @@ Value claims_of(const Value& rows, const Value& claim) {
     return select(is_number, select(has_no_nan & is_peak(select(is_number, x, 0)), claim, 0),
                   claim);
   }
-  const bool is_signed = rows.dtype >= DType::kInt8;
+  const bool is_signed = has_sign(rows.dtype);
   const auto ranked = [&](const Value& word) { return is_signed ? word : unsigned_order(word); };
   if (size_of(rows.dtype) < 8) return select(is_peak(ranked(low_word(rows))), claim, 0);
   const Words words = is_float(rows.dtype) ? ranks_of_doubles(Words::of(rows)) : Words::of(rows);

@@ -50,7 +50,7 @@ class Argmax {
     const int64_t length = elements.count();
     ArgmaxParams& p = params_;
     p.element_bytes = size_of(dtype);
-    p.sign_bit = dtype >= DType::kInt8 ? uint64_t{1} << (8 * p.element_bytes - 1) : 0;
+    p.sign_bit = has_sign(dtype) ? uint64_t{1} << (8 * p.element_bytes - 1) : 0;
     p.infinity_bits = infinity_bits(dtype);
     p.out_dtype = spec.out.dtype;
     p.rows = rows.map<2>();

@@ -1,4 +1,4 @@
-#include "bindings/spelling.h"
+#include "bindings/values.h"
 
 #include <charconv>
 

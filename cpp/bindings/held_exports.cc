@@ -1,4 +1,4 @@
-#include "bindings/lingering.h"
+#include "bindings/held_exports.h"
 
 #include <algorithm>
 #include <list>
