@@ -35,7 +35,7 @@ def test_a_replay_is_one_graph_on_its_stream_and_does_not_wait(emulator, acceler
     doubler = Doubler(accelerator, stream=recorded_on)
     emulator.synchronize()
     assert doubler.value() == 8
-    assert emulator.counted(lambda: doubler.graph.replay(stream=stream)) == {}
+    assert emulator.counted(lambda: doubler.graph.replay(stream=stream)) == {"live_events": 1}
     emulator.synchronize(recorded_on)
     assert (doubler.value(), doubler.value(stream)) == (8, 64)
 
