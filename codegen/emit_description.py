@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from codegen.cpp_text import BANNER, boolean, braced, identifier, string
+from codegen.emit_families import member_parts
 from codegen.model import EITHER_KINDS, MAX_RANK, Kind, Operator, Parameter, Role, camel_case
 
 
@@ -109,6 +110,7 @@ def struct_and_reader(
     name: str,
     source: str,
     members: list[tuple[str, str] | None],
+    methods: str = "",
     with_stream: bool = False,
 ) -> str:
     fields = [
@@ -120,7 +122,7 @@ def struct_and_reader(
         fields.append(("void*", "stream", "frame.stream"))
     declarations = "".join(f"    {kind} {field_name};\n" for kind, field_name, _ in fields)
     return (
-        f"  struct {name} {{\n{declarations}  }};\n"
+        f"  struct {name} {{\n{declarations}{methods}  }};\n"
         f"  static {name} {name.lower()}_of([[maybe_unused]] {source}) {{\n"
         f"    return {braced(value for _, _, value in fields)};\n  }}\n"
     )
@@ -170,10 +172,14 @@ def emit_description(operator: Operator, operator_id: int) -> str:
     text += array("int64_t", "kSettings", places.default_settings)
     text += array("Number", "kNumbers", places.default_numbers) + "\n"
 
+    member = operator.member
+    in_spec, in_args, checks = member_parts(operator, member) if member else ("", "", "")
     members = [spec_member(p, places, i) for i, p in enumerate(parameters)]
-    text += struct_and_reader(operator, "Spec", "const PlanRequest& request", members)
+    text += struct_and_reader(operator, "Spec", "const PlanRequest& request", members, in_spec)
     members = [args_member(p, places) for p in parameters]
-    text += struct_and_reader(operator, "Args", "const Frame& frame", members, with_stream=True)
+    text += struct_and_reader(
+        operator, "Args", "const Frame& frame", members, in_args, with_stream=True
+    )
     text += "\n  static void check(const Spec& spec);\n"
     text += "  static void check_request(const PlanRequest& request) { check(spec_of(request)); }\n"
     if operator.checks_numbers:
@@ -198,10 +204,12 @@ def emit_description(operator: Operator, operator_id: int) -> str:
         sum(1 << places.slot[p.name] for p in parameters if p.role is not Role.INPUT),
         "check_request",
         "check_numbers" if operator.checks_numbers else "nullptr",
+        len(operator.positional),
     ]
     text += f"\n  static constexpr Schema schema{braced(schema)};\n"
+    header = "ops/families.h" if member else "core/schema.h"
     return (
-        f'{BANNER}#pragma once\n\n#include "core/schema.h"\n\nnamespace hotops::ops {{\n\n'
-        f"struct {operator.class_name} {{\n{text}}};\n\n"
+        f'{BANNER}#pragma once\n\n#include "{header}"\n\nnamespace hotops::ops {{\n\n'
+        f"struct {operator.class_name} {{\n{text}}};\n{checks}\n"
         "}  // namespace hotops::ops\n"
     )

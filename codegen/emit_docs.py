@@ -18,7 +18,9 @@ CPU float64. Tensors share one dtype unless it says otherwise. Index tensors are
 
 
 def signature(operator: Operator) -> str:
-    arguments = (p.name if p.required else f"{p.name}={p.default!r}" for p in operator.parameters)
+    arguments = [p.name if p.required else f"{p.name}={p.default!r}" for p in operator.parameters]
+    if operator.positional != operator.parameters:
+        arguments.insert(len(operator.positional), "*")
     return f"{operator.name}({', '.join(arguments)})"
 
 

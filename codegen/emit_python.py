@@ -24,7 +24,7 @@ ANNOTATIONS = {
     Kind.DTYPE: "object",
     Kind.INTS: "int | Sequence[int]",
 }
-KEYWORDS = "*, stream: int | None = None, implementation_index: int | None = None"
+KEYWORDS = "stream: int | None = None, implementation_index: int | None = None"
 
 STUB_HEAD = """\
 from collections.abc import Sequence
@@ -55,13 +55,15 @@ def parameter_list(
 
 
 def forms(operator: Operator, attributes_kept: bool) -> list[str]:
-    long_form = ", ".join([*parameter_list(operator.parameters, 0, attributes_kept), KEYWORDS])
+    texts = parameter_list(operator.parameters, 0, attributes_kept)
+    texts.insert(len(operator.positional), "*")
+    long_form = ", ".join([*texts, KEYWORDS])
     if not operator.short_form:
         return [long_form]
     positional = [operator.parameter(name) for name in operator.short_form]
     by_name = "".join(f", {annotated(p)} = ..." for p in operator.parameters if p not in positional)
     short = ", ".join(parameter_list(positional, operator.short_form_least))
-    return [long_form, f"{short}, {KEYWORDS}{by_name}"]
+    return [long_form, f"{short}, *, {KEYWORDS}{by_name}"]
 
 
 def definitions(operator: Operator, name: str, result: str, doc: str = "") -> str:
@@ -114,7 +116,8 @@ def text_signature(operator: Operator) -> str:
         has_default |= not p.required
         default = "..." if p.required else repr(p.default)
         arguments.append(f"{p.name}={default}" if has_default else p.name)
-    return f"({', '.join(arguments)}, *, stream=None, implementation_index=None)\n--\n\n"
+    arguments.insert(len(operator.positional), "*")
+    return f"({', '.join(arguments)}, stream=None, implementation_index=None)\n--\n\n"
 
 
 def emit_binding(operator: Operator) -> str:

@@ -46,7 +46,7 @@ def schema(operator: Operator, numbers: list[str], takes_outputs: bool) -> str:
         + (f"={literal(p)}" if i > last_required else "")
         for i, p in enumerate(inputs)
     ]
-    arguments.append("*")
+    arguments.insert(sum(not p.keyword_only for p in inputs), "*")
     results = len(operator.outputs)
     if takes_outputs:
         for p in operator.outputs:
@@ -87,7 +87,7 @@ def entry(operator: Operator) -> str:
         f"    {operator.name!r}: Signature(\n        {operator.name!r},\n"
         f"        {operator.class_name!r},\n        (\n{parameters}        ),\n"
         f"        {operator.short_form!r},\n        {operator.short_form_least},\n"
-        f"        {{\n{schemas}        }},\n    ),\n"
+        f"        {{\n{schemas}        }},\n        {len(operator.positional)},\n    ),\n"
     )
 
 

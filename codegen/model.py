@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from enum import Enum
 
+from codegen.families import Member
+
 MAX_RANK = 8
 
 Default = bool | int | float | str | tuple[int, ...] | None
@@ -49,6 +51,7 @@ class Parameter:
     written_with: str | None
     in_place: tuple[str, ...]
     may_be_on_host: bool
+    keyword_only: bool
 
     @property
     def has_slot(self) -> bool:
@@ -77,6 +80,7 @@ class Operator:
     short_form: tuple[str, ...]
     short_form_least: int
     checks_numbers: bool
+    member: Member | None = None
 
     @property
     def class_name(self) -> str:
@@ -85,6 +89,10 @@ class Operator:
     @property
     def outputs(self) -> tuple[Parameter, ...]:
         return tuple(p for p in self.parameters if p.role is Role.OUTPUT)
+
+    @property
+    def positional(self) -> tuple[Parameter, ...]:
+        return tuple(p for p in self.parameters if not p.keyword_only)
 
     def index_of(self, name: str) -> int:
         return [p.name for p in self.parameters].index(name)

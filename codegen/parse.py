@@ -6,10 +6,13 @@ import keyword
 import math
 import re
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NoReturn
 
 from codegen.block_formats import CHOICE_SETS
+from codegen.families import FAMILIES, Family, Member
+from codegen.formula import Formula
 from codegen.model import (
     EITHER_KINDS,
     MAX_RANK,
@@ -140,7 +143,10 @@ def parse_parameter(parameters: Table, name: str) -> Parameter:
         in_place=table.take_names("in_place") if is_output else (),
         may_be_on_host=(kind is Kind.TENSOR or kind in EITHER_KINDS)
         and table.take("may_be_on_host", bool, kind in EITHER_KINDS),
+        keyword_only=table.take("keyword_only", bool, False),
     )
+    if parameter.keyword_only and parameter.required:
+        table.fail("keyword_only", "is for a parameter that may be left out")
     table.expect_no_more()
     return parameter
 
@@ -172,12 +178,37 @@ def check_shape(table: Table, operator: Operator) -> None:
         table.fail("parameters", "may have only one list of tensors")
     if all(p.role is Role.INPUT for p in parameters):
         table.fail("parameters", "must have an output or an updated tensor")
-    if operator.outputs != parameters[len(parameters) - len(operator.outputs) :]:
-        table.fail("parameters", "must have its outputs last")
+    order = [2 if p.keyword_only else int(p.role is Role.OUTPUT) for p in parameters]
+    if order != sorted(order):
+        table.fail("parameters", "must have its inputs, then its outputs, then the keyword-only")
+    if any(operator.parameter(name).keyword_only for name in operator.short_form):
+        table.fail("short_form", "may not hold a keyword-only parameter")
     if any(operator.parameter(name).kind in EITHER_KINDS for name in operator.short_form):
         table.fail("short_form", "may not hold a parameter that is a tensor or a number")
     if operator.short_form and not 0 < operator.short_form_least <= len(operator.short_form):
         table.fail("short_form_least", "must be between 1 and the length of the short form")
+
+
+def parse_member(table: Table, operator: Operator, family: Family, integers: bool) -> Member:
+    own = [p for p in operator.parameters if p.name not in (*family.inputs, "out")]
+    by_kind = {p.kind: p for p in own if not p.may_be_absent}
+    choice, number = by_kind.get(Kind.CHOICE), by_kind.get(Kind.NUMBER)
+    if len(own) != bool(choice) + bool(number):
+        table.fail("parameters", "of a family's member may be one choice and one number")
+    names = {name: name for name in family.variables} | ({number.name: "number"} if number else {})
+    texts = table
+    if choice:
+        texts = Table(table.path, "formula.", table.take("formula", dict))
+    formulas = []
+    for field in choice.choices if choice else ["formula"]:
+        try:
+            formulas.append(Formula(texts.take(field, str), names, integers))
+        except (ValueError, SyntaxError) as error:
+            texts.fail(field, str(error))
+    if choice:
+        texts.expect_no_more()
+    chosen_by, scaled_by = (p.name if p else None for p in (choice, number))
+    return Member(family, integers, scaled_by, chosen_by, tuple(formulas))
 
 
 def parse_schema(path: Path) -> Operator:
@@ -187,6 +218,12 @@ def parse_schema(path: Path) -> Operator:
         raise SchemaError(f"{path}: {error}") from None
     if not re.fullmatch(r"[a-z][a-z0-9_]*", path.stem) or keyword.iskeyword(path.stem):
         raise SchemaError(f"{path}: the file's name is the operator's, expected snake_case")
+    family, integers = None, False
+    if "family" in table.fields:
+        if (family := FAMILIES.get(table.take("family", str))) is None:
+            table.fail("family", f"is unknown, expected one of {', '.join(FAMILIES)}")
+        integers = table.take("integers", bool, False)
+        table.fields["parameters"] = family.parameters(table.take("parameters", dict, {}), integers)
     parameters = Table(path, "parameters.", table.take("parameters", dict))
     short_form = table.take_names("short_form")
     operator = Operator(
@@ -198,6 +235,9 @@ def parse_schema(path: Path) -> Operator:
         short_form_least=table.take("short_form_least", int, len(short_form)),
         checks_numbers=table.take("checks_numbers", bool, False),
     )
+    if family:
+        member = parse_member(table, operator, family, integers)
+        operator = replace(operator, member=member, checks_numbers=member.number is not None)
     table.expect_no_more()
     check_references(table, operator)
     check_shape(table, operator)

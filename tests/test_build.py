@@ -34,8 +34,17 @@ SCHEMA = "\n".join(
             for name in AWKWARD_NAMES
         ),
         'out = { kind = "tensor", role = "output", doc = "All the numbers." }',
+        'late = { kind = "int", default = 0, keyword_only = true, doc = "Ignored." }',
     ]
 )
+MEMBER = """
+summary = "Uses all the arithmetic of a formula."
+family = "binary"
+formula = "3 * x * y - (-x + 1) + (y + gain) * 2"
+integers = true
+[parameters]
+gain = { kind = "number", default = 1, keyword_only = true, doc = "Added." }
+"""
 FIELDS = ", ".join(f"n{i}" for i in range(len(AWKWARD_NAMES)))
 CHECKS = f"""
 #include "ops/checks.h"
@@ -85,6 +94,7 @@ def run_in_build(tmp_path_factory):
     for name in [*SOURCES.split(), "pyproject.toml"]:
         (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, source / name)
     (source / "codegen/schemas/awkward.toml").write_text(SCHEMA)
+    (source / "codegen/schemas/blend.toml").write_text(MEMBER)
     (source / "cpp/ops/awkward.cc").write_text(CHECKS)
     (source / "cpp/backends/cpu/ops/awkward.cc").write_text(KERNEL)
     dispatch = source / "cpp/core/dispatch.h"
@@ -93,7 +103,7 @@ def run_in_build(tmp_path_factory):
         source,
         target,
         "preset=cpu",
-        "cmake.define.HOTOPS_OPERATORS=awkward,cat,mul",
+        "cmake.define.HOTOPS_OPERATORS=awkward,blend,cat,mul",
         "cmake.build-type=None",  # unoptimised, so quick to compile
     )
     assert built.returncode == 0, built.stdout
@@ -115,7 +125,21 @@ def run_in_build(tmp_path_factory):
 class TestBuilt:
     def test_smoke_build_has_only_the_chosen_operators(self, run_in_build):
         code = "print(json.dumps([hotops._native.operator_names(), hasattr(hotops, 'gemm')]))"
-        assert run_in_build(code) == [["awkward", "cat", "mul"], False]
+        assert run_in_build(code) == [["awkward", "blend", "cat", "mul"], False]
+
+    def test_a_member_of_a_family_needs_only_its_schema(self, run_in_build):
+        results = run_in_build("""
+            results = []
+            for dtype in ("float32", "int8"):
+                x, y = np.array([1, -2], dtype), np.array([[3], [4]], dtype)
+                results.append(hotops.blend(x, y, None, gain=5).tolist())
+            try:
+                hotops.blend(x, y, None, 5)
+            except TypeError as error:
+                print(json.dumps([*results, str(error)]))
+        """)
+        assert results[:2] == [[[25, -5], [30, -9]]] * 2
+        assert "expected at most 3" in results[2]
 
     def test_arguments_may_have_any_name(self, run_in_build):
         given = {name: 10 + i for i, name in enumerate(AWKWARD_NAMES)}

@@ -19,6 +19,7 @@ ROOT = Path(__file__).parent.parent
 OPERATORS = load(ROOT / "codegen" / "schemas", [])
 X = 'x = { kind = "tensor", doc = "In." }'
 OUT = 'out = { kind = "tensor", role = "output", doc = "Out." }'
+CHOICE = 'how = { kind = "choice", choices = ["a", "b"], doc = "" }'
 
 
 def schema(*parameters, head=""):
@@ -27,6 +28,10 @@ def schema(*parameters, head=""):
 
 def between(line):
     return schema(X, line, OUT)
+
+
+def member(formula, more=""):
+    return schema(head=f'family = "unary"\nformula = "{formula}"\n{more}')
 
 
 BAD_SCHEMAS = [
@@ -51,6 +56,18 @@ BAD_SCHEMAS = [
     ("parameters.n.choices", between('n = { kind = "choice", doc = "" }')),
     ("parameters.n.role", between('n = { kind = "int", role = "output", doc = "" }')),
     ("parameters.n.needs", between('n = { kind = "int", needs = "m", doc = "" }')),
+    ("parameters", between('n = { kind = "int", default = 0, keyword_only = true, doc = "" }')),
+    ("parameters.n.keyword_only", between('n = { kind = "int", keyword_only = true, doc = "" }')),
+    ("family", schema(head='family = "ternary"')),
+    ("formula", schema(head='family = "unary"')),
+    ("formula", member("x +")),
+    ("formula", member("x * y")),
+    ("formula", member("erf(x)")),
+    ("formula", member("sigmoid(x)", "integers = true")),
+    ("formula", member("0.5 * x", "integers = true")),
+    ("formula", member("relu(x + 1)", "integers = true")),
+    ("parameters", member("x") + '\nn = { kind = "int", doc = "" }'),
+    ("formula.b", schema(CHOICE, head='family = "unary"\nformula = { a = "x" }')),
     ("parameters.out.in_place", schema(X, OUT.replace("doc", 'in_place = ["y"], doc'))),
 ]
 
@@ -62,6 +79,20 @@ def test_bad_schema_names_the_file_and_field(tmp_path, field, text):
     with pytest.raises(SchemaError) as caught:
         parse_schema(path)
     assert str(caught.value).startswith(f"{path}: {field}: ")
+
+
+def test_a_keyword_only_parameter_leaves_out_in_its_place(tmp_path):
+    path = tmp_path / "op.toml"
+    late = 'n = { kind = "int", default = 3, keyword_only = true, doc = "" }'
+    path.write_text(schema(X, OUT, late))
+    operator = parse_schema(path)
+    made = sources([operator])
+    stub = ast.parse(made["python/hotops/_operators.pyi"])
+    declared = next(node for node in stub.body if isinstance(node, ast.FunctionDef)).args
+    assert [argument.arg for argument in declared.args] == ["x", "out"]
+    assert declared.kwonlyargs[0].arg == "n"
+    assert "op(x, out=None, *, n=3)" in emit_reference([operator])
+    assert "(Tensor x, *, SymInt n=3, Tensor(a1!) out, " in made["python/hotops/_signatures.py"]
 
 
 def test_schema_saved_on_windows_means_the_same(tmp_path):

@@ -1,10 +1,13 @@
 """What holds for every operator: the ways to call it, and that the way never changes a bit."""
 
+import inspect
+
 import pytest
 import torch
 
 import hotops
 from hotops import _native
+from hotops._formulas import MEMBERS
 from support import (
     CONTIGUOUS,
     Layout,
@@ -25,14 +28,17 @@ def placed(target, example, layout=CONTIGUOUS):
     return map_uses(example, lambda use: use.place(target, layout))
 
 
-def written_by(target, function, example, layout=CONTIGUOUS, positional=False):
+def written_by(target, function, example, layout=CONTIGUOUS, positional=()):
     """What a call leaves in the tensors that it writes."""
     arguments = placed(target, example, layout)
-    if positional:
-        target.call(function, *arguments.values())
-    else:
-        target.call(function, **arguments)
+    by_name = {name: value for name, value in arguments.items() if name not in positional}
+    target.call(function, *(arguments[name] for name in positional), **by_name)
     return [arguments[name].read() for name in names_with_role(example, "updated", "output")]
+
+
+def positional_names(operator):
+    parameters = inspect.signature(getattr(hotops, operator)).parameters.values()
+    return [p.name for p in parameters if p.kind is not p.KEYWORD_ONLY]
 
 
 def assert_all_same(found, expected):
@@ -51,7 +57,8 @@ def test_keywords_and_positions_mean_the_same(target, operator):
     function, example = getattr(hotops, operator), example_of(operator)
     by_keyword = written_by(target, function, example)
     assert all(result.isfinite().all() for result in by_keyword)
-    assert_all_same(written_by(target, function, example, positional=True), by_keyword)
+    by_position = written_by(target, function, example, positional=positional_names(operator))
+    assert_all_same(by_position, by_keyword)
     # Names built at run time are not interned, and their order is free.
     shuffled = {"".join(list(name)): value for name, value in reversed(example.items())}
     assert_all_same(written_by(target, function, shuffled)[::-1], by_keyword)
@@ -106,7 +113,7 @@ def test_the_class_runs_nothing_when_built_and_equals_the_function(target, opera
 
     def build_and_call():
         plan = target.call(class_of(operator), **model)
-        for positional in (False, True):
+        for positional in ((), positional_names(operator)):
             assert_all_same(written_by(target, plan, example, positional=positional), expected)
 
     assert counted(build_and_call) == {}
@@ -161,7 +168,7 @@ def test_the_thread_count_changes_no_bit(target, operator, sizes):
     "operator",
     [
         *("rms_norm", "layer_norm", "fused_add_rms_norm", "rotary_embedding", "softmax"),
-        *("silu_and_mul", "relu", "silu", "sigmoid", "gelu"),
+        *MEMBERS,
     ],
 )
 def test_a_row_has_the_same_bits_in_any_batch(target, operator, dtype):

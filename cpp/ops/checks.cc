@@ -110,10 +110,4 @@ void produce_float_like(Operand& out, const Operand& input) {
   produce(out, input.dtype, input.shape);
 }
 
-void produce_arithmetic(Operand& out, const Operand& input, const Operand& other) {
-  expect_float_or_integer(input);
-  expect_dtype_of(other, input);
-  produce(out, input.dtype, broadcast(input, other));
-}
-
 }  // namespace hotops::ops

@@ -37,7 +37,4 @@ void produce_indices(Operand& out, DType default_dtype, const Shape& shape, int6
 // For a float input and an output like it.
 void produce_float_like(Operand& out, const Operand& input);
 
-// For two inputs of one numeric dtype that broadcast.
-void produce_arithmetic(Operand& out, const Operand& input, const Operand& other);
-
 }  // namespace hotops::ops

@@ -1,14 +1,17 @@
 """One valid call of every operator, for the tests that hold for all of them.
 
-A new operator needs a function of its name here. It gives every parameter, in positional order.
+An operator outside the families needs a function of its name here. It gives every parameter, in
+the schema's order.
 """
 
 # ruff: noqa: C408  (`dict(name=...)` reads like the call that it stands for)
 
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 
+from hotops._formulas import MEMBERS
 from support.blocks import block_bytes, random_blocks
 from support.dtypes import random_values
 from support.layouts import CONTIGUOUS
@@ -115,16 +118,6 @@ def linear(s):
 
 
 @_example
-def add(s):
-    return dict(input=s.floats(*s.rows), other=s.floats(*s.rows), alpha=0.3, out=s.out(*s.rows))
-
-
-@_example
-def mul(s):
-    return dict(input=s.floats(*s.rows), other=s.floats(s.width), out=s.out(*s.rows))
-
-
-@_example
 def cat(s):
     tensors = [s.floats(*s.rows), s.floats(s.tokens, 5)]
     return dict(tensors=tensors, dim=1, out=s.out(s.tokens, s.width + 5))
@@ -134,11 +127,6 @@ def cat(s):
 def rms_norm(s):
     weight = s.floats(s.width, free_dtype="float")
     return dict(input=s.floats(*s.rows), weight=weight, eps=0.01, out=s.out(*s.rows))
-
-
-@_example
-def silu_and_mul(s):
-    return dict(input=s.floats(s.tokens, 2 * s.width), out=s.out(*s.rows))
 
 
 @_example
@@ -159,16 +147,21 @@ def fill(s):
     return dict(input=s.floats(*s.rows), value=value, out=s.out(*s.rows))
 
 
-def _unary(s):
-    return dict(input=s.floats(*s.rows), out=s.out(*s.rows))
+def _member(member, s):
+    arguments = dict(input=s.floats(s.tokens, s.width * (2 if member.family == "gated" else 1)))
+    if member.family == "binary":
+        arguments["other"] = s.floats(*s.rows) if member.number else s.floats(s.width)
+    own = {member.choice: list(member.formulas)[-1], member.number: 0.3}
+    own.pop(None, None)
+    return dict(**arguments, **own, out=s.out(*s.rows))
 
 
-_BUILDERS.update(relu=_unary, silu=_unary, sigmoid=_unary, causal_softmax=_unary)
+_BUILDERS.update({name: partial(_member, member) for name, member in MEMBERS.items()})
 
 
 @_example
-def gelu(s):
-    return dict(input=s.floats(*s.rows), approximate="tanh", out=s.out(*s.rows))
+def causal_softmax(s):
+    return dict(input=s.floats(*s.rows), out=s.out(*s.rows))
 
 
 @_example

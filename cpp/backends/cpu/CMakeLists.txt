@@ -1,6 +1,7 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 foreach(operator IN LISTS hotops_operators)
-  list(APPEND sources "${CMAKE_CURRENT_SOURCE_DIR}/ops/${operator}.cc")
+  file(GLOB plan CONFIGURE_DEPENDS ops/${operator}.cc)  # a family's member has none
+  list(APPEND sources ${plan})
 endforeach()
 hotops_with_included_sources(sources backends/cpu ${sources})
 
@@ -11,7 +12,7 @@ target_sources(hotops PRIVATE ${sources})
 
 # These are bound by long chains of instructions, which GCC only interleaves when asked.
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND NOT HOTOPS_SANITIZERS)
-  set_source_files_properties(kernels/activation.isa.cc kernels/softmax.isa.cc sampling/passes.isa.cc
+  set_source_files_properties(kernels/formula.isa.cc kernels/softmax.isa.cc sampling/passes.isa.cc
                               PROPERTIES COMPILE_OPTIONS "-fschedule-insns;-fsched-pressure")
 endif()
 

@@ -9,28 +9,49 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from hotops._formulas import MEMBERS, Member
+
 Values = dict[str, Tensor]
 
+_FUNCTIONS = SimpleNamespace(
+    relu=lambda x: torch.relu(x) if x.is_signed() else x.clone(),
+    sigmoid=torch.sigmoid,
+    silu=functional.silu,
+    gelu=functional.gelu,
+    gelu_tanh=partial(functional.gelu, approximate="tanh"),
+)
+
+
+def _formula(member: Member, a: Any) -> Any:
+    x, y = (
+        a.input.tensor_split(2, -1)
+        if member.family == "gated"
+        else (a.input, getattr(a, "other", None))
+    )
+    if member.steps > 1:  # so that it is rounded once
+        x, y = _wide(x), None if y is None else _wide(y)
+    formula = member.formulas[member.choice and getattr(a, member.choice)]
+    return formula(_FUNCTIONS, x, y, member.number and getattr(a, member.number))
+
+
 EQUIVALENTS: dict[str, Callable[[Any], Tensor | Values]] = {
-    "add": lambda a: torch.add(_wide(a.input), _wide(a.other), alpha=a.alpha),
+    **{name: partial(_formula, member) for name, member in MEMBERS.items()},
+    "add": lambda a: torch.add(_wide(a.input), _wide(a.other), alpha=a.alpha),  # fused
     "argmax": lambda a: torch.argmax(a.input, a.dim, a.keepdim),
     "cast": lambda a: _converted(a.input, a.out.dtype),
     "cat": lambda a: torch.cat(a.tensors, a.dim),
     "copy": lambda a: _converted(a.src, (a.src if a.out is None else a.out).dtype),
-    "gelu": lambda a: functional.gelu(a.input, approximate=a.approximate),
     "matmul": lambda a: torch.matmul(a.input, a.other),
     "moe_sum": lambda a: a.input.sum(1),
-    "mul": lambda a: torch.mul(a.input, a.other),
-    "relu": lambda a: torch.relu(a.input) if a.input.is_signed() else a.input.clone(),
     "rms_norm": lambda a: _rms_norm(a.input, a.weight, a.eps),
-    "sigmoid": lambda a: torch.sigmoid(a.input),
-    "silu": lambda a: functional.silu(a.input),
     "softmax": lambda a: torch.softmax(a.input, a.dim, a.dtype),
 }
 
@@ -124,12 +145,6 @@ def fill(a: Any) -> Tensor:
         is_real = isinstance(value, float) or a.input.is_floating_point()
         value = torch.tensor(value, dtype=torch.float64 if is_real else a.input.dtype, device="cpu")
     return _converted(value, a.input.dtype).to(a.input.device).expand(a.input.shape)
-
-
-@_equivalent
-def silu_and_mul(a: Any) -> Tensor:
-    gate, up = _wide(a.input).chunk(2, -1)
-    return functional.silu(gate) * up
 
 
 @_equivalent

@@ -13,6 +13,7 @@ import torch
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from hotops._formats import BLOCKS
+from hotops._formulas import MEMBERS
 from hotops.torch._checks import Description
 
 Outputs = dict[str, Description]
@@ -105,12 +106,18 @@ def _permute(a: Any) -> Outputs:
     }
 
 
+_FAMILY_RULES: dict[str, Callable[[Any], Outputs]] = {
+    "unary": lambda a: _like(a.input),
+    "binary": _arithmetic,
+    "gated": lambda a: _rows(a.input, a.input.shape[-1] // 2),
+}
+
 RULES: dict[str, Callable[[Any], Outputs]] = {
     **dict.fromkeys(
-        ["causal_softmax", "fill", "gelu", "layer_norm", "relu", "rms_norm", "sigmoid", "silu"],
+        ["causal_softmax", "fill", "layer_norm", "rms_norm"],
         lambda a: _like(a.input),
     ),
-    "add": _arithmetic,
+    **{name: _FAMILY_RULES[member.family] for name, member in MEMBERS.items()},
     "argmax": _argmax,
     "cat": _cat,
     "copy": lambda a: _like(a.src),
@@ -125,11 +132,9 @@ RULES: dict[str, Callable[[Any], Outputs]] = {
     "moe_permute": _permute,
     "moe_sum": lambda a: {"out": (a.input.shape[::2], a.input.dtype)},
     "moe_unpermute": lambda a: {"out": ((a.rows.shape[0], a.input.shape[1]), a.input.dtype)},
-    "mul": _arithmetic,
     "quantize": _quantize,
     "quantized_linear": lambda a: _rows(a.input, a.blocks.shape[0]),
     "scaled_dot_product_attention": _attention,
-    "silu_and_mul": lambda a: _rows(a.input, a.input.shape[-1] // 2),
     "softmax": lambda a: {"out": (a.input.shape, a.dtype or a.input.dtype)},
     "top_k_top_p_sampling_from_logits": _sampling,
     "topk_softmax": lambda a: dict.fromkeys(

@@ -13,6 +13,9 @@ using RmsNormKernel = void (*)(void* out, const void* input, const void* weight,
 using LayerNormKernel = void (*)(void* out, const void* input, const void* weight, const void* bias,
                                  int64_t count, double eps);
 
+using ResidualKernel = void (*)(void* residual, const void* input, int64_t count);
+
+HOTOPS_DECLARE_PER_ISA(ResidualKernel residual_kernel(DType dtype))
 HOTOPS_DECLARE_PER_ISA(RmsNormKernel rms_norm_kernel(DType dtype))
 HOTOPS_DECLARE_PER_ISA(LayerNormKernel layer_norm_kernel(DType dtype))
 

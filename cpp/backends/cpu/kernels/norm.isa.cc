@@ -43,7 +43,19 @@ void layer_norm(void* out, const void* input, const void* weight, const void* bi
                static_cast<const W*>(bias), count, eps, [mean](auto x) { return x - mean; });
 }
 
+template <class T>
+void add_to_residual(void* residual, const void* input, int64_t count) {
+  store_each(static_cast<T*>(residual), count, [=](int64_t i, auto lanes) {
+    return load(static_cast<const T*>(residual) + i, lanes) +
+           load(static_cast<const T*>(input) + i, lanes);
+  });
+}
+
 }  // namespace
+
+ResidualKernel residual_kernel(DType dtype) {
+  return visit_float(dtype, []<class T>(T) { return &add_to_residual<T>; });
+}
 
 RmsNormKernel rms_norm_kernel(DType dtype) {
   return visit_float(dtype, []<class T>(T) { return &rms_norm<T>; });

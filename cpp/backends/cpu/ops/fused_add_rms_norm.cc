@@ -1,6 +1,5 @@
 #include "schemas/fused_add_rms_norm.h"
 #include "backends/cpu/backend.h"
-#include "backends/cpu/kernels/arithmetic.h"
 #include "backends/cpu/kernels/norm.h"
 #include "backends/cpu/rows/row_loop.h"
 
@@ -10,7 +9,7 @@ namespace {
 class FusedAddRmsNorm {
  public:
   explicit FusedAddRmsNorm(const ops::FusedAddRmsNorm::Spec& spec)
-      : add_(HOTOPS_FOR_ACTIVE_ISA(add_kernel)(spec.input.dtype)),
+      : add_(HOTOPS_FOR_ACTIVE_ISA(residual_kernel)(spec.input.dtype)),
         norm_(HOTOPS_FOR_ACTIVE_ISA(rms_norm_kernel)(spec.input.dtype)),
         loop_(
             RowLoop::by_rows({{spec.input, Role::kUpdated},
@@ -20,14 +19,14 @@ class FusedAddRmsNorm {
 
   void run(const ops::FusedAddRmsNorm::Args& args) const {
     loop_.run({args.input, args.residual, args.weight}, [&](const Row& row) {
-      add_(row.data[1], row.data[1], row.data[0], row.length, {1, 1});
+      add_(row.data[1], row.data[0], row.length);
       norm_(row.data[0], row.data[1], row.data[2], row.length, args.epsilon);
     });
   }
   bool is_long() const { return loop_.is_long(); }
 
  private:
-  ArithmeticKernel add_;
+  ResidualKernel add_;
   RmsNormKernel norm_;
   RowLoop loop_;
 };

@@ -5,22 +5,23 @@
 #include "backends/simt/elementwise/kernels.h"
 #include "backends/simt/launch.h"
 #include "backends/simt/layout/units.h"
-#include "core/operand.h"
+#include "ops/families.h"
 
 namespace hotops::simt {
 
-// One launch that computes each element of `out` from those of one or two broadcast inputs.
+// The plan of every member of a family: one launch.
 class Elementwise {
  public:
-  // The shape comes from `out`. An operation of one input takes it twice.
-  Elementwise(Operation operation, const Operand& out, const Operand& input, const Operand& other);
+  explicit Elementwise(const ops::FormulaSpec& spec);
 
-  void run(const ElementwiseArgs& args, void* stream) const {
+  void run(const ops::FormulaArgs& args) const {
     std::visit(
         [&](const auto& path) {
           auto params = path.params;
-          params.args = args;
-          path.launch(blocks_for_units(params.units.count), stream, params);
+          params.args = {args.out, args.x, static_cast<const char*>(args.y) + y_offset_,
+                         static_cast<float>(args.number.real),
+                         static_cast<uint64_t>(args.number.integer)};
+          path.launch(blocks_for_units(params.units.count), args.stream, params);
         },
         path_);
   }
@@ -32,18 +33,8 @@ class Elementwise {
     Params params;
   };
 
+  int64_t y_offset_;
   std::variant<Path<PackedElementwise>, Path<StridedElementwise>> path_;
-};
-
-// The plan of an operator that takes `input` and gives `out`.
-template <class Op>
-struct Activation : Elementwise {
-  Activation(Operation operation, const typename Op::Spec& spec)
-      : Elementwise(operation, spec.out, spec.input, spec.input) {}
-
-  void run(const typename Op::Args& args) const {
-    Elementwise::run({args.out, args.input, args.input, 0, 0}, args.stream);
-  }
 };
 
 }  // namespace hotops::simt

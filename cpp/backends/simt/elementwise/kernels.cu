@@ -1,13 +1,31 @@
 #include "backends/simt/elementwise/kernels.h"
 
 #include "backends/simt/device/words.cuh"
-#include "backends/simt/elementwise/operations.cuh"
+#include "backends/simt/elementwise/functions.cuh"
 #include "backends/simt/layout/units.cuh"
+#include "formulas.h"
 
 namespace hotops::simt {
+namespace functions {
+#define HOTOPS_FORMULA __device__ __forceinline__
+#include "formulas.inc"
+}  // namespace functions
+
 namespace {
 
+using ops::Family, ops::Integers;
 using Place = Offsets<3>;
+
+template <int kFormula, class T>
+__device__ __forceinline__ T apply(T x, T y, const ElementwiseArgs& args) {
+  if constexpr (std::is_integral_v<T>) {
+    // A narrow unsigned integer would be promoted to int, which may not wrap around.
+    using V = std::conditional_t<std::is_unsigned_v<T> && sizeof(T) < 4, uint32_t, T>;
+    return static_cast<T>(functions::compute<kFormula, V>(x, y, static_cast<V>(args.integer)));
+  } else {
+    return from_float<T>(functions::compute<kFormula>(to_float(x), to_float(y), args.real));
+  }
+}
 
 template <class T>
 struct Inputs {
@@ -34,12 +52,12 @@ __device__ __forceinline__ Pack<T> unpack(uint4 word, bool repeats) {
   return bits_as<Pack<T>>(word);
 }
 
-template <Operation kOperation, class T>
+template <int kFormula, Family kFamily, class T>
 __global__ void __launch_bounds__(kUnitThreads) packed_elementwise(const PackedElementwise p) {
-  constexpr bool kIsBinary = kOperation <= Operation::kSiluAndMul;
+  constexpr bool kIsBinary = kFamily != Family::kUnary;
   constexpr int kWidth = 16 / sizeof(T);
-  const bool input_repeats = kOperation <= Operation::kMul && p.input_repeats;
-  const bool other_repeats = kOperation <= Operation::kMul && p.other_repeats;
+  const bool input_repeats = kFamily == Family::kBinary && p.input_repeats;
+  const bool other_repeats = kFamily == Family::kBinary && p.other_repeats;
   char* const out = static_cast<char*>(p.args.out);
   const char* const input = static_cast<const char*>(p.args.input);
   const char* const other = static_cast<const char*>(p.args.other);
@@ -55,7 +73,7 @@ __global__ void __launch_bounds__(kUnitThreads) packed_elementwise(const PackedE
         Pack<T> result;
 #pragma unroll
         for (int i = 0; i < kWidth; ++i) {
-          result.items[i] = apply<kOperation>(x.items[i], y.items[i], p.args);
+          result.items[i] = apply<kFormula>(x.items[i], y.items[i], p.args);
         }
         result.store(out + at[0]);
       });
@@ -63,33 +81,14 @@ __global__ void __launch_bounds__(kUnitThreads) packed_elementwise(const PackedE
     const int64_t at = (p.units.count * kWidth + threadIdx.x) * sizeof(T);
     const T x = load_word<T>(input + (input_repeats ? 0 : at));
     const T y = kIsBinary ? load_word<T>(other + (other_repeats ? 0 : at)) : x;
-    store_word(out + at, apply<kOperation>(x, y, p.args));
+    store_word(out + at, apply<kFormula>(x, y, p.args));
   }
 }
 
-__device__ __forceinline__ float compute_any(Operation operation, float x, float y, float alpha) {
-  switch (operation) {
-    case Operation::kAdd:
-      return compute<Operation::kAdd>(x, y, alpha);
-    case Operation::kMul:
-      return compute<Operation::kMul>(x, y, alpha);
-    case Operation::kSiluAndMul:
-      return compute<Operation::kSiluAndMul>(x, y, alpha);
-    case Operation::kRelu:
-      return compute<Operation::kRelu>(x, y, alpha);
-    case Operation::kSigmoid:
-      return compute<Operation::kSigmoid>(x, y, alpha);
-    case Operation::kSilu:
-      return compute<Operation::kSilu>(x, y, alpha);
-    case Operation::kGelu:
-      return compute<Operation::kGelu>(x, y, alpha);
-    default:
-      return compute<Operation::kGeluTanh>(x, y, alpha);
-  }
-}
-
-template <bool kIsFloat>
+// V is float, or for integers of any width a type of 64 bits.
+template <int kFormula, Family kFamily, class V>
 __global__ void __launch_bounds__(kUnitThreads) strided_elementwise(const StridedElementwise p) {
+  constexpr bool kIsFloat = std::is_same_v<V, float>;
   using Bits = std::conditional_t<kIsFloat, uint32_t, uint64_t>;
   const auto load = [&](const void* data, int64_t offset) {
     return static_cast<Bits>(load_bits(static_cast<const char*>(data) + offset, p.element_bytes));
@@ -97,54 +96,45 @@ __global__ void __launch_bounds__(kUnitThreads) strided_elementwise(const Stride
   stream_units(
       p.units,
       [&](Place at) {
-        const bool is_binary = p.operation <= Operation::kSiluAndMul;
-        return Inputs<Bits>{load(p.args.input, at[1]), is_binary ? load(p.args.other, at[2]) : 0};
+        return Inputs<Bits>{load(p.args.input, at[1]),
+                            kFamily == Family::kUnary ? 0 : load(p.args.other, at[2])};
       },
       [&](Place at, Inputs<Bits> bits) {
         char* const out = static_cast<char*>(p.args.out) + at[0];
         if constexpr (kIsFloat) {
           const float x = float_from_bits(bits.x, p.dtype), y = float_from_bits(bits.y, p.dtype);
-          store_float(out, p.dtype, 0, compute_any(p.operation, x, y, p.args.alpha));
-        } else if (p.operation == Operation::kRelu) {
-          const bool is_negative =
-              p.dtype >= DType::kInt8 && (bits.x >> (8 * p.element_bytes - 1) & 1) != 0;
-          store_bits(out, p.element_bytes, is_negative ? 0 : bits.x);
+          store_float(out, p.dtype, 0, apply<kFormula>(x, y, p.args));
         } else {
-          store_bits(out, p.element_bytes,
-                     p.operation == Operation::kAdd
-                         ? apply<Operation::kAdd>(bits.x, bits.y, p.args)
-                         : apply<Operation::kMul>(bits.x, bits.y, p.args));
+          const int spare = std::is_signed_v<V> ? 64 - 8 * p.element_bytes : 0;
+          const V x = static_cast<V>(bits.x << spare) >> spare;
+          const V y = static_cast<V>(bits.y << spare) >> spare;
+          store_bits(out, p.element_bytes, apply<kFormula>(x, y, p.args));
         }
       });
 }
 
-template <Operation kOperation>
-Kernel<PackedElementwise> packed_for(DType dtype) {
+template <int kFormula, Family kFamily, Integers kIntegers>
+ElementwiseKernels kernels_for(DType dtype) {
   const auto pick = [](auto element) {
-    return kernel_of(packed_elementwise<kOperation, decltype(element)>);
+    using T = decltype(element);
+    using Integer = std::conditional_t<std::is_signed_v<T>, int64_t, uint64_t>;
+    using V = std::conditional_t<std::is_integral_v<T>, Integer, float>;
+    return ElementwiseKernels{kernel_of(packed_elementwise<kFormula, kFamily, T>),
+                              kernel_of(strided_elementwise<kFormula, kFamily, V>)};
   };
-  if constexpr (kOperation <= Operation::kMul) {
-    if (!is_float(dtype)) return visit_width(dtype, pick);
-  } else if constexpr (kOperation == Operation::kRelu) {
-    if (!is_float(dtype)) return visit_integer(dtype, pick);
+  if constexpr (kIntegers != Integers::kRefused) {
+    if (!is_float(dtype)) return ops::visit_formula_integer<kIntegers>(dtype, pick);
   }
   return visit_device_float(dtype, pick);
 }
 
 }  // namespace
 
-Kernel<PackedElementwise> packed_elementwise_kernel(Operation operation, DType dtype) {
-  constexpr Kernel<PackedElementwise> (*kPickers[])(DType) = {
-      packed_for<Operation::kAdd>,        packed_for<Operation::kMul>,
-      packed_for<Operation::kSiluAndMul>, packed_for<Operation::kRelu>,
-      packed_for<Operation::kSigmoid>,    packed_for<Operation::kSilu>,
-      packed_for<Operation::kGelu>,       packed_for<Operation::kGeluTanh>};
-  return kPickers[static_cast<int>(operation)](dtype);
-}
-
-Kernel<StridedElementwise> strided_elementwise_kernel(DType dtype) {
-  return is_float(dtype) ? kernel_of(strided_elementwise<true>)
-                         : kernel_of(strided_elementwise<false>);
+ElementwiseKernels elementwise_kernels(int formula, DType dtype) {
+  return ops::visit_index<ElementwiseKernels, ops::kFormulaCount>(formula, [=](auto index) {
+    constexpr ops::Formula kFormula = ops::kFormulas[decltype(index)::value];
+    return kernels_for<kFormula.index, kFormula.family, kFormula.integers>(dtype);
+  });
 }
 
 }  // namespace hotops::simt

@@ -6,24 +6,12 @@
 
 namespace hotops::simt {
 
-// Those up to kSiluAndMul take two inputs. Only the first two take integers.
-enum class Operation : uint8_t {
-  kAdd,
-  kMul,
-  kSiluAndMul,
-  kRelu,
-  kSigmoid,
-  kSilu,
-  kGelu,
-  kGeluTanh
-};
-
 struct ElementwiseArgs {
   void* out;
   const void* input;
   const void* other;
-  float alpha;
-  uint64_t integer_alpha;
+  float real;  // the formula's number, as a float and as an integer
+  uint64_t integer;
 };
 
 // In both maps the tensors are `out`, `input` and `other`, and offsets count bytes.
@@ -37,16 +25,19 @@ struct PackedElementwise {
   int leftover;                       // elements that follow the last pack
   IndexMap<3, kAxes> units;
 };
-Kernel<PackedElementwise> packed_elementwise_kernel(Operation operation, DType dtype);
 
 // A unit is one element. The results have the same bits.
 struct StridedElementwise {
   ElementwiseArgs args;
-  Operation operation;
   DType dtype;
   int element_bytes;
   IndexMap<3> units;
 };
-Kernel<StridedElementwise> strided_elementwise_kernel(DType dtype);
+
+struct ElementwiseKernels {
+  Kernel<PackedElementwise> packed;
+  Kernel<StridedElementwise> strided;
+};
+ElementwiseKernels elementwise_kernels(int formula, DType dtype);
 
 }  // namespace hotops::simt

@@ -1,0 +1,93 @@
+"""Emits the formulas of the families' members, for the back ends and for Python."""
+
+from __future__ import annotations
+
+import re
+
+from codegen.cpp_text import BANNER, boolean, braced, identifier, string
+from codegen.emit_python import PYTHON_BANNER
+from codegen.families import Member
+from codegen.formula import Formula
+from codegen.model import Operator
+
+PYTHON_HEAD = """\
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+
+class Member(NamedTuple):
+    family: str
+    takes_integers: bool
+    steps: int
+    number: str | None
+    choice: str | None
+    formulas: dict[str | None, Callable[..., Any]]  # of the functions, x, y and the number
+
+"""
+
+
+def member_parts(operator: Operator, member: Member) -> tuple[str, str, str]:
+    """What its struct adds to Spec and to Args, and its checks."""
+    x, y = member.family.variables["x"], member.family.variables.get("y", "input")
+    index = f"k{operator.class_name}Formula"
+    if member.choice:
+        chosen, choices = identifier(operator, member.choice), operator.parameter(member.choice)
+        index += "".join(
+            f" + {i} * ({chosen} == {string(c)})" for i, c in enumerate(choices.choices)
+        )
+    number = identifier(operator, member.number) if member.number else "Number::of_integer(1)"
+    checks = "inline void {0}::check(const Spec& spec) {{ check_member(spec); }}\n"
+    if member.number:
+        checks += (
+            "inline void {0}::check(const Spec& spec, const Numbers& numbers) {{\n"
+            f"  if (!is_float(spec.input.dtype))\n"
+            f"    check_member_number(spec, {string(member.number)}, numbers.{number});\n}}}}\n"
+        )
+    return (
+        f"    operator FormulaSpec() const {{ return {{kFormulas[{index}], {x}, {y}, out}}; }}\n",
+        f"    operator FormulaArgs() const {{ return {{{x}, {y}, out, {number}, stream}}; }}\n",
+        checks.format(operator.class_name),
+    )
+
+
+def facts(index: int, member: Member, formula: Formula) -> str:
+    integers = "Compared" if formula.compares else "Wrapped"
+    family = f"Family::k{member.family.name.capitalize()}"
+    integers = f"Integers::k{integers if member.takes_integers else 'Refused'}"
+    return braced([index, family, integers, boolean(formula.is_cheap), string(formula.text)])
+
+
+def python_row(operator: Operator, member: Member) -> str:
+    keys = operator.parameter(member.choice).choices if member.choice else (None,)
+    texts = [re.sub(r"\w+\(", r"_f.\g<0>", formula.text) for formula in member.formulas]
+    head = f"lambda _f, x, y, {member.number or '_'}"
+    lambdas = [f"{key!r}: {head}: {text}" for key, text in zip(keys, texts, strict=True)]
+    steps = max(formula.steps for formula in member.formulas)
+    fields = (member.family.name, member.takes_integers, steps, member.number, member.choice)
+    return f"    {operator.name!r}: Member({repr(fields)[1:-1]}, {braced(lambdas)}),\n"
+
+
+def emit_families(operators: list[Operator]) -> dict[str, str]:
+    members = [(operator, operator.member) for operator in operators if operator.member]
+    rows: list[str] = []
+    firsts = branches = ""
+    for operator, member in members:
+        firsts += f"constexpr int k{operator.class_name}Formula = {len(rows)};\n"
+        for formula in member.formulas:
+            branches += f"if constexpr (kFormula == {len(rows)}) return {formula.cpp};\n  else "
+            rows.append("\n    " + facts(len(rows), member, formula))
+    includes = "".join(f'#include "schemas/{operator.name}.h"\n' for operator, _ in members)
+    fields = "".join(f"  Each<{op.class_name}> {op.name}_;\n" for op, _ in members)
+    return {
+        "formulas.h": f'{BANNER}#pragma once\n\n#include "ops/formula.h"\n\n'
+        f"namespace hotops::ops {{\n\n{firsts}constexpr int kFormulaCount = {len(rows)};\n"
+        f"inline constexpr Formula kFormulas[{len(rows) or 1}] = {braced(rows)};\n\n}}\n",
+        "formulas.inc": f"{BANNER}template <int kFormula, class V>\n"
+        "HOTOPS_FORMULA V compute(V x, [[maybe_unused]] V y, [[maybe_unused]] V number) {\n"
+        f"  {branches}{{\n    static_assert(kFormula < 0);\n    return x;\n  }}\n}}\n",
+        "members.h": f'{BANNER}#pragma once\n\n#include "ops/families.h"\n{includes}\n'
+        "namespace hotops::ops {\n\ntemplate <template <class> class Each>\n"
+        f"struct EachMember {{\n{fields}}};\n\n}}\n",
+        "python/hotops/_formulas.py": f"{PYTHON_BANNER}{PYTHON_HEAD}\n"
+        f"MEMBERS = {{\n{''.join(python_row(*each) for each in members)}}}\n",
+    }

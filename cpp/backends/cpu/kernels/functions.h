@@ -1,0 +1,46 @@
+#pragma once
+
+// The functions that a formula may call, on vectors.
+
+#include "backends/cpu/simd/math.h"
+#include "ops/gelu_constants.h"
+
+namespace hotops::cpu::HOTOPS_ISA::functions {
+
+using namespace ops::gelu_constants;
+using HOTOPS_ISA::fma;
+
+template <class V>
+HOTOPS_INLINE V constant(V, auto value) {
+  return splat(static_cast<LaneOf<V>>(value));
+}
+
+template <class V>
+HOTOPS_INLINE V fma(V a, V b, V c)
+  requires std::is_integral_v<LaneOf<V>>
+{
+  return a * b + c;
+}
+
+HOTOPS_INLINE F32 normal_distribution(F32 x) {
+  static constexpr auto kFit = tail_fit<Polynomial<float, kTailTerms>>();
+  const F32 t = 1 / fma(max(x, -x), splat(kTailSlope), splat(1.0f));
+  const F32 tail = t * kFit(t) * exp_nonpositive(-0.5f * x * x);
+  return x < 0 ? tail : 1 - tail;
+}
+
+HOTOPS_INLINE F64 normal_distribution(F64 x) {
+  for (int lane = 0; lane < kLanes<double>; ++lane)
+    x[lane] = 0.5 * __builtin_erfc(-kRootHalf * x[lane]);
+  return x;
+}
+
+HOTOPS_INLINE auto relu(auto x) { return max(x, decltype(x){}); }
+HOTOPS_INLINE auto sigmoid(auto x) { return 1 / one_plus_exp(-x); }
+HOTOPS_INLINE auto silu(auto x) { return x / one_plus_exp(-x); }
+HOTOPS_INLINE auto gelu(auto x) { return x * normal_distribution(x); }
+HOTOPS_INLINE auto gelu_tanh(auto x) {
+  return x / one_plus_exp(x * fma(x * x, constant(x, -kTanhCubic), constant(x, -kTanhLinear)));
+}
+
+}  // namespace hotops::cpu::HOTOPS_ISA::functions

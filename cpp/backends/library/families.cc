@@ -1,0 +1,87 @@
+// The recipe of every member of a family.
+
+#include "backends/library/composition.h"
+#include "backends/library/functions.h"
+#include "members.h"
+
+namespace hotops::library {
+namespace functions {
+#define HOTOPS_FORMULA
+#include "formulas.inc"
+}  // namespace functions
+
+namespace {
+
+using functions::Float, functions::Integer;
+
+struct Recipe {
+  // An integer call whose number is 1 has a program of its own, which is shorter.
+  enum Variant { kPlain, kScaledIntegers };
+
+  static void compose(Composer& composer, const ops::FormulaSpec& spec, int variant) {
+    Value x = composer[spec.x], y = composer[spec.y];
+    const Value out = composer[spec.out];
+    if (variant == kPlain && compose_as_one_call(spec.formula, out, x, y)) return;
+    if (spec.formula.family == ops::Family::kGated) {
+      const Value both = is_float(x.dtype) ? widened(x) : x;
+      x = both.sliced(-1, 0, out.shape[-1]);
+      y = both.sliced(-1, out.shape[-1], out.shape[-1]);
+    }
+    using Compose = void (*)(const Value&, const Value&, const Value&, int);
+    ops::visit_index<Compose, ops::kFormulaCount>(spec.formula.index, [](auto index) {
+      return compose_formula<decltype(index)::value>;
+    })(out, x, y, variant);
+  }
+
+  static void run(const ops::FormulaSpec& spec, const ops::FormulaArgs& args,
+                  const Submit& submit) {
+    if (is_float(spec.out.dtype)) return submit({kPlain, {args.number.real}});
+    const auto number = static_cast<uint64_t>(args.number.integer);
+    submit({number == 1 ? kPlain : kScaledIntegers, {word_of(number, 0), word_of(number, 1)}});
+  }
+
+ private:
+  // For the formulas that a vendor may have whole. False if this is none of them.
+  static bool compose_as_one_call(const ops::Formula& formula, const Value& out, const Value& x,
+                                  const Value& y) {
+    const std::string_view text = formula.text;
+    const Primitive arithmetic = text == "x * y" ? Primitive::kMul : Primitive::kAdd;
+    if (formula.family == ops::Family::kGated) {
+      const int64_t width = out.shape[-1], rows = out.count() / width;
+      const std::vector dense{like(out, {rows, width}), like(x, {rows, 2 * width})};
+      if (text != "silu(x) * y" || !takes_dense(Primitive::kSwiGlu, dense)) return false;
+      along_rows(out, Primitive::kSwiGlu, x);
+    } else if ((text == "x * y" || text == "x + alpha * y") && is_integer(out.dtype) &&
+               takes_uniform(arithmetic, out.dtype)) {
+      map_into(out, arithmetic, {x, y}, {1});
+    } else if (text == "relu(x)" && !has_sign(out.dtype)) {
+      assign(out, x);
+    } else {
+      return false;
+    }
+    return true;
+  }
+
+  template <int kFormula>
+  static void compose_formula(const Value& out, const Value& x, const Value& y, int variant) {
+    constexpr ops::Formula kFacts = ops::kFormulas[kFormula];
+    if constexpr (kFacts.integers != ops::Integers::kRefused) {
+      if (!is_float(out.dtype)) {
+        const Integer a = Integer::of(x);
+        const Integer b = kFacts.family == ops::Family::kUnary ? a : Integer::of(y);
+        const Integer number =
+            variant == kPlain ? constant(a, 1) : a.with(Scalar::of_run(0), Scalar::of_run(1));
+        return functions::compute<kFormula>(a, b, number).store(out);
+      }
+    }
+    const Float a = Float::of(x);
+    functions::compute<kFormula>(a, Float::of(y), constant(a, Scalar::of_run(0))).store(out);
+  }
+};
+
+template <class Op>
+using Registered = Composed<Op, Recipe>;
+[[maybe_unused]] const ops::EachMember<Registered> registrations;
+
+}  // namespace
+}  // namespace hotops::library
