@@ -6,7 +6,7 @@ import ast
 
 # Each back end defines these in its `functions` header, and hotops.torch in _equivalents.py.
 COMPARING = ("relu",)
-TRANSCENDENTAL = ("sigmoid", "silu", "gelu", "gelu_tanh")
+TRANSCENDENTAL = ("exp", "tanh", "sigmoid", "silu", "gelu", "gelu_tanh")
 
 
 class Formula:

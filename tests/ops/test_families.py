@@ -28,6 +28,8 @@ from support import (
 
 EXACT = SimpleNamespace(
     relu=lambda x: x.clip(min=0),
+    exp=torch.exp,
+    tanh=torch.tanh,
     sigmoid=torch.sigmoid,
     silu=functional.silu,
     gelu=functional.gelu,

@@ -96,6 +96,7 @@ bool takes(const Call& call) {
     case kMax:
       return out.is_dense() && is_uniform && is_among(out.dtype, {kFloat32, kInt32});
     case kTanh:
+    case kExp:
     case kLog:
     case kCumsum:
       return out.is_dense() && is_uniform && out.dtype == kFloat32;

@@ -8,6 +8,7 @@
 #include <aclnnop/aclnn_copy.h>
 #include <aclnnop/aclnn_cumsum.h>
 #include <aclnnop/aclnn_eq_tensor.h>
+#include <aclnnop/aclnn_exp.h>
 #include <aclnnop/aclnn_fill_scalar.h>
 #include <aclnnop/aclnn_floor_divide.h>
 #include <aclnnop/aclnn_gelu_v2.h>
@@ -169,6 +170,8 @@ void add_calls(Sequence& calls, const library::Call& call) {
       return calls.add(HOTOPS_ACLNN(GeluV2), at(1), int64_t{call.primitive == kGeluTanh}, out);
     case kTanh:
       return calls.add(HOTOPS_ACLNN(Tanh), at(1), out);
+    case kExp:
+      return calls.add(HOTOPS_ACLNN(Exp), at(1), out);
     case kLog:
       return calls.add(HOTOPS_ACLNN(Log), at(1), out);
     case kSoftmax:

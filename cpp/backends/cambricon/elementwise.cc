@@ -87,6 +87,12 @@ StepPointer plan_activation(const Call& call, cnnlActivationMode_t mode) {
               });
 }
 
+StepPointer plan_exp(const Call& call) {
+  return step("exponentiate", 0, [x = Descriptor(call.tensors[1])](const Run& run) {
+    return cnnlExp(run.handle, x, run.data[1], x, run.data[0]);
+  });
+}
+
 StepPointer plan_log(const Call& call) {
   return step("take a logarithm", 0, [x = Descriptor(call.tensors[1])](const Run& run) {
     return cnnlLog(run.handle, CNNL_LOG_E, x, run.data[1], x, run.data[0]);

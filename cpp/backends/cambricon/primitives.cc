@@ -55,6 +55,7 @@ bool takes(const Call& call) {
     case kRmsNorm:
       return are_alike(0) && is_real;
     // Nothing says that these compute 16-bit floats in float32.
+    case kExp:
     case kLog:
     case kSoftmax:
     case kLayerNorm:
@@ -114,6 +115,8 @@ std::unique_ptr<Step> plan_step(const Call& call) {
       return plan_activation(call, CNNL_ACTIVATION_GELU);
     case kTanh:
       return plan_activation(call, CNNL_ACTIVATION_TANH);
+    case kExp:
+      return plan_exp(call);
     case kLog:
       return plan_log(call);
     case kSoftmax:

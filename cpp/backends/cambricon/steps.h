@@ -72,6 +72,7 @@ StepPointer plan_xor(const Call& call);
 StepPointer plan_logic(const Call& call, cnnlLogicOp_t operation);
 StepPointer plan_select(const Call& call);
 StepPointer plan_activation(const Call& call, cnnlActivationMode_t mode);
+StepPointer plan_exp(const Call& call);
 StepPointer plan_log(const Call& call);
 
 StepPointer plan_softmax(const Call& call);

@@ -44,6 +44,8 @@ inline Float relu(const Float& x) {
   const Value wide = widened(x.value()), zero = constant(x, 0).value();
   return {x.composer, Primitive::kSelect, {wide < zero, zero, wide}};
 }
+inline Float exp(const Float& x) { return x.through(Primitive::kExp); }
+inline Float tanh(const Float& x) { return x.through(Primitive::kTanh); }
 inline Float sigmoid(const Float& x) { return x.through(Primitive::kSigmoid); }
 inline Float silu(const Float& x) { return x.through(Primitive::kSilu); }
 inline Float gelu(const Float& x) { return x.through(Primitive::kGelu); }

@@ -64,6 +64,7 @@ enum class Primitive : uint8_t {
   kGelu,
   kGeluTanh,
   kTanh,
+  kExp,
   kLog,
 
   // Along the rows of x [rows, n], in float32.

@@ -23,6 +23,8 @@ Values = dict[str, Tensor]
 
 _FUNCTIONS = SimpleNamespace(
     relu=lambda x: torch.relu(x) if x.is_signed() else x.clone(),
+    exp=torch.exp,
+    tanh=torch.tanh,
     sigmoid=torch.sigmoid,
     silu=functional.silu,
     gelu=functional.gelu,

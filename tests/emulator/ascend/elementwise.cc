@@ -169,6 +169,7 @@ DEFINE_ACLNN(SWhere, where_work(call, condition, yes, no, out), const aclTensor*
 DEFINE_UNARY(Sigmoid)
 DEFINE_UNARY(Silu)
 DEFINE_UNARY(Tanh)
+DEFINE_UNARY(Exp)
 DEFINE_UNARY(Log)
 DEFINE_ACLNN(GeluV2, unary_work(call, gelu_kind(approximation), x, out), const aclTensor* x,
              int64_t approximation, aclTensor* out)

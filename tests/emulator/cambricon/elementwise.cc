@@ -187,6 +187,13 @@ cnnlStatus_t cnnlActivationForward(cnnlHandle_t handle, cnnlActivationDescriptor
   });
 }
 
+cnnlStatus_t cnnlExp(cnnlHandle_t handle, EMULATED_IN(x), EMULATED_OUT(y)) {
+  return answer([&] {
+    Call call(handle);
+    launch_unary(call, Unary::kExp, x_desc, x, y_desc, y);
+  });
+}
+
 cnnlStatus_t cnnlLog(cnnlHandle_t handle, cnnlLogBase_t, EMULATED_IN(x), EMULATED_OUT(y)) {
   return answer([&] {
     Call call(handle);

@@ -35,6 +35,20 @@ HOTOPS_INLINE F64 normal_distribution(F64 x) {
   return x;
 }
 
+// The power is scaled into the normal range and back, to reach subnormal results and the largest.
+template <class V>
+HOTOPS_INLINE V exp(V x) {
+  using C = ExpConstants<LaneOf<V>>;
+  using Bits = Vec<typename C::Bits>;
+  const V vanishes = splat(C::kLowest - C::kFractionBits);
+  const ExpParts<V> parts(max(min(x, splat(C::kHighest)), vanishes));
+  const V scale = x < 0 ? constant(x, 0x1p-96) : constant(x, 0x1p96);
+  const Bits power =
+      bits_as<Bits>(parts.power) - bits_as<Bits>(scale) + bits_as<Bits>(constant(x, 1));
+  return C::kExp(parts.rest) * bits_as<V>(power) * (x < vanishes ? V{} : scale);
+}
+
+HOTOPS_INLINE auto tanh(auto x) { return x == 0 ? x : HOTOPS_ISA::tanh(x); }  // keeps -0
 HOTOPS_INLINE auto relu(auto x) { return max(x, decltype(x){}); }
 HOTOPS_INLINE auto sigmoid(auto x) { return 1 / one_plus_exp(-x); }
 HOTOPS_INLINE auto silu(auto x) { return x / one_plus_exp(-x); }

@@ -47,6 +47,8 @@ __device__ __forceinline__ float normal_distribution(float x) {
   return x < 0 ? t * fit * bell : fmaf(-(t * fit), bell, 1.0f);
 }
 
+__device__ __forceinline__ float exp(float x) { return expf(x); }
+__device__ __forceinline__ float tanh(float x) { return tanhf(x); }
 __device__ __forceinline__ float silu(float x) { return x * sigmoid(x); }
 __device__ __forceinline__ float gelu(float x) { return x * normal_distribution(x); }
 __device__ __forceinline__ float gelu_tanh(float x) {

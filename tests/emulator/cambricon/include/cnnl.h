@@ -172,6 +172,8 @@ cnnlStatus_t cnnlActivationForward(cnnlHandle_t handle, cnnlActivationDescriptor
                                    const void* alpha, EMULATED_IN(x), const void* beta,
                                    EMULATED_OUT(y));
 
+cnnlStatus_t cnnlExp(cnnlHandle_t handle, EMULATED_IN(x), EMULATED_OUT(y));
+
 enum cnnlLogBase_t { CNNL_LOG_E };
 cnnlStatus_t cnnlLog(cnnlHandle_t handle, cnnlLogBase_t base, EMULATED_IN(x), EMULATED_OUT(y));
 

@@ -38,6 +38,7 @@ EMULATED_ACLNN(SWhere, const aclTensor* condition, const aclTensor* yes, const a
 EMULATED_ACLNN(Sigmoid, const aclTensor* x, aclTensor* out);
 EMULATED_ACLNN(Silu, const aclTensor* x, aclTensor* out);
 EMULATED_ACLNN(Tanh, const aclTensor* x, aclTensor* out);
+EMULATED_ACLNN(Exp, const aclTensor* x, aclTensor* out);
 EMULATED_ACLNN(Log, const aclTensor* x, aclTensor* out);
 EMULATED_ACLNN(GeluV2, const aclTensor* x, int64_t approximation, aclTensor* out);
 EMULATED_ACLNN(SwiGlu, const aclTensor* x, int64_t axis, const aclTensor* out);
