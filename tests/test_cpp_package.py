@@ -1,4 +1,7 @@
-"""Builds tests/consumer against the Python package. ctest does so for `cmake --install`."""
+"""Builds tests/consumer, which includes examples/cpp, against the Python package.
+
+ctest does so for `cmake --install`.
+"""
 
 import ctypes
 import subprocess
@@ -37,13 +40,20 @@ def test_program_runs_without_python(built):
     assert not [name for name in libraries if "python" in name or "torch" in name]
 
 
+def test_example_prints_what_the_manual_shows(built):
+    manual = (Path(__file__).parent.parent / "docs/cpp.md").read_text()
+    assert f"```text\n{run(built / 'example/example', env={})}```" in manual
+
+
 def test_extension_shares_the_cache_with_python(built):
     x, w = np.random.default_rng(0).standard_normal((2, 2, 3), np.float32)
+    bias = np.array([1, -2], np.float32)
     from_python, from_cpp = np.empty((2, 2, 2), np.float32)
     hotops.clear_cache()
-    hotops.gemm(x, w, alpha=0.5, trans_b=True, out=from_python)
+    hotops.gemm(x, w, c=bias, trans_b=True, out=from_python)
     before = hotops.cache_info()
-    ctypes.CDLL(built / "liblayer.so").run_layer(x.ctypes, w.ctypes, from_cpp.ctypes)
+    run_layer = ctypes.CDLL(built / "example/liblayer.so").run_layer
+    run_layer(x.ctypes, w.ctypes, bias.ctypes, from_cpp.ctypes, *map(ctypes.c_int64, (2, 3, 2)))
     after = hotops.cache_info()
     assert (after.misses, after.hot_hits) == (before.misses, before.hot_hits + 1)
-    np.testing.assert_allclose(from_cpp, x.astype(np.float64) @ w.T / 2, atol=1e-6)
+    np.testing.assert_allclose(from_cpp, x.astype(np.float64) @ w.T + bias, atol=1e-6)

@@ -25,13 +25,13 @@ bool is_value_error(Call call) try {
 }  // namespace
 
 int main() {
-  float input[] = {1, 2, 3, 4, 5, 6}, weight[] = {2, 0, 2, 0, 4, 0};
+  float input[] = {1, 2, 3, 4, 5, 6}, weight[] = {1, 0, 1, 0, 2, 0}, bias[] = {10, 20};
   std::array<float, 4> out{};
-  const auto run = [&] { run_layer(input, weight, out.data()); };
+  const auto run = [&] { run_layer(input, weight, bias, out.data(), 2, 3, 2); };
 
   run();
   run();
-  expect(out == std::array<float, 4>{4, 4, 10, 10}, "the product");
+  expect(out == std::array<float, 4>{14, 24, 20, 30}, "the product");
   expect(hotops::cache_info().misses == 1 && hotops::cache_info().hot_hits == 1, "a cached plan");
   hotops::clear_cache();
   expect(hotops::cache_info().size == 0, "clearing");
@@ -42,6 +42,7 @@ int main() {
   hotops::set_num_threads(3);
   expect(hotops::get_num_threads() == 3, "the thread count");
   expect(is_value_error([] { hotops::set_num_threads(0); }), "refusing 0 threads");
-  expect(is_value_error([&] { run_layer(nullptr, weight, out.data()); }), "refusing null data");
+  expect(is_value_error([&] { run_layer(nullptr, weight, bias, out.data(), 2, 3, 2); }),
+         "refusing null data");
   std::puts("ok");
 }
