@@ -42,7 +42,9 @@ class Overlay:
 
     def run(self, *words):
         print("+", shlex.join(map(str, [self.python, *words])), flush=True)
-        path = os.pathsep.join([str(self.python.parent), os.environ["PATH"]])
+        # The programs of the machine's packages, such as ninja, stay beside its Python.
+        scripts = [str(self.python.parent), sysconfig.get_path("scripts")]
+        path = os.pathsep.join([*scripts, os.environ["PATH"]])
         subprocess.run([self.python, *words], cwd=ROOT, env=os.environ | {"PATH": path}, check=True)
 
     def install(self, *words):
