@@ -1,6 +1,5 @@
 """Attention where the host cannot read the lengths, and across the device kernels' thresholds."""
 
-import math
 
 import pytest
 import torch
@@ -31,9 +30,8 @@ def tensors(dtype, queries, keys, heads=2, kv_heads=1, size=16):
     return [random_values(shape, dtype, seed) for seed, shape in enumerate(shapes)]
 
 
-def assert_saw_no_key(out, lse):
-    assert (to_torch(out) == 0).all()
-    assert (to_torch(lse) == -math.inf).all()
+def assert_nan(*results):
+    assert all(to_torch(result).isnan().all() for result in results)
 
 
 @pytest.mark.parametrize(
@@ -105,7 +103,7 @@ def test_a_graph_follows_the_lengths_past_their_stated_maximum(target, emulator,
     ],
 )
 @each_path
-def test_a_bad_sequence_of_a_cache_stores_and_sees_nothing(target, queries, dtype, name, bad):
+def test_a_bad_sequence_of_a_cache_stores_nothing_and_gets_nan(target, queries, dtype, name, bad):
     q, k, v = tensors(dtype, (2, queries), (2, 12))
     new = random_values((2, 1, 1, 16), dtype, 3)
     indices = {"cache_seqlens": [4, 4], "cache_batch_idx": [0, 1], "cache_leftpad": [0, 0]}
@@ -120,13 +118,13 @@ def test_a_bad_sequence_of_a_cache_stores_and_sees_nothing(target, queries, dtyp
     assert_same_bits(caches[1], v)
     tensor_cores = uses_tensor_cores(target, dtype, queries, 2)
     attend_flash(q[0], k[0, :5], v[0, :5]).check(out[0], lse[0], tensor_cores=tensor_cores)
-    assert_saw_no_key(out[1], lse[1])
+    assert_nan(out[1], lse[1])
 
 
 @pytest.mark.parametrize("block_size", [None, 4])
 @pytest.mark.parametrize("bad", [3, 21, 2**32 + 9, 2**63 - 1, -(2**63)])
 @each_path
-def test_a_sequence_with_bad_key_starts_sees_nothing(target, queries, dtype, bad, block_size):
+def test_a_sequence_with_bad_key_starts_gets_nan(target, queries, dtype, bad, block_size):
     q, k, v = tensors(dtype, (2 * queries,), (9,))
     expected, options = attend_flash(q[:queries], k[:4], v[:4]), {"return_attn_probs": True}
     if block_size:
@@ -135,7 +133,7 @@ def test_a_sequence_with_bad_key_starts_sees_nothing(target, queries, dtype, bad
     given = map(target.input, (q, k, v, starts_of([queries] * 2), torch.tensor([0, 4, bad])))
     out, lse, _ = target.call(varlen, *given, max_seqlen_q=queries, max_seqlen_k=5, **options)
     expected.check(out[:queries], tensor_cores=uses_tensor_cores(target, dtype, queries, 2))
-    assert_saw_no_key(out[queries:], lse[:, queries:])
+    assert_nan(out[queries:], lse[:, queries:])
 
 
 @pytest.mark.parametrize(
@@ -153,7 +151,7 @@ def test_bad_query_starts_stay_inside_the_tensors(target, queries, dtype, starts
 @pytest.mark.parametrize("index_dtype", INDICES, ids=dtype_name)
 @pytest.mark.parametrize("bad", [3, -1, -(2**31)])
 @each_path
-def test_a_bad_block_reads_as_zeros_and_is_not_written(target, queries, dtype, bad, index_dtype):
+def test_a_bad_block_gives_nan_and_is_not_written(target, queries, dtype, bad, index_dtype):
     q, k, v = tensors(dtype, (1, queries), (3, 4))
     caches, new = [target.inout(x) for x in (k, v)], target.input(k[:1, :1])
     table = target.input(torch.tensor([[2, bad]], dtype=index_dtype))
@@ -162,12 +160,25 @@ def test_a_bad_block_reads_as_zeros_and_is_not_written(target, queries, dtype, b
     )
     for cache in caches:
         cache.assert_unchanged()
-    seen = (torch.cat([x[2], torch.zeros_like(x[2, :3])]) for x in (k, v))
-    tensor_cores = uses_tensor_cores(target, dtype, queries, 2)
-    attend_flash(q[0], *seen).check(out[0], tensor_cores=tensor_cores)
+    assert_nan(out)
 
 
-def test_a_position_beyond_the_rotary_tables_is_not_rotated(target):
+@each_path
+def test_a_bad_block_spoils_only_a_sequence_that_reads_it(target, queries, dtype):
+    """The context is long enough to be split, and the bad block is in one of its pieces."""
+    q, k, v = tensors(dtype, (2, queries), (40, 16))
+    table = torch.arange(40).repeat(2, 1).index_fill(1, torch.tensor([30]), -1)
+    given = {"cache_seqlens": torch.tensor([480, 640]), "block_table": table}
+    placed = {name: target.input(each) for name, each in given.items()}
+    out, lse = target.call(
+        kvcache, *map(target.input, (q, k, v)), **placed, return_softmax_lse=True
+    )
+    expected = attend_flash(q[0], k[:30].flatten(0, 1), v[:30].flatten(0, 1))
+    expected.check(out[0], lse[0], tensor_cores=uses_tensor_cores(target, dtype, queries, 2))
+    assert_nan(out[1], lse[1])
+
+
+def test_a_position_beyond_the_rotary_tables_gives_nan(target):
     q, k, v = tensors(torch.float32, (1, 1), (1, 12))
     new = random_values((1, 1, 1, 16), seed=3)
     caches = [target.inout(x) for x in (k, v)]
@@ -175,6 +186,5 @@ def test_a_position_beyond_the_rotary_tables_is_not_rotated(target):
     out = target.call(
         kvcache, target.input(q), *caches, *given, cache_seqlens=target.input(torch.tensor([11]))
     )
-    k[0, 11] = v[0, 11] = new[0, 0]
-    assert_same_bits(caches[0], k)
-    attend_flash(q[0], k[0], v[0]).check(out[0])
+    assert_same_bits(caches[0].read()[0, :11], k[0, :11])
+    assert_nan(out, caches[0].read()[0, 11, :, :8])

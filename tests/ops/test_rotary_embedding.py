@@ -134,13 +134,13 @@ each_bad_position = pytest.mark.parametrize("bad", [-1, POSITIONS, 2**32])
 @pytest.mark.accelerator_only("the CPU raises")
 @each_bad_position
 @pytest.mark.parametrize("width", [6, 8])
-def test_a_token_with_a_bad_position_is_left_alone(target, bad, width):
+def test_a_token_with_a_bad_position_gets_nan(target, bad, width):
     positions, cache = torch.tensor([1, bad]), make_cache(width)
     query = target.inout(random_values((2, 8)))
     arguments = target.input(positions), query, None, target.input(cache), 8, True
     target.call(hotops.rotary_embedding, *arguments)
     assert_rotated(query.read()[:1], query.initial[:1], positions[:1], cache, 8, True)
-    assert_same_bits(query.read()[1], query.initial[1])
+    assert query.read()[1, :width].isnan().all()
 
 
 @pytest.mark.cpu_only("indices on a device are not checked")

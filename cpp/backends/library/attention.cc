@@ -86,13 +86,16 @@ class Tile {
     const Value is_number = equal(scores, scores);
     const Value peaks = row_max(select(is_number, scores, kInfinity));
     const Value sees_any = -kInfinity < peaks, weights = softmax(scores);
-    assign(part(parts_.out), select(sees_any, weighted_sum(weights, values, is_visible), 0));
+    const Value& if_blind = parts_.sight.if_blind;
+    const Value nothing =
+        if_blind ? per_query(if_blind) : scores.composer->constant(DType::kFloat32, 0);
+    assign(part(parts_.out), select(sees_any, weighted_sum(weights, values, is_visible), nothing));
     if (!parts_.log_sum_exp) return;
     // The largest weight is 1 over the sum of the exponentials, once those are relative to the
     // peak.
     const Value largest = row_max(select(equal(weights, weights), weights, -1));
     const Value sums = peaks - map(DType::kFloat32, Primitive::kLog, {largest});
-    assign(part(parts_.log_sum_exp), select(sees_any, sums, -kInfinity));
+    assign(part(parts_.log_sum_exp), select(sees_any, sums, nothing - kInfinity));
   }
 
   Value part(const Value& tensor) const {
@@ -172,7 +175,7 @@ AttentionParts::Source Pages::of(const Value& cache) const {
         pages.is_valid.sliced(0, begin, count).unsqueezed(1).unsqueezed(-1).unsqueezed(-1);
     const Value found = gather(cache, pages.safe.sliced(0, begin, count)).permuted({0, 3, 1, 2, 4});
     const Shape& shape = found.shape;
-    return reshaped(select(exists, found, 0), {count, shape[1], shape[2] * shape[3], shape[4]});
+    return reshaped(select(exists, found, NAN), {count, shape[1], shape[2] * shape[3], shape[4]});
   };
 }
 

@@ -8,7 +8,7 @@
 
 namespace hotops::library {
 
-// The keys that each query sees, as int32 that broadcast to [batch, queries].
+// The keys that each query sees, as values that broadcast to [batch, queries].
 struct Sight {
   // For the keys from `begin` up to `end`, through the window of `attention`.
   static Sight through(const ops::Attention& attention, const Value& begin, const Value& end,
@@ -16,6 +16,7 @@ struct Sight {
 
   Value first, last;  // either is absent if there is no limit
   Value position;
+  Value if_blind = {};  // float32: the result without a key, which is NaN after a bad length
 };
 
 // Attention in float32, as ops::Attention defines it. Tensors have the axes [batch, heads, queries
@@ -48,7 +49,7 @@ void expect_short_enough(int64_t queries, int64_t slots);
 AttentionParts::Source slices_of(const Value& tensor);
 
 // A table [batch, columns] of any values, into caches [pages, page size, heads, size]. A page
-// outside them reads as zeros.
+// outside them reads as NaN.
 class Pages {
  public:
   Pages(const Value& cache, const Value& table) : index_(Index::into(cache.shape[0], table)) {}

@@ -1,5 +1,7 @@
 #include "backends/library/rotation.h"
 
+#include <cmath>
+
 #include "backends/library/arithmetic.h"
 
 namespace hotops::library {
@@ -15,8 +17,8 @@ void Angles::rotate(const Value& heads, bool pairs_neighbours) const {
   const Value second = heads.sliced(-1, pairs_neighbours ? 1 : pairs, pairs, step);
   if (first.empty()) return;
   const Value x = dense(widened(first)), y = dense(widened(second));
-  const Value new_x = select(is_valid_, x * cosines_ - y * sines_, x);
-  const Value new_y = select(is_valid_, y * cosines_ + x * sines_, y);
+  const Value new_x = select(is_valid_, x * cosines_ - y * sines_, NAN);
+  const Value new_y = select(is_valid_, y * cosines_ + x * sines_, NAN);
   assign(first, new_x);
   assign(second, new_y);
 }

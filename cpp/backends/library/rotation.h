@@ -7,7 +7,7 @@ namespace hotops::library {
 // The rotary angles of some tokens.
 class Angles {
  public:
-  // From float32 [tokens..., pairs]. A token is left alone unless `is_valid` [tokens...].
+  // From float32 [tokens..., pairs]. A token gets NaN unless `is_valid` [tokens...].
   Angles(const Value& cosines, const Value& sines, const Value& is_valid);
 
   // The first features of `heads` [tokens..., heads, size], in place and in float32.

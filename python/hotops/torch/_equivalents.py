@@ -161,7 +161,7 @@ def embedding(a: Any) -> Tensor:
 @_equivalent
 def rotary_embedding(a: Any) -> Values:
     valid = _within("positions", a.positions, len(a.cos_sin_cache))
-    angles = _rows(a.cos_sin_cache, a.positions, valid, 0).unsqueeze(-2)
+    angles = _rows(a.cos_sin_cache, a.positions, valid, math.nan).unsqueeze(-2)
     pairs, start = angles.shape[-1] // 2, a.rope_dim_offset
     step, distance = (1, pairs) if a.is_neox else (2, 1)
     firsts = slice(start, start + step * pairs, step)
@@ -175,7 +175,7 @@ def rotary_embedding(a: Any) -> Values:
         result = heads.clone()
         result[..., firsts] = heads[..., firsts] * cos - heads[..., seconds] * sin
         result[..., seconds] = heads[..., seconds] * cos + heads[..., firsts] * sin
-        return torch.where(valid[..., None, None], result, heads).reshape(x.shape)
+        return result.reshape(x.shape)
 
     return {name: rotated(x) for name, x in (("query", a.query), ("key", a.key)) if x is not None}
 

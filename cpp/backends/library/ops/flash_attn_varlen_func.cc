@@ -1,5 +1,7 @@
 #include "ops/flash_attn_varlen_func.h"
 
+#include <cmath>
+
 #include "backends/library/arithmetic.h"
 #include "backends/library/attention.h"
 #include "backends/library/composition.h"
@@ -10,7 +12,7 @@ namespace {
 
 using Op = ops::FlashAttnVarlenFunc;
 
-// For each query token, as int32 or bool [tokens].
+// For each query token, as [tokens].
 struct Owners {
   Owners(Composer& composer, const Op::Spec& spec, const ops::Attention& attention) {
     const int64_t sequences = attention.sequences;
@@ -30,9 +32,11 @@ struct Owners {
     first_key = select(has_keys, first, 0);
     keys = select(has_keys, next - first, 0);
     from_end = entry(query_starts, 1) - token;
+    const Value zero = composer.constant(DType::kFloat32, 0);
+    if_blind = select(has_keys, zero, select(owner.is_valid, NAN, zero));
   }
 
-  Value sequence, first_key, keys;
+  Value sequence, first_key, keys, if_blind;
   Value from_end;  // 1 for the last query of a sequence
 };
 
@@ -41,7 +45,8 @@ void make_each_token_an_entry(AttentionParts& parts) {
   for (Value* x : {&parts.query, &parts.out, &parts.log_sum_exp, &parts.slopes}) {
     if (*x) *x = x->swapped(0, 2);
   }
-  for (Value* x : {&parts.sight.first, &parts.sight.last, &parts.sight.position}) {
+  for (Value* x :
+       {&parts.sight.first, &parts.sight.last, &parts.sight.position, &parts.sight.if_blind}) {
     *x = x->unsqueezed(1);
   }
 }
@@ -74,6 +79,7 @@ struct Recipe {
         table ? owners.sequence * (are_apart ? 0 : attention.slots) : owners.first_key;
     const Value end = begin + owners.keys;
     parts.sight = Sight::through(attention, begin, end, end - owners.from_end);
+    parts.sight.if_blind = owners.if_blind;
     if (const Value slopes = composer[spec.alibi_slopes]) {
       const Value own = slopes.rank() == 1 ? slopes.unsqueezed(0) : gather(slopes, owners.sequence);
       parts.slopes = by_head(own.unsqueezed(2));

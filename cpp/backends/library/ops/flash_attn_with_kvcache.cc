@@ -1,5 +1,7 @@
 #include "ops/flash_attn_with_kvcache.h"
 
+#include <cmath>
+
 #include "backends/device/rotary_positions.h"
 #include "backends/library/arithmetic.h"
 #include "backends/library/attention.h"
@@ -100,6 +102,7 @@ struct Recipe {
     parts.out = composer[spec.out].swapped(1, 2);
     parts.sight = Sight::through(attention, contexts.begin, contexts.end,
                                  contexts.end + (offsets - attention.queries));
+    parts.sight.if_blind = select(contexts.is_valid, composer.constant(DType::kFloat32, 0), NAN);
     if (spec.softmax_lse) parts.log_sum_exp = composer[spec.softmax_lse].unsqueezed(3);
     if (spec.alibi_slopes) parts.slopes = composer[spec.alibi_slopes].unsqueezed(-1).unsqueezed(-1);
     const Value k = composer[spec.k_cache], v = composer[spec.v_cache];

@@ -1,5 +1,7 @@
 #include "schemas/rotary_embedding.h"
 
+#include <cmath>
+
 #include "backends/library/arithmetic.h"
 #include "backends/library/composition.h"
 #include "backends/library/rotation.h"
@@ -19,7 +21,7 @@ Value heads_of(const Value& x, const Op::Spec& spec) {
   return *x.viewed(shape);
 }
 
-// The vendor's call, into temporaries, so that a token with a bad position can be left alone.
+// The vendor's call, into temporaries, so that a token with a bad position can get NaN.
 bool compose_fused(Composer& composer, const Op::Spec& spec) {
   const Value query = composer[spec.query], key = composer[spec.key];
   const Value table = composer[spec.cos_sin_cache];
@@ -42,9 +44,10 @@ bool compose_fused(Composer& composer, const Op::Spec& spec) {
   const Index index = Index::into(table.shape[0], reshaped(composer[spec.positions], {tokens}));
   assign(positions, index.safe);
   composer.append(Primitive::kRotary, values, {spec.is_neox ? 1.0 : 0.0});
+  const Value nan = filled(composer, query.dtype, {}, NAN);
   for (int i : {0, 1}) {
     map_into(given[i], Primitive::kSelect,
-             {index.is_valid.unsqueezed(1).unsqueezed(1), rotated[i], given[i]});
+             {index.is_valid.unsqueezed(1).unsqueezed(1), rotated[i], nan});
   }
   return true;
 }

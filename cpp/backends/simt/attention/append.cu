@@ -42,15 +42,15 @@ struct Token {
   const ops::HeadStrides& strides;
 };
 
-// A position that the tables lack leaves the token as it is.
-__device__ __forceinline__ bool rotates(const Plan& plan, int column, int64_t position) {
-  return column < 2 * plan.rotary_pairs && position >= 0 && position < plan.rotary_rows;
+__device__ __forceinline__ bool rotates(const Plan& plan, int column) {
+  return column < 2 * plan.rotary_pairs;
 }
 
 template <class T>
 __device__ __forceinline__ float rotated(const AppendParams& p, const Token<T>& token, int64_t head,
                                          int column, int64_t position) {
   const Plan& plan = p.plan;
+  if (position < 0 || position >= plan.rotary_rows) return NAN;
   const int pairs = static_cast<int>(plan.rotary_pairs);
   const bool is_second = plan.rotates_neighbours ? column % 2 == 1 : column >= pairs;
   const int pair = plan.rotates_neighbours ? column / 2 : column - (is_second ? pairs : 0);
@@ -80,8 +80,8 @@ __device__ __forceinline__ void store_token(const AppendParams& p, const Context
     const int column = static_cast<int>(at % plan.key_size);
     const T new_value = value.at(head, column);
     keys[head * plan.key.head + column * plan.key.element] =
-        rotates(plan, column, slot) ? from_float<T>(rotated(p, key, head, column, slot))
-                                    : key.at(head, column);
+        rotates(plan, column) ? from_float<T>(rotated(p, key, head, column, slot))
+                              : key.at(head, column);
     values[head * plan.value.head + column * plan.value.element] = new_value;
   }
 }
@@ -98,8 +98,8 @@ __device__ __forceinline__ void rotate_query(const AppendParams& p, const Contex
     const int64_t head = at / plan.key_size;
     const int column = static_cast<int>(at % plan.key_size);
     store_float(p.rotated, to.dtype, sequence * to.sequence + token * to.token + at,
-                rotates(plan, column, position) ? rotated(p, query, head, column, position)
-                                                : to_float(query.at(head, column)));
+                rotates(plan, column) ? rotated(p, query, head, column, position)
+                                      : to_float(query.at(head, column)));
   }
 }
 

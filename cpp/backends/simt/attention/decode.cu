@@ -81,12 +81,12 @@ class Decoder {
 
  private:
   __device__ __forceinline__ Place look_up(int64_t first_slot) const {
-    if (thread_ >= p_.tiling.step_keys) return {kNoPage, 0};
+    if (thread_ >= p_.tiling.step_keys) return nowhere();
     return place_of(p_.plan, p_.given, task_.context, first_slot + thread_);
   }
 
   __device__ __forceinline__ void publish(int turn, Place place) {
-    shared_.offsets[turn].template set<T>(p_.plan, thread_, place);
+    shared_.offsets[turn].template set<T>(p_.plan, thread_, place, shared_.task);
   }
 
   // Neighbouring teams read neighbouring keys.

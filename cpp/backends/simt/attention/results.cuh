@@ -58,8 +58,9 @@ __device__ __forceinline__ void write_result(const Params& p, const Task& task, 
 // Writes the result if the task saw all the keys, and else leaves its piece to be combined.
 template <class T>
 __device__ __forceinline__ void write_state(const Params& p, const Task& task, int row, int column,
-                                            const State& state) {
+                                            State state) {
   if (row >= task.rows || !is_written(p, column)) return;
+  if (task.context.is_spoiled) state.tally.total = NAN;
   if (task.pieces == 1) return write_result<T>(p, task, task.row(row), column, state);
   const int64_t partial = first_partial(p, task, task.row(row)) + task.piece;
   if (column == 0) p.partials.tallies[partial] = state.tally;

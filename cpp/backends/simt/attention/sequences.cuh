@@ -21,7 +21,10 @@ struct Context {
   int64_t begin, end;   // slots
   int64_t row;          // of the table, or else of the cache
   int64_t first_token;  // of slot 0, without a table
+  bool is_spoiled;      // by a number out of range, so that its results are NaN
 };
+
+__device__ __forceinline__ Context spoiled_context() { return {0, 0, 0, 0, true}; }
 
 __device__ __forceinline__ Context cached_context(const Plan& plan, const Arguments& given,
                                                   int64_t sequence) {
@@ -33,7 +36,7 @@ __device__ __forceinline__ Context cached_context(const Plan& plan, const Argume
       plan.cache_rows ? entry(given.cache_rows, plan.cache_rows, sequence) : sequence;
   const bool is_valid = padding >= 0 && padding <= cached && cached <= plan.slots - plan.appended &&
                         row >= 0 && row < plan.rows;
-  return is_valid ? Context{padding, cached + plan.appended, row, 0} : Context{};
+  return is_valid ? Context{padding, cached + plan.appended, row, 0, false} : spoiled_context();
 }
 
 __device__ __forceinline__ Context cumulative_context(const Plan& plan, const Arguments& given,
@@ -41,8 +44,10 @@ __device__ __forceinline__ Context cumulative_context(const Plan& plan, const Ar
   if (sequence < 0 || sequence >= plan.sequences) return {};
   const int64_t first = entry(given.key_starts, plan.key_starts, sequence);
   const int64_t next = entry(given.key_starts, plan.key_starts, sequence + 1);
-  if (first < 0 || next < first || (plan.page_table ? next - first : next) > plan.slots) return {};
-  return {0, next - first, sequence, first};
+  if (first < 0 || next < first || (plan.page_table ? next - first : next) > plan.slots) {
+    return spoiled_context();
+  }
+  return {0, next - first, sequence, first, false};
 }
 
 // A token of a cache. Without a table, the page is the sequence's row.
@@ -51,12 +56,13 @@ struct Place {
   int64_t token;
 };
 
-constexpr uint64_t kNoPage = ~uint64_t{0};
+// For a slot past the last key.
+__device__ __forceinline__ Place nowhere() { return {~uint64_t{0}, -1}; }
 
 // Does nothing with the entry that it loads, so that a caller can work while that arrives.
 __device__ __forceinline__ Place place_of(const Plan& plan, const Arguments& given,
                                           const Context& context, int64_t slot) {
-  if (slot >= context.end) return {kNoPage, 0};
+  if (slot >= context.end) return nowhere();
   if (!plan.page_table) return {static_cast<uint64_t>(context.row), context.first_token + slot};
   const int64_t column = plan.by_page_size.quotient(slot), token = slot - column * plan.page_size;
   const int64_t at = context.row * plan.page_table.sequence + column * plan.page_table.column;

@@ -133,7 +133,7 @@ __device__ __forceinline__ Task find_task(const Params& p, int64_t number, int p
     }
     task.context = plan.lengths == Plan::Lengths::kCached
                        ? cached_context(plan, p.given, tile.sequence)
-                       : Context{0, plan.slots, tile.sequence, 0};
+                       : Context{0, plan.slots, tile.sequence, 0, false};
   }
 
   const auto [group, bundle_in_group] = divide(bundle, tiling.bundles_per_group);

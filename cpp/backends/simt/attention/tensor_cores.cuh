@@ -108,7 +108,8 @@ class TensorCoreTiler {
   __device__ __forceinline__ void locate(int turn, int64_t first_slot) {
     if (threadIdx.x >= kKeys) return;
     shared_.offsets[turn].template set<T>(
-        p_.plan, threadIdx.x, place_of(p_.plan, p_.given, task_.context, first_slot + threadIdx.x));
+        p_.plan, threadIdx.x, place_of(p_.plan, p_.given, task_.context, first_slot + threadIdx.x),
+        shared_.task);
   }
 
   template <int kLines, class OffsetOf>

@@ -68,7 +68,8 @@ class Tiler {
     for (int64_t slot = task_.context.begin; slot < task_.context.end; slot += kSide) {
       if (thread_ < kSide) {
         shared_.offsets.set<T>(p_.plan, thread_,
-                               place_of(p_.plan, p_.given, task_.context, slot + thread_));
+                               place_of(p_.plan, p_.given, task_.context, slot + thread_),
+                               shared_.task);
       }
       find_scores();
       if (changes_scores(p_) || may_hide(p_, task_, slot)) adjust_scores(slot);

@@ -5,7 +5,8 @@
 namespace hotops::simt {
 namespace {
 
-// Calls `rotate(first, second, cosines)` for this thread's units whose position is in the cache.
+// Calls `rotate(first, second, cosines)` for this thread's units. The cosines are null for a
+// position outside the cache.
 template <class Rotate>
 __device__ __forceinline__ void for_each_unit(const RotaryParams& p, Rotate rotate) {
   const int64_t query_blocks = ceil_div(p.heads[0].units.count, RotaryParams::kThreads);
@@ -18,9 +19,9 @@ __device__ __forceinline__ void for_each_unit(const RotaryParams& p, Rotate rota
     if (unit >= heads.units.count) return;
     const Offsets<3> at = heads.units(unit);
     const int64_t row = load_index(p.positions + at[2], p.position_dtype, 0);
-    if (row < 0 || row >= p.rows) return;
     char* const first = heads.features + at[0];
-    rotate(first, first + heads.partner, p.angles + row * p.row_stride + at[1]);
+    rotate(first, first + heads.partner,
+           row >= 0 && row < p.rows ? p.angles + row * p.row_stride + at[1] : nullptr);
   });
 }
 
@@ -46,8 +47,13 @@ __device__ __forceinline__ void turn_packs(const RotaryParams& p, char* first, c
   constexpr int kPairs = 16 / sizeof(T);
   Pack<T> packs[2] = {Pack<T>::load(first), Pack<T>::load(second)};
   float cosines[kPairs], sines[kPairs];
-  load_angles<Angle>(cosines, angles);
-  load_angles<Angle>(sines, angles + p.sines);
+  if (angles != nullptr) {
+    load_angles<Angle>(cosines, angles);
+    load_angles<Angle>(sines, angles + p.sines);
+  } else {
+#pragma unroll
+    for (int i = 0; i < kPairs; ++i) cosines[i] = sines[i] = NAN;
+  }
 #pragma unroll
   for (int i = 0; i < kPairs; ++i) {
     const int x_at = kIsNeox ? i : 2 * i, y_at = x_at + (kIsNeox ? kPairs : 1);
@@ -74,9 +80,11 @@ __global__ void __launch_bounds__(RotaryParams::kThreads) packed_rotary(const Ro
 
 __global__ void __launch_bounds__(RotaryParams::kThreads) strided_rotary(const RotaryParams p) {
   for_each_unit(p, [&](char* first, char* second, const char* angles) {
-    const float2 point = turned(load_float(first, p.dtype, 0), load_float(second, p.dtype, 0),
-                                load_float(angles, p.angle_dtype, 0),
-                                load_float(angles + p.sines, p.angle_dtype, 0), p.inverse);
+    const float2 point = angles == nullptr
+                             ? float2{NAN, NAN}
+                             : turned(load_float(first, p.dtype, 0), load_float(second, p.dtype, 0),
+                                      load_float(angles, p.angle_dtype, 0),
+                                      load_float(angles + p.sines, p.angle_dtype, 0), p.inverse);
     store_float(first, p.dtype, 0, point.x);
     store_float(second, p.dtype, 0, point.y);
   });
