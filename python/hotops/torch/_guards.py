@@ -47,11 +47,9 @@ def _only_sets_the_default_device() -> bool:
 
 
 def is_plain(x: Any) -> bool:
-    """Whether this is a tensor of no subclass that holds its values and needs no gradient."""
+    """Whether this is a tensor of no subclass that needs no gradient."""
     cls = type(x)
-    if cls is not Tensor and cls is not Parameter:
-        return False
-    return not (x.is_neg() or (_is_grad_enabled() and x.requires_grad))
+    return (cls is Tensor or cls is Parameter) and not (_is_grad_enabled() and x.requires_grad)
 
 
 def is_stock(function: Any) -> bool:
