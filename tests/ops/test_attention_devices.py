@@ -1,6 +1,5 @@
 """Attention where the host cannot read the lengths, and across the device kernels' thresholds."""
 
-
 import pytest
 import torch
 

@@ -12,6 +12,7 @@ import torch
 import transformers
 from transformers.modeling_utils import ALL_ATTENTION_FUNCTIONS
 
+import hotops
 from support.llama_models import assert_within_rounding, load_reference, random_tokens, write_model
 from support.patching import CALLS, SIZES, TOKENS, attributes, hotops_calls
 
@@ -199,3 +200,29 @@ def test_another_kind_of_model_is_refused_unchanged(integration):
         with pytest.raises(TypeError, match=f"^patch: 'model' is .*{found}.*expected"):
             integration.patch(model)
         assert attributes(model) == before
+
+
+def test_a_pickle_of_a_model_that_the_first_release_patched_opens(llama):
+    stored = copy.deepcopy(llama)
+    stored.config._attn_implementation = "hotops"
+    data = pickle.dumps(stored, protocol=2)
+    swapped = [torch.nn.Linear, type(llama.model.norm), type(llama.model.rotary_emb)]
+    for cls in [*swapped, type(llama.model.layers[0].mlp)]:
+        name = f"{cls.__module__}\n{cls.__name__}\n".encode()
+        assert name in data
+        data = data.replace(name, f"hotops.torch._modules\nHotops{cls.__name__}\n".encode())
+    opened = pickle.loads(data)
+    assert list(map(type, opened.modules())) == list(map(type, llama.modules()))
+    with torch.no_grad():
+        assert hotops_calls(lambda: opened(TOKENS)) > 0
+        assert_within_rounding(opened(TOKENS).logits, llama(TOKENS).logits)
+
+
+def test_a_patched_layer_can_be_recorded(integration, llama):
+    head, x = integration.patch(copy.deepcopy(llama)).lm_head, torch.ones(1, SIZES["hidden_size"])
+    with torch.no_grad():
+        with hotops.record() as graph:
+            y = head(x)
+        x.neg_()
+        graph.replay()
+        assert_within_rounding(y, llama.lm_head(x))

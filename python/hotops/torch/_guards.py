@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 from torch.nn import Parameter
-from torch.utils._device import DeviceContext
+
+from hotops import _torch_rules
 
 REFUSALS = (TypeError, ValueError, NotImplementedError, BufferError)
 """What hotops raises for a sparse tensor, a large head and the like, having written nothing.
@@ -32,18 +33,12 @@ def is_watched() -> bool:
     """Whether something follows or alters torch's operators, which a hotops call would evade."""
     return bool(
         _is_compiling()
-        or _dispatch_modes()
         or _is_transforming()
         or _is_tracing()
         or _is_autocasting()
         or forward_ad._current_level >= 0
-        or (_function_modes() and not _only_sets_the_default_device())
+        or ((_dispatch_modes() or _function_modes()) and _torch_rules.is_watched())
     )
-
-
-def _only_sets_the_default_device() -> bool:
-    modes = map(torch._C._get_function_stack_at, range(_function_modes()))
-    return all(type(mode) is DeviceContext for mode in modes)
 
 
 def is_plain(x: Any) -> bool:

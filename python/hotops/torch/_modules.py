@@ -80,3 +80,13 @@ def fast_forward(cls: type[nn.Module]) -> Callable[..., Any] | None:
     if not is_stock(cls.forward):
         return None
     return attention_forward(cls.forward) if name in _ATTENTIONS else _FORWARDS.get(name)
+
+
+def __getattr__(name: str) -> type:
+    """Pickle looks here for the classes in stored models."""
+    if name.startswith("Hotops"):
+        from hotops.torch._migration import stored_class
+
+        if cls := stored_class(name):
+            return cls
+    raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
