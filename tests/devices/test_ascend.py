@@ -101,8 +101,8 @@ def test_add_and_norm_is_one_launch_that_follows_its_epsilon(npu, emulator, dtyp
 
 
 @pytest.mark.parametrize("is_neox", [True, False])
-@pytest.mark.parametrize(("index", "launches"), [(torch.int64, 17), (torch.int32, 12)])
-def test_fused_rotary_leaves_tokens_outside_the_table(npu, emulator, is_neox, index, launches):
+@pytest.mark.parametrize(("index", "launches"), [(torch.int64, 16), (torch.int32, 12)])
+def test_fused_rotary_gives_nan_outside_the_table(npu, emulator, is_neox, index, launches):
     table = torch.cat(rotary_tables(6, 16, torch.float16), 1)
     positions = torch.tensor([5, -1, 0, 6, 3], dtype=index)
     values = random_values((5, 4, 64), torch.float16)
@@ -114,6 +114,7 @@ def test_fused_rotary_leaves_tokens_outside_the_table(npu, emulator, is_neox, in
     )
     assert counts["launches"] == launches
     expected, good = values.double(), [0, 2, 4]
+    expected[[1, 3], :3] = torch.nan
     cos, sin = table.double()[positions[good].long(), None].chunk(2, -1)
     halves = (slice(16), slice(16, 32)) if is_neox else (slice(0, 32, 2), slice(1, 32, 2))
     first, second = (expected[good, :3, half] for half in halves)
