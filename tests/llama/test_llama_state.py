@@ -1,5 +1,6 @@
 """A model stays right across later calls, threads, interrupts and changes to its files."""
 
+import contextvars
 import itertools
 import os
 import shutil
@@ -64,6 +65,16 @@ def test_a_thread_does_not_decode_the_batch_that_replaced_its_own(model):
         other.submit(model.prefill, [[4]]).result()
     with pytest.raises(RuntimeError, match="another thread"):
         model.decode([5])
+
+
+def test_jobs_with_their_own_context_may_run_on_any_thread(model):
+    model.prefill([[4]])
+    expected = to_torch(model.decode([5]))
+    with ThreadPoolExecutor(1) as one, ThreadPoolExecutor(1) as other:
+        jobs = (one, model.prefill, [[1]]), (other, model.prefill, [[4]]), (one, model.decode, [5])
+        for thread, *call in jobs:  # as asyncio.to_thread runs them
+            logits = thread.submit(contextvars.copy_context().run, *call).result()
+    assert_same_bits(to_torch(logits), expected)
 
 
 def test_a_generation_notices_a_step_between_two_of_its_own(model):

@@ -5,6 +5,7 @@ import itertools
 import operator
 import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
+from contextvars import ContextVar
 
 import hotops
 from hotops import Tensor
@@ -68,8 +69,9 @@ class Model:
             self.config, weights, ranks, dtype, max_batch, cache_tokens, chunk_tokens
         )
         self._turn = threading.Lock()
-        self._batches = 0  # that were begun
-        self._of_thread = threading.local()  # its `batch` is the last that the thread began
+        self._batch_thread = 0  # that began the batch
+        # asyncio.to_thread gives each job a context, so a thread's earlier jobs do not count.
+        self._began_here = ContextVar("began_here", default=0)
 
     @property
     def lengths(self) -> tuple[int, ...]:
@@ -90,7 +92,7 @@ class Model:
         """
         checked = [None if token is None else self._checked_token(token) for token in tokens]
         with self._turn:
-            if getattr(self._of_thread, "batch", self._batches) != self._batches:
+            if self._began_here.get() == threading.get_ident() != self._batch_thread:
                 raise RuntimeError("another thread began a batch since this thread's prefill")
             if not (begun := len(self.lengths)) or len(checked) != begun:
                 raise ValueError(f"got {len(checked)} tokens, but prefill began {begun} prompts")
@@ -147,7 +149,8 @@ class Model:
                 drawn, steps = engine.decode(tokens, sampler.draw), engine.steps
 
     def _begin_batch(self, prompts: list[list[int]], use: Callable[[Tensor], Result]) -> Result:
-        self._batches = self._of_thread.batch = self._batches + 1
+        self._batch_thread = threading.get_ident()
+        self._began_here.set(self._batch_thread)
         return self._engine.prefill(prompts, use)
 
     def _checked_prompts(self, prompts: Sequence[Sequence[int]]) -> list[list[int]]:
