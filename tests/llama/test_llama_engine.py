@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import hotops
-from hotops.llama import Model
+from hotops.llama import Model, Tokenizer, _folder_tokenizer
 from support import assert_same_bits, to_torch
 from support.emulator import loaded_emulator
 from support.llama_models import (
@@ -124,6 +124,16 @@ def test_the_tokenizers_end_token_ends_a_sequence_too(editable):
     edit_json(editable / "tokenizer_config.json", eos_token="<turn>")
     assert Model(editable).config.eos_tokens == (EOS, TURN)
     (editable / "tokenizer.json").unlink()
+    assert Model(editable).config.eos_tokens == (EOS,)
+
+
+def test_a_tokenizer_in_use_is_not_loaded_again_unless_its_files_change(editable, monkeypatch):
+    edit_json(editable / "tokenizer_config.json", eos_token="<turn>")
+    tokenizer = Tokenizer(editable)
+    with monkeypatch.context() as patch:
+        patch.delattr(_folder_tokenizer, "_load")
+        assert Model(editable).config.eos_tokens == (EOS, *tokenizer.eos_tokens) == (EOS, TURN)
+    edit_json(editable / "tokenizer_config.json", eos_token="</s>")
     assert Model(editable).config.eos_tokens == (EOS,)
 
 

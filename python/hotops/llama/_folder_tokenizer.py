@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 from hotops.llama._chat import ChatTemplate, Message
 from hotops.llama._files import (
@@ -21,6 +22,8 @@ _VOCABULARY = "tokenizer.json"
 _CHAT_FILES = ("chat_template.jinja", "tokenizer_config.json", "special_tokens_map.json")
 _TEXT_FILES = (_VOCABULARY, *_CHAT_FILES, "added_tokens.json", "config.json")
 _TOOL_TEMPLATE = "additional_chat_templates/tool_use.jinja"
+# By the state of their files, so that a model need not load its tokenizer a second time.
+_IN_USE: "WeakValueDictionary[object, FolderTokenizer]" = WeakValueDictionary()
 
 
 class FolderTokenizer:
@@ -28,7 +31,7 @@ class FolderTokenizer:
 
     def __init__(self, model: ModelName, file: Path | None = None) -> None:
         folder = file.parent if file else find_folder(model, (*_TEXT_FILES, _TOOL_TEMPLATE))
-        files = {path.name: path for path in folder.iterdir()}
+        files, state = {path.name: path for path in folder.iterdir()}, _state(folder)
         self._tokenizer = _load(folder, files | ({_VOCABULARY: file} if file else {}))
         self._backend: Any = getattr(self._tokenizer, "backend_tokenizer", None)
         self._added = self._tokenizer.added_tokens_decoder
@@ -41,6 +44,7 @@ class FolderTokenizer:
         self.template = _chat_template(self._tokenizer, folder)
         self._has_glyphs = self._join(["a", "\N{LATIN CAPITAL LETTER G WITH DOT ABOVE}"]) == "a "
         self._has_byte_tokens = self._join(["<0x61>"]) == "a"
+        _IN_USE[state, file] = self
 
     def encode(self, text: str) -> list[int]:
         return list(self._tokenizer.encode(text, verbose=False))
@@ -82,7 +86,8 @@ class FolderTokenizer:
 def folder_end_tokens(model: ModelName) -> tuple[int, ...]:
     """Chat fine-tunes often name their end token only in the tokenizer's files."""
     try:
-        return FolderTokenizer(model).end_tokens
+        folder = find_folder(model, _TEXT_FILES)
+        return (_IN_USE.get((_state(folder), None)) or FolderTokenizer(folder)).end_tokens
     except CheckpointError:  # weights serve without a tokenizer, or with one from elsewhere
         return ()
 
@@ -93,6 +98,11 @@ def read_folder_chat_template(model: ModelName) -> ChatTemplate | None:
     files = {name: folder / name for name in _CHAT_FILES if (folder / name).exists()}
     empty = tokenizers.Tokenizer(tokenizers.models.BPE())
     return _chat_template(_load(folder, files, tokenizer_object=empty), folder)
+
+
+def _state(folder: Path) -> object:
+    found = (path.stat() for name in _TEXT_FILES if (path := folder / name).exists())
+    return folder.resolve(), *((each.st_ino, each.st_size, each.st_ctime_ns) for each in found)
 
 
 def _load(folder: Path, files: Mapping[str, Path], **options: object) -> Any:
