@@ -82,10 +82,7 @@ def run(arguments: argparse.Namespace) -> int:
         elif os.environ.get("RANK") != "0":
             stack.enter_context(contextlib.redirect_stdout(io.StringIO()))
             stack.enter_context(contextlib.redirect_stderr(io.StringIO()))
-        try:
-            _generate(arguments, parallel)
-        except FloatingPointError as error:  # the model's fault, so it needs no traceback
-            raise RuntimeError(error) from error
+        _generate(arguments, parallel)
     return 0
 
 

@@ -140,6 +140,7 @@ def test_a_tokenizer_in_use_is_not_loaded_again_unless_its_files_change(editable
 def test_generation_ends_with_the_context(model):
     prompts = [random_tokens(CONTEXT), random_tokens(CONTEXT - 3), [7]]
     assert list(map(len, generated(model, prompts, 6))) == [1, 4, 6]
+    assert list(map(len, generated(model, prompts[:2], -1))) == [1, 4]
 
 
 def test_sampling_follows_the_seed(model):

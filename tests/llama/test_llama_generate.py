@@ -195,7 +195,7 @@ def test_ranks_do_not_compete_for_standard_input(generate, tiny, monkeypatch):
     assert status == 2 and "share standard input" in err
 
 
-@pytest.mark.parametrize(("error", "status"), [(FloatingPointError, 2), (KeyboardInterrupt, 130)])
+@pytest.mark.parametrize(("error", "status"), [(RuntimeError, 2), (KeyboardInterrupt, 130)])
 def test_a_reply_that_is_cut_short_ends_its_line(generate, tiny, monkeypatch, error, status):
     def steps(*_, **__):
         yield Tokenizer(tiny).encode("a")

@@ -111,12 +111,14 @@ class Model:
     ) -> Iterator[list[int | None]]:
         """Yields, step by step, the next token of each prompt, or None for one that has ended.
 
-        A sequence ends after `max_tokens`, after one of `stop_tokens` (by default
+        A sequence ends after `max_tokens` (-1 for no limit), after one of `stop_tokens` (by default
         `config.eos_tokens`), or with the context full.
 
         Temperature 0 takes the likeliest token. It defaults to 1 if `top_k`, `top_p` or `seed` is
         given, and else to 0. A `top_k` of 0 or -1 cuts nothing, and a `seed` of -1 is a fresh one.
         """
+        if operator.index(max_tokens) == -1:
+            max_tokens = self.config.context_length
         _check_counts(max_tokens=max_tokens)
         checked = self._checked_prompts(prompts)
         sampling = choose_sampling(temperature, top_k, top_p, seed, self.config.vocab_size)
