@@ -26,6 +26,6 @@ TORCH = "torch==2.13.0"
 
 # The modules that a test may miss, and be skipped for.
 OPTIONAL_MODULES = {
-    *("cupy", "jax", "threadpoolctl"),
+    *("cupy", "jax", "scikit_build_core", "threadpoolctl"),
     *("huggingface_hub", "safetensors", "tokenizers", "transformers"),
 }

@@ -81,7 +81,7 @@ def _pytest(check, stage, wheels, *words):
         *(check.python, "-m", "pytest", "-pxdist", "-phypothesispytest", "-pcard_check.plugin"),
         *(f"--backend={check.vendor}", f"--outcomes={outcomes_file(check, stage)}"),
         *("--numprocesses=logical", f"--maxprocesses={_MOST_PROCESSES}", "--dist=worksteal"),
-        *("--continue-on-collection-errors", "--tb=short", "--durations=10", *words),
+        *("--continue-on-collection-errors", "--tb=short", "-rfE", "--durations=10", *words),
     ]
     # The machine's own plugins could change what runs.
     variables = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "OMP_NUM_THREADS": "2"}

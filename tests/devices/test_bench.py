@@ -10,6 +10,7 @@ from hotops import _cli
 from hotops._bench.device import kernels, model, suite
 from hotops._bench.device.site import Site, Tensors
 from hotops._bench.errors import BenchError
+from hotops._bench.machine import is_installed
 
 
 @pytest.fixture
@@ -33,10 +34,12 @@ def test_one_run_has_every_row_and_target(site):
     report = suite.measure(site, "all", [], quick=True)
     rows = {row.name: row for row in report.rows}
     assert list(rows) == suite.row_names(site, "all", quick=True)
-    assert not [note for note in report.notes if "torch" in note]
+    peerless = [] if is_installed("transformers") else [n for n in rows if "expert-layer" in n]
+    assert len([note for note in report.notes if "torch" in note]) == len(peerless)
     assert [name for name in rows if rows[name].baseline is None] == [
         "calls/gemm/time",
         "cache/repeated",
+        *peerless,
     ]
     for prefix, target, against in [
         ("calls/gemm/time", ("<=", 5e-6), "-"),
