@@ -226,7 +226,7 @@ def test_a_wrapper_follows_memory_that_moves():
         x[:6] += 1
         assert_same_bits(to_torch(hotops.relu(view)), x[2:6])
         hotops.add(view, view, view)
-        assert_same_bits(to_torch(view), x[2:6])
+        assert (view == x[2:6]).all()
 
 
 @pytest.mark.parametrize("use", [hotops.relu, torch.from_dlpack, np.asarray])
@@ -239,9 +239,10 @@ def test_a_wrapper_refuses_memory_that_has_gone(use, bytes_left):
         use(view)
 
 
-def test_an_array_of_a_wrapper_pins_the_memory_as_numpy_does():
+@pytest.mark.parametrize("export", [np.asarray, np.from_dlpack, torch.from_dlpack])
+def test_an_export_of_a_wrapper_pins_the_memory_as_numpy_does(export):
     x = torch.ones(4)
-    array = np.asarray(hotops.from_dlpack(x))
+    array = export(hotops.from_dlpack(x))
     with pytest.raises(RuntimeError, match="not resizable"):
         x.untyped_storage().resize_(0)
     assert array.tolist() == [1, 1, 1, 1]

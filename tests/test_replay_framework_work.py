@@ -41,6 +41,8 @@ WORK = {
     "copying-reshape": lambda y: y.T.reshape(-1),
     "indexed": lambda y: y[[1, 0]],
     "through-python": lambda y: torch.tensor(y.tolist()),
+    "filled-from-a-tensor": lambda y: torch.full((3,), torch.as_tensor(y)[0, 0]),
+    "picked-by-a-tensor": lambda y: torch.as_tensor(y)[torch.tensor(1)],
     "random": lambda y: torch.rand(3),
     "in-place": doubled_in_place,
     "one-element": with_one_element_set,

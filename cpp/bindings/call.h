@@ -73,7 +73,7 @@ class Call {
     if (!borrowed_.empty()) [[unlikely]] {
       read_awaiting_stream(kSchema, objects(), layouts_.data(), data_.data(), stream_, borrowed_);
     }
-    if (borrowed_.from_torch) is_followed_ = begin_torch_call(objects()) != 0;
+    if (borrowed_.from_torch) is_followed_ = begin_torch_call(objects());
   }
 
   std::optional<int> implementation() const { return implementation_; }

@@ -38,7 +38,7 @@ struct Recorded {
   StreamSource streams;
   Graph graph;
   mutable std::atomic<pid_t> replaying = 0;
-  mutable int followed = 0;  // the tensors that autograd followed when it was last told
+  mutable nb::object history{};
 };
 
 // hotops.Graph. Dropping a tensor may run any code, so a member is null before it is destroyed.
@@ -78,15 +78,14 @@ class GraphObject {
     void* stream = asks ? recorded_->streams.current(graph.device()) : nullptr;
     if (!given_stream.is_none()) stream = read_stream(given_stream.ptr());
     tensors.expect_unmoved(stream);
-    const int followed = tensors.of_torch().empty() ? 0 : begin_torch_call(tensors.of_torch());
+    const bool is_followed = !tensors.of_torch().empty() && begin_torch_call(tensors.of_torch());
     std::vector<std::shared_ptr<Recording>> outer;
     if (is_observed()) outer = Recording::of_thread();
     for (const auto& recording : outer) recording->expect_replayable(graph.calls());
     // First, since the calls before one that fails have written.
     for (PyObject* tensor : tensors.written_of_torch()) note_write(tensor);
-    if (followed != 0 && followed != recorded_->followed) {
-      refuse_gradients("replay", tensors.of_torch(), tensors.written_of_torch());
-      recorded_->followed = begin_torch_call(tensors.of_torch());
+    if (is_followed) {
+      refuse_gradients(recorded_->history, tensors.of_torch(), tensors.written_of_torch());
     }
     if (graph.is_long()) {
       without_gil([&] {

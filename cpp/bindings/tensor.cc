@@ -40,7 +40,7 @@ nb::object iterate(nb::handle self) {
 }
 
 // The values answer, as they would in NumPy, and never the object's identity or length.
-nb::object values_of(nb::handle self) { return self.attr("__array__")(); }
+nb::object values_of(nb::handle self) { return self.attr("__array__")("copy"_a = true); }
 
 template <int kComparison>
 nb::object compare(nb::handle self, nb::handle other) {

@@ -24,8 +24,9 @@ DLTensor describe_as_dlpack(const Tensor& tensor) {
           0};
 }
 
-// A framework may write what it is handed, which a recording must notice.
+// An export cannot follow memory that moves, and may be written, which a recording must notice.
 Tensor marked_as_exported(Tensor tensor) {
+  if (tensor.torch_alias != nullptr) ask_torch_rules("pin", nb::handle(tensor.torch_alias));
   if (!tensor.owner || !tensor.owner->memory || tensor.device != kHost) return tensor;
   tensor.export_mark = tensor.owner->exports.lock();
   if (!tensor.export_mark) tensor.owner->exports = tensor.export_mark = std::make_shared<char>();
@@ -118,11 +119,11 @@ nb::object to_numpy(nb::handle self, nb::handle dtype, nb::handle copy) {
     fail(ErrorKind::kType, "a Tensor on ", tensor.device,
          " cannot be a NumPy array; hotops.copy brings it to the host");
   }
-  if (tensor.torch_alias != nullptr) ask_torch_rules("pin", nb::handle(tensor.torch_alias));
+  const nb::object owner =
+      copy.ptr() == Py_True ? nb::borrow(self) : nb::cast(marked_as_exported(tensor));
   Layout layout;
   void* data = tensor.read({"self"}, layout).data;
-  const nb::object array = view_as_numpy(Operand({"self"}, layout), data, tensor.read_only,
-                                         nb::cast(marked_as_exported(tensor)));
+  const nb::object array = view_as_numpy(Operand({"self"}, layout), data, tensor.read_only, owner);
   const nb::module_ numpy = nb::module_::import_("numpy");
   if (copy.is_none()) return numpy.attr("asarray")(array, dtype);  // NumPy 1 has no copy=None
   return numpy.attr("array")(array, dtype, "copy"_a = copy);

@@ -23,23 +23,24 @@ bool may_have_tangents(const TorchLibrary& torch) {
 
 }  // namespace
 
-int begin_torch_call(std::span<PyObject* const> tensors) {
+bool begin_torch_call(std::span<PyObject* const> tensors) {
   const TorchLibrary* torch = torch_library;
   if (torch != nullptr && !torch->function_mode_is_enabled()) [[likely]] {
     const uint64_t keys = torch->changed_keys();
     const bool is_inferring = keys == torch->inference_keys;
     if (is_inferring || (keys == 0 && !may_have_tangents(*torch))) [[likely]] {
-      if (!torch->grad_mode_is_enabled()) return 0;
-      int followed = 0;
+      if (!torch->grad_mode_is_enabled()) return false;
       for (PyObject* tensor : tensors) {
-        followed += tensor != nullptr && producer_of(tensor).is_torch &&
-                    torch->requires_grad(torch->handle_of(tensor));
+        if (tensor != nullptr && producer_of(tensor).is_torch &&
+            torch->requires_grad(torch->handle_of(tensor))) {
+          return true;
+        }
       }
-      return followed;
+      return false;
     }
   }
   const nb::object answer = ask_torch_rules("begin_call", present(tensors));
-  if (PyLong_Check(answer.ptr())) return nb::cast<int>(answer);
+  if (PyBool_Check(answer.ptr())) return answer.ptr() == Py_True;
   fail(ErrorKind::kRuntime, nb::str(answer).c_str());
 }
 
@@ -59,10 +60,11 @@ void note_write(PyObject* tensor) {
   }
 }
 
-void refuse_gradients(const char* operator_name, std::span<PyObject* const> read,
-                      std::span<PyObject* const> updated) {
-  ask_torch_rules("refuse_gradients", nb::str(operator_name), present(read), present(updated),
-                  nb::tuple());
+void refuse_gradients(nb::object& history, std::span<PyObject* const> tensors,
+                      std::span<PyObject* const> written) {
+  if (!history) history = ask_torch_rules("ReplayHistory");
+  checked(in_python(PyObject_CallFunctionObjArgs, history.ptr(), present(tensors).ptr(),
+                    present(written).ptr(), nullptr));
 }
 
 void refuse_gradients(const Schema& schema, const PreparedCall& prepared,

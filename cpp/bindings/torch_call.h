@@ -11,18 +11,18 @@ namespace hotops::python {
 
 // In these, a tensor may be any framework's, or null.
 
-// Throws if a tracer, a transform or forward-mode differentiation would miss the call. Gives how
-// many of the tensors autograd follows.
-int begin_torch_call(std::span<PyObject* const> tensors);
+// Throws if a tracer, a transform or forward-mode differentiation would miss the call. Gives
+// whether autograd follows one of the tensors.
+bool begin_torch_call(std::span<PyObject* const> tensors);
 
 // Autograd then refuses a gradient that was to be computed from the old values.
 void note_write(PyObject* tensor);
 
-// Makes it an error to differentiate through `updated`.
-void refuse_gradients(const char* operator_name, std::span<PyObject* const> read,
-                      std::span<PyObject* const> updated);
-// The same for all that a call wrote. `tensors` are by slot.
+// Makes it an error to differentiate through what a call wrote. `tensors` are by slot.
 void refuse_gradients(const Schema& schema, const PreparedCall& prepared,
                       std::span<PyObject* const> tensors, nb::handle result);
+// The same for a replay. `history` starts empty, and belongs to the graph.
+void refuse_gradients(nb::object& history, std::span<PyObject* const> tensors,
+                      std::span<PyObject* const> written);
 
 }  // namespace hotops::python

@@ -5,16 +5,16 @@ from __future__ import annotations
 import importlib
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
 from torch.autograd import forward_ad
 from torch.utils._device import DeviceContext
 
-from hotops._torch_gradients import is_protected, refuse_gradients
+from hotops._torch_gradients import ReplayHistory, is_protected, refuse_gradients
 
-__all__ = ["is_protected", "refuse_gradients"]
+__all__ = ["ReplayHistory", "is_protected", "refuse_gradients"]
 
 _C: Any = torch._C
 _BYTES = (torch.bool, torch.int8, torch.uint8)
@@ -74,10 +74,10 @@ def new_on_host(shape: tuple[int, ...], dtype: str) -> tuple[torch.Tensor, int]:
 
 
 def pin(tensor: torch.Tensor) -> None:
-    """Forbids `resize_` to move the memory, as `numpy()` does, since an array cannot follow."""
+    """Forbids `resize_` to move the memory, as `numpy()` does, since an export cannot follow."""
     if tensor.device.type == "cpu":
-        with _C.DisableTorchFunction():
-            torch.empty(0, dtype=torch.uint8).set_(tensor.untyped_storage()).numpy()
+        with _C.DisableTorchFunction(), _C._DisableTorchDispatch():
+            torch.empty(0, dtype=torch.uint8, device="cpu").set_(tensor.untyped_storage()).numpy()
 
 
 def note_write(tensor: torch.Tensor) -> None:
@@ -122,10 +122,10 @@ def has_tangent(tensors: Sequence[torch.Tensor]) -> bool:
     )
 
 
-def begin_call(tensors: Sequence[object]) -> int | str:
-    """Gives how many of the tensors autograd follows, or why the call cannot be made directly."""
+def begin_call(tensors: Sequence[object]) -> bool | str:
+    """Whether autograd follows one of the tensors, or why the call cannot be made directly."""
     if already_seen.depth:
-        return 0
+        return False
     if is_watched():
         # It takes over the calls that can go through the dispatcher.
         with _C.DisableTorchFunction(), _C._DisableTorchDispatch():
@@ -138,4 +138,17 @@ def begin_call(tensors: Sequence[object]) -> int | str:
     with _C.DisableTorchFunction():
         if has_tangent(torchs):
             return "a tensor has a tangent, and hotops has no derivatives"
-        return sum(tensor.requires_grad for tensor in torchs) if torch.is_grad_enabled() else 0
+        return torch.is_grad_enabled() and any(tensor.requires_grad for tensor in torchs)
+
+
+def hide_from_dynamo(*functions: Callable[..., object]) -> None:
+    """At a graph break, Dynamo compiles any function that C calls. `disable` would import it."""
+    frames = getattr(getattr(_C, "_dynamo", None), "eval_frame", None)
+    if frames is not None and hasattr(frames, "set_code_exec_strategy"):
+        skip = frames._FrameAction.SKIP
+        for function in functions:
+            frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(skip, skip))
+
+
+hide_from_dynamo(library_facts, fault_of, is_protected, place_of, new_on_host, pin)
+hide_from_dynamo(begin_call, note_write, refuse_gradients, ReplayHistory.__call__)

@@ -8,9 +8,11 @@ from typing import Any
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from hotops._torch_rules import hide_from_dynamo
 from hotops._watchers import Contents, Listener
 
 _C: Any = torch._C
+_PICKING_VIEWS = ("narrow", "select", "slice")
 _FACTORIES = {
     **dict.fromkeys(
         ["empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided"], Contents.BLANK
@@ -30,6 +32,7 @@ class Watcher(TorchDispatchMode):
     def __init__(self, listener: Listener) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self._listener: Listener | None = listener
+        self._scalars_read: set[type] = set()
         _C._push_on_torch_dispatch_stack(self)
 
     @classmethod
@@ -53,15 +56,25 @@ class Watcher(TorchDispatchMode):
         if self._listener is None or function.namespace == "hotops":
             return result
         name = function.__name__.partition(".")[0]
+        if name in ("item", "_local_scalar_dense"):
+            self._scalars_read.add(type(result))
+        contents = _FACTORIES.get(name, Contents.COMPUTED)
+        # From then on, any number may have come out of a tensor.
+        if contents is Contents.CONSTANT and self._scalars_read:
+            contents = Contents.COMPUTED
+        is_picked = name in _PICKING_VIEWS and int in self._scalars_read
         given = {_storage(tensor) for tensor in _plain_tensors([*args, *kwargs.values()])}
         for tensor in _plain_tensors([result]):
             # `torch.tensor` and `from_numpy` both lift. Only the first has memory of its own.
             is_lifted = name == "lift_fresh" and tensor.untyped_storage().resizable()
-            if is_lifted or _storage(tensor) not in given:
-                _report(self._listener, tensor, _FACTORIES.get(name, Contents.COMPUTED))
+            if is_lifted or is_picked or _storage(tensor) not in given:
+                _report(self._listener, tensor, contents)
         for tensor in _plain_tensors(_written(function, args, kwargs)):
             _report(self._listener, tensor, Contents.COMPUTED)
         return result
+
+
+hide_from_dynamo(Watcher.__torch_dispatch__)
 
 
 def _written(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:

@@ -1,5 +1,7 @@
 """A gradient through a hotops result is an error, and autograd sees every write."""
 
+import weakref
+
 import pytest
 import torch
 from torch.autograd import forward_ad
@@ -34,17 +36,17 @@ def relu_into_a_view(x):
     return buffer.sum(0)
 
 
-def relu_into_an_inference_tensor(x):
-    with torch.inference_mode():
-        buffer = torch.zeros(x.shape)
-    return hotops.relu(x, buffer)
+def relu_in_a_hooked_module(x):
+    module = torch.nn.Identity()
+    module.register_full_backward_hook(lambda *_: None)
+    return hotops.relu(y := module(x * 1), y)
 
 
 RELUS = {
     "function": hotops.relu,
     "out": lambda x: hotops.relu(x, torch.empty(x.shape)),
     "view": relu_into_a_view,
-    "inference-tensor": relu_into_an_inference_tensor,
+    "hooked": relu_in_a_hooked_module,
     "in-place": lambda x: hotops.relu(y := x * 1, y),
     "class": lambda x: hotops.Relu(x)(x),
     "subclass": lambda x: hotops.relu(x.as_subclass(Subclass)),
@@ -187,6 +189,63 @@ def test_the_history_of_an_output_buffer_does_not_grow():
         hotops.relu(weight, out)
     earlier = [node for node, _ in out.grad_fn.next_functions if node is not None]
     assert [node.name() for node in earlier] == ["torch::autograd::AccumulateGrad"]
+
+
+def test_nor_does_a_caches_and_it_still_reaches_every_leaf():
+    first, later = (torch.ones(3, requires_grad=True) for _ in range(2))
+    cache, activation = torch.zeros(40, 3), torch.ones(3)
+    hotops.copy(first * activation, cache[0])
+    saved = weakref.ref(activation)
+    del activation
+    for row in range(1, 40):
+        hotops.copy(later * 2, cache[row])
+    assert saved() is None
+    with no_derivatives:
+        torch.autograd.grad(cache.sum() + first.sum(), first)
+
+
+def test_a_view_of_a_buffer_whose_history_was_dropped_may_be_written():
+    buffer = hotops.relu(torch.ones(2, 3, requires_grad=True))
+    row = buffer[1]
+    hotops.fill(torch.empty(2, 3), 2, buffer)
+    hotops.fill(torch.empty(3), 3, row)
+    assert buffer.tolist() == [[2, 2, 2], [3, 3, 3]]
+    assert not buffer.requires_grad
+    assert hotops.relu(torch.ones(3, requires_grad=True), row)._base.requires_grad
+
+
+def test_a_replay_follows_its_inputs_new_history():
+    x, old, new = torch.ones(3), *(torch.ones(3, requires_grad=True) for _ in range(2))
+    with hotops.record() as graph:
+        y = hotops.relu(x)
+    for source in (old, new):
+        x.copy_(source)
+        graph.replay()
+    history = y.grad_fn
+    graph.replay()
+    assert y.grad_fn is history
+    with no_derivatives:
+        torch.autograd.grad(y.sum() + new.sum(), new)
+
+
+def test_a_graph_of_inference_tensors_replays_in_grad_mode():
+    weight = torch.ones(3, requires_grad=True)
+    with torch.inference_mode(), hotops.record() as graph:
+        y = hotops.relu(weight)
+    graph.replay()
+    assert y.numpy().tolist() == [1, 1, 1]
+
+
+def test_at_a_graph_break_the_rules_are_not_compiled():
+    torch.compiler.reset()
+    weight, x = torch.ones(2, 3, requires_grad=True), torch.ones(3)
+    double = hotops.Add(x, x, x)
+
+    def function():
+        y = hotops.relu(weight).clone()
+        return double(x, x, y[0])
+
+    assert torch.compile(function, backend="aot_eager")().tolist() == [2, 2, 2]
 
 
 def test_an_overwritten_intermediate_passes_no_stale_gradient():
