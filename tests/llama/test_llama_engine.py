@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import hotops
-from hotops.llama import Model
+from hotops.llama import Model, Tokenizer, _folder_tokenizer
 from support import assert_same_bits, to_torch
 from support.emulator import loaded_emulator
 from support.llama_models import (
@@ -127,9 +127,20 @@ def test_the_tokenizers_end_token_ends_a_sequence_too(editable):
     assert Model(editable).config.eos_tokens == (EOS,)
 
 
+def test_a_tokenizer_in_use_is_not_loaded_again_unless_its_files_change(editable, monkeypatch):
+    edit_json(editable / "tokenizer_config.json", eos_token="<turn>")
+    tokenizer = Tokenizer(editable)
+    with monkeypatch.context() as patch:
+        patch.delattr(_folder_tokenizer, "_load")
+        assert Model(editable).config.eos_tokens == (EOS, *tokenizer.eos_tokens) == (EOS, TURN)
+    edit_json(editable / "tokenizer_config.json", eos_token="</s>")
+    assert Model(editable).config.eos_tokens == (EOS,)
+
+
 def test_generation_ends_with_the_context(model):
     prompts = [random_tokens(CONTEXT), random_tokens(CONTEXT - 3), [7]]
     assert list(map(len, generated(model, prompts, 6))) == [1, 4, 6]
+    assert list(map(len, generated(model, prompts[:2], -1))) == [1, 4]
 
 
 def test_sampling_follows_the_seed(model):

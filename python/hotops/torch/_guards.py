@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 from torch.nn import Parameter
-from torch.utils._device import DeviceContext
+
+from hotops import _torch_rules
 
 REFUSALS = (TypeError, ValueError, NotImplementedError, BufferError)
 """What hotops raises for a sparse tensor, a large head and the like, having written nothing.
@@ -32,26 +33,18 @@ def is_watched() -> bool:
     """Whether something follows or alters torch's operators, which a hotops call would evade."""
     return bool(
         _is_compiling()
-        or _dispatch_modes()
         or _is_transforming()
         or _is_tracing()
         or _is_autocasting()
         or forward_ad._current_level >= 0
-        or (_function_modes() and not _only_sets_the_default_device())
+        or ((_dispatch_modes() or _function_modes()) and _torch_rules.is_watched())
     )
 
 
-def _only_sets_the_default_device() -> bool:
-    modes = map(torch._C._get_function_stack_at, range(_function_modes()))
-    return all(type(mode) is DeviceContext for mode in modes)
-
-
 def is_plain(x: Any) -> bool:
-    """Whether this is a tensor of no subclass that holds its values and needs no gradient."""
+    """Whether this is a tensor of no subclass that needs no gradient."""
     cls = type(x)
-    if cls is not Tensor and cls is not Parameter:
-        return False
-    return not (x.is_neg() or (_is_grad_enabled() and x.requires_grad))
+    return (cls is Tensor or cls is Parameter) and not (_is_grad_enabled() and x.requires_grad)
 
 
 def is_stock(function: Any) -> bool:
