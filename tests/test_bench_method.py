@@ -6,16 +6,17 @@ import os
 import numpy as np
 import pytest
 
-from hotops._bench import compare, kernels
-from hotops._bench.arrays import check_close, normal, tensor_of, unwritten
-from hotops._bench.cases import all_cases, gemm_cases
-from hotops._bench.errors import BenchError
-from hotops._bench.machine import Machine
-from hotops._bench.report import Report, Row, Target, format_quantity, format_table
-from hotops._bench.selection import matching
-from hotops._bench.stats import Estimate, judge, paired_bootstrap
-from hotops._bench.timing import call_effort, interleave, seconds_per_call
-from hotops._bench.worker import Worker
+from hotops._bench.compare.guardrails import Comparison, check_guardrails, run_block
+from hotops._bench.compare.stats import Estimate, judge, paired_bootstrap
+from hotops._bench.cpu import kernels
+from hotops._bench.cpu.cases import all_cases, gemm_cases
+from hotops._bench.harness.arrays import check_close, normal, tensor_of, unwritten
+from hotops._bench.harness.errors import BenchError
+from hotops._bench.harness.machine import Machine
+from hotops._bench.harness.report import Report, Row, Target, format_quantity, format_table
+from hotops._bench.harness.selection import matching
+from hotops._bench.harness.timing import call_effort, interleave, seconds_per_call
+from hotops._bench.harness.worker import Worker
 
 MACHINE = Machine("Some CPU", "avx2", 2, {"numpy": "2.0"})
 
@@ -59,7 +60,7 @@ def test_a_block_of_three_builds_cancels_a_steady_drift():
         order.append(label)
         return {"new": {"A": 1, "B": 2, "C": 3}[label] * 1.1 ** len(order)}
 
-    block = compare.run_block(["A", "B", "C"], time_build)
+    block = run_block(["A", "B", "C"], time_build)
     assert order == list("ABCCBA")
     assert block["B"]["new"] / block["A"]["new"] == pytest.approx(2)
     assert block["C"]["new"] / block["A"]["new"] == pytest.approx(3)
@@ -79,7 +80,7 @@ def judged(*runs):
             for block in range(7)
         ]
 
-    guardrails = compare.check_guardrails(run_blocks)
+    guardrails = check_guardrails(run_blocks)
     assert not waiting
     return guardrails
 
@@ -100,7 +101,7 @@ def test_each_scenario_has_its_own_guardrail_and_clear_ones_run_once():
         "64-warm": ["fail"],
         "new": ["pass"],
     }
-    assert compare.Comparison(MACHINE, False, "numpy", {}, guardrails).failed
+    assert Comparison(MACHINE, False, "numpy", {}, guardrails).failed
 
 
 def test_only_an_inconclusive_guardrail_is_confirmed_and_only_once():
@@ -113,7 +114,7 @@ def test_only_an_inconclusive_guardrail_is_confirmed_and_only_once():
         "alternating": ["inconclusive", "inconclusive"],
         "new": ["pass"],
     }
-    comparison = compare.Comparison(MACHINE, False, "numpy", {}, guardrails)
+    comparison = Comparison(MACHINE, False, "numpy", {}, guardrails)
     assert not comparison.failed
     assert str(comparison).count("confirmation") == 2
     assert [row["verdict"] for row in comparison.as_json()["rows"]] == [

@@ -145,8 +145,8 @@ def test_each_row_is_saved_at_once_and_a_crash_loses_only_its_own(check, tmp_pat
     (tmp_path / "some_rows.py").write_text(
         f"""
 import json, os
-from hotops._bench.machine import Machine
-from hotops._bench.report import Report, Row
+from hotops._bench.harness.machine import Machine
+from hotops._bench.harness.report import Report, Row
 
 def begin(device):
     return Report("all", Machine("", "", 1, {{}}), False), ["first", "wrong", "crash", "last"]

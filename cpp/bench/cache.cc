@@ -1,4 +1,4 @@
-// The plan cache alone, on the keys that python/hotops/_bench/scenarios.py gives to `gemm`.
+// The plan cache alone, on the keys that _bench/workloads/scenarios.py gives to `gemm`.
 
 #include <algorithm>
 #include <cstdio>

@@ -11,7 +11,7 @@ from typing import NoReturn
 
 import hotops
 from hotops import _demo, _generate, _native
-from hotops._bench import commands, model, patch
+from hotops._bench import commands
 
 # 1 is kept for a guardrail that fails. The last two are what a shell reports for those signals.
 _ERROR, _INTERRUPTED, _BROKEN_PIPE = 2, 130, 141
@@ -65,12 +65,6 @@ def _build_parser() -> argparse.ArgumentParser:
     )
     for name, summary in commands.SUMMARIES.items():
         commands.add_arguments(name, add(benchmarks, name, summary))
-    whole_model = add(benchmarks, "model", "prefill and decode, beside transformers and llama.cpp")
-    model.add_arguments(whole_model)
-    whole_model.set_defaults(run=model.run)
-    patched = add(benchmarks, "patch", "transformers' generate, with and without hotops.torch")
-    patch.add_arguments(patched)
-    patched.set_defaults(run=patch.run)
 
     package = add(top, "cmake-dir", "print the folder that CMake's find_package(hotops) needs")
     package.set_defaults(run=_print_cmake_folder)

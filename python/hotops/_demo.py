@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 import hotops
-from hotops._bench.arrays import Array, check_close, float64_of, normal, to_framework
-from hotops._bench.machine import describe_machine, is_installed
-from hotops._bench.report import format_quantity, format_table
-from hotops._bench.timing import (
+from hotops._bench.harness.arrays import Array, check_close, float64_of, normal, to_framework
+from hotops._bench.harness.machine import describe_machine, is_installed
+from hotops._bench.harness.report import format_quantity, format_table
+from hotops._bench.harness.timing import (
     Effort,
     calls_to_fill,
     interleave,

@@ -12,7 +12,7 @@ from pathlib import Path
 from card_check.layout import Check, write_whole
 from hotops._bench.device.site import Site
 from hotops._bench.device.suite import Suite, row_names
-from hotops._bench.machine import is_installed
+from hotops._bench.harness.machine import is_installed
 
 _MODEL = "model"
 _SIZES_OF_SMOLLM2_135M = {

@@ -8,7 +8,7 @@ from pathlib import Path
 import hotops
 from card_check.layout import VENDORS, Check, write_whole
 from hotops._bench.device.site import Site
-from hotops._bench.machine import describe_machine
+from hotops._bench.harness.machine import describe_machine
 
 _PEERS = ["numpy", "torch", "torch_musa", "torch_mlu", "torch_npu", "transformers"]
 

@@ -10,8 +10,8 @@ import pytest
 import torch
 
 from hotops import _cli
-from hotops._bench import model_folder, model_gguf, model_llama_cpp
-from hotops._bench.errors import BenchError
+from hotops._bench.harness.errors import BenchError
+from hotops._bench.model import llama_cpp, on_folder, on_gguf
 from hotops.llama._checkpoint import Checkpoint
 from support.gguf_models import write_gguf
 from support.llama_models import BLOCK_SIZES, VOCAB, edit_json, write_model
@@ -128,7 +128,7 @@ def test_real_llama_bench_loads_the_file(bench, checkpoint):
 
 def test_gguf_file_holds_the_checkpoint(folder, tmp_path):
     gguf = pytest.importorskip("gguf")
-    model_llama_cpp.write_gguf(folder, "bfloat16", tmp_path / "model.gguf")
+    llama_cpp.write_gguf(folder, "bfloat16", tmp_path / "model.gguf")
     tensors = {tensor.name: tensor for tensor in gguf.GGUFReader(tmp_path / "model.gguf").tensors}
     checkpoint, down = Checkpoint(folder), tensors["blk.1.ffn_down.weight"]
     assert len(tensors) == len(checkpoint.names)
@@ -148,13 +148,13 @@ def test_context_too_short(bench, editable):
 )
 def test_wrong_logits_are_noticed(dtype, wrong):
     theirs = {("transformers", "float32"): [1.0, 2.0], ("transformers", "bfloat16"): [1.01, 2.0]}
-    model_folder.check_logits(theirs | {("hotops", dtype): [1.0001, 2.0]})
+    on_folder.check_logits(theirs | {("hotops", dtype): [1.0001, 2.0]})
     with pytest.raises(BenchError, match=f"hotops in {dtype}"):
-        model_folder.check_logits(theirs | {("hotops", dtype): [wrong, 2.0]})
+        on_folder.check_logits(theirs | {("hotops", dtype): [wrong, 2.0]})
 
 
 @pytest.mark.parametrize("wrong", [1.5, float("nan")])
 def test_wrong_quantized_logits_are_noticed(wrong):
-    model_gguf.check_logits([1.01, 3.0], [1.0, 3.0])
+    on_gguf.check_logits([1.01, 3.0], [1.0, 3.0])
     with pytest.raises(BenchError, match="dequantized"):
-        model_gguf.check_logits([wrong, 3.0], [1.0, 3.0])
+        on_gguf.check_logits([wrong, 3.0], [1.0, 3.0])

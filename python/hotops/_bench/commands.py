@@ -1,13 +1,17 @@
-"""The arguments of every benchmark but `model`, and what runs them."""
+"""The benchmarks' arguments. A benchmark is imported only when it is asked for."""
 
 from __future__ import annotations
 
 import argparse
 import importlib
 import json
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 import hotops
+from hotops._bench.harness.selection import matching
+from hotops._generate import DEFAULT_MODEL
 
 SUMMARIES = {
     "calls": "the cost of one small call, beside each framework's own",
@@ -16,101 +20,101 @@ SUMMARIES = {
     "kernels": "the operators against torch, NumPy and memory bandwidth (minutes)",
     "all": "calls, cache and kernels on an accelerator, in one table (minutes)",
     "compare": "whether other builds' calls are slower than the first one's",
+    "model": "prefill and decode, beside transformers and llama.cpp",
+    "patch": "transformers' generate, with and without hotops.torch",
+}
+_MODELS = {
+    "model": "a GGUF file, or a Hugging Face folder or name",
+    "patch": "Hugging Face folder or name",
 }
 
+_Benchmark = tuple[Iterable[str], Callable[[], Any]]
+"""The names of its rows, and what measures the chosen ones."""
 
-def add_report_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--json", action="store_true", help="print only JSON on stdout")
-    parser.add_argument(
-        "--quick", action="store_true", help="a few seconds on small sizes, without verdicts"
-    )
-    parser.add_argument(
+
+def add_arguments(name: str, parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    parser.set_defaults(run=_run, device="cpu", threads=None)
+    add("--json", action="store_true", help="print only JSON on stdout")
+    add("--quick", action="store_true", help="a few seconds on small sizes, without verdicts")
+    add(
         "--only",
         action="append",
         default=[],
         metavar="PATTERN",
         help="only rows whose name contains this; * is a wildcard; may be repeated",
     )
-    parser.add_argument("--list", action="store_true", help="name the rows, and measure nothing")
-
-
-def add_arguments(name: str, parser: argparse.ArgumentParser) -> None:
-    add_report_arguments(parser)
+    add("--list", action="store_true", help="name the rows, and measure nothing")
+    if name == "all":
+        add("--device", required=True, help="an accelerator, such as cuda")
+    if name in ("calls", "cache", "kernels", "model"):
+        add("--device", help="such as cuda (default: %(default)s)")
+    if name in _MODELS:
+        add("--model", default=DEFAULT_MODEL, help=f"{_MODELS[name]} (default: %(default)s)")
+    if name in ("kernels", *_MODELS):
+        add("--threads", type=_thread_count, help="for each library (default: hotops' own count)")
     if name == "compare":
-        parser.add_argument(
+        add(
             "builds",
             nargs="*",
             metavar="BUILD",
             help="two or three, the baseline first: a Python interpreter, a virtual environment, "
             "or a folder that hotops was installed into",
         )
-        parser.add_argument(
+        add(
             "--framework",
             choices=["torch", "numpy"],
             help="whose tensors to pass (default: torch if every build has it)",
         )
-        parser.set_defaults(run=_run_compare)
-        return
-    if name == "all":
-        parser.add_argument("--device", required=True, help="an accelerator, such as cuda")
-    elif name == "replay":
-        parser.set_defaults(device="cpu")
-    else:
-        parser.add_argument("--device", default="cpu", help="such as cuda (default: %(default)s)")
-    if name == "kernels":
-        parser.add_argument(
-            "--threads", type=thread_count, help="for each library (default: hotops' own count)"
-        )
-    parser.set_defaults(run=_run_benchmark, threads=None)
 
 
-def thread_count(text: str) -> int:
+def _thread_count(text: str) -> int:
     if not (text.isdecimal() and 1 <= int(text) <= 1024):
         raise argparse.ArgumentTypeError(f"got '{text}', expected 1 to 1024")
     return int(text)
 
 
-def _run_benchmark(arguments: argparse.Namespace) -> int:
-    if arguments.device != "cpu" or arguments.benchmark == "all":
-        return _run_on_device(arguments)
-    benchmark = importlib.import_module(f"hotops._bench.{arguments.benchmark}")
-    threads = arguments.threads or hotops.get_num_threads()
+def _run(arguments: argparse.Namespace) -> int:
+    is_on_device = arguments.device != "cpu" or arguments.benchmark == "all"
+    names, measure = _on_device(arguments) if is_on_device else _on_cpu(arguments)
     if arguments.list:
-        print_names(list(benchmark.row_needs(threads, arguments.quick)), arguments)
-    else:
-        print_report(benchmark.measure(arguments.only, threads, arguments.quick), arguments)
-    return 0
+        chosen = matching(list(names), arguments.only)
+        print(json.dumps(chosen) if arguments.json else "\n".join(chosen))
+        return 0
+    report = measure()
+    print(json.dumps(report.as_json(), indent=2) if arguments.json else report)
+    return int(arguments.benchmark == "compare" and report.failed)
 
 
-def _run_on_device(arguments: argparse.Namespace) -> int:
+def _on_cpu(arguments: argparse.Namespace) -> _Benchmark:
+    name, only, quick = arguments.benchmark, arguments.only, arguments.quick
+    threads = arguments.threads or hotops.get_num_threads()
+    if name == "compare":
+        from hotops._bench.compare.guardrails import GUARDRAILS, compare
+
+        return GUARDRAILS, partial(compare, arguments.builds, only, arguments.framework, quick)
+    if name == "model":
+        from hotops.llama._files import find_file
+
+        name = "on_gguf" if find_file(arguments.model) else "on_folder"
+    if arguments.benchmark in _MODELS:
+        module = importlib.import_module(f"hotops._bench.model.{name}")
+        return module.ROWS, partial(module.measure, arguments.model, only, threads, quick)
+    module = importlib.import_module(f"hotops._bench.cpu.{name}")
+    return module.row_needs(threads, quick), partial(module.measure, only, threads, quick)
+
+
+def _on_device(arguments: argparse.Namespace) -> _Benchmark:
     from hotops._bench.device.site import Site
+
+    name, only, quick = arguments.benchmark, arguments.only, arguments.quick
+    if name == "model":
+        from hotops._bench.device import model
+
+        return model.ROWS, lambda: model.measure(
+            Site(arguments.device), arguments.model, only, quick
+        )
     from hotops._bench.device.suite import measure, row_names
 
     site = Site(arguments.device)
-    if arguments.list:
-        print_names(row_names(site, arguments.benchmark, arguments.quick), arguments)
-    else:
-        print_report(measure(site, arguments.benchmark, arguments.only, arguments.quick), arguments)
-    return 0
-
-
-def _run_compare(arguments: argparse.Namespace) -> int:
-    from hotops._bench.compare import GUARDRAILS, compare
-
-    if arguments.list:
-        print_names(list(GUARDRAILS), arguments)
-        return 0
-    comparison = compare(arguments.builds, arguments.only, arguments.framework, arguments.quick)
-    print_report(comparison, arguments)
-    return 1 if comparison.failed else 0
-
-
-def print_names(names: list[str], arguments: argparse.Namespace) -> None:
-    from hotops._bench.selection import matching
-
-    chosen = matching(names, arguments.only)
-    print(json.dumps(chosen) if arguments.json else "\n".join(chosen))
-
-
-def print_report(report: Any, arguments: argparse.Namespace) -> None:
-    print(json.dumps(report.as_json(), indent=2) if arguments.json else report)
+    return row_names(site, name, quick), partial(measure, site, name, only, quick)

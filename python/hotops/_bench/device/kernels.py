@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 from hotops._bench.device import workloads
 from hotops._bench.device.site import Site, Tensors
-from hotops._bench.errors import BenchError
-from hotops._bench.report import Row, Target
-from hotops._bench.timing import Effort, Stopwatch, calls_to_fill, interleave, take_turn
+from hotops._bench.harness.errors import BenchError
+from hotops._bench.harness.report import Row, Target
+from hotops._bench.harness.timing import Effort, Stopwatch, calls_to_fill, interleave, take_turn
 from hotops._bench.workloads.base import Workload
 from hotops._bench.workloads.experts import expert_layer
 from hotops._formats import BLOCKS, QUANTIZE_FORMATS

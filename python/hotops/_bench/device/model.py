@@ -5,13 +5,13 @@ from __future__ import annotations
 from functools import partial
 
 from hotops._bench.device.site import Site
-from hotops._bench.machine import is_installed
-from hotops._bench.model_folder import check_logits
-from hotops._bench.model_race import make_work
-from hotops._bench.model_runners import HotopsRunner, Runner, TransformersRunner
-from hotops._bench.report import Report, Row, announce
-from hotops._bench.selection import matching
-from hotops._bench.timing import interleave
+from hotops._bench.harness.machine import is_installed
+from hotops._bench.harness.report import Report, Row, announce
+from hotops._bench.harness.selection import matching
+from hotops._bench.harness.timing import interleave
+from hotops._bench.model.on_folder import check_logits
+from hotops._bench.model.race import make_work
+from hotops._bench.model.runners import HotopsRunner, Runner, TransformersRunner
 from hotops.llama._config import read_config
 from hotops.llama._files import find_folder
 from hotops.llama._model import CONFIG_FILES, WEIGHT_FILES

@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 
 import hotops
 from hotops import _native
-from hotops._bench.arrays import Array
-from hotops._bench.errors import BenchError
-from hotops._bench.machine import describe_machine, is_installed
-from hotops._bench.report import Report
-from hotops._bench.timing import Stopwatch
+from hotops._bench.harness.arrays import Array
+from hotops._bench.harness.errors import BenchError
+from hotops._bench.harness.machine import describe_machine, is_installed
+from hotops._bench.harness.report import Report
+from hotops._bench.harness.timing import Stopwatch
 
 
 class Tensors(NamedTuple):

@@ -6,8 +6,8 @@ import hotops
 from hotops._bench.device.calls import CACHE_ROWS, CALL_ROWS, cache_rows, call_row
 from hotops._bench.device.kernels import Kernels, cases
 from hotops._bench.device.site import Site
-from hotops._bench.report import Report, Row, with_progress
-from hotops._bench.selection import matching
+from hotops._bench.harness.report import Report, Row, with_progress
+from hotops._bench.harness.selection import matching
 
 _SECOND_IMPLEMENTATION = ("explicit-implementation/1", "implementation-1")
 

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 import hotops
-from hotops._bench.arrays import Array, check_close, float64_of, normal, repeating
 from hotops._bench.device.site import Tensors
-from hotops._bench.errors import BenchError
+from hotops._bench.harness.arrays import Array, check_close, float64_of, normal, repeating
+from hotops._bench.harness.errors import BenchError
 from hotops._bench.workloads.attention import check_causal_attention
 from hotops._bench.workloads.base import Forms, Workload, close_to
 from hotops._bench.workloads.rows import softmax_of

@@ -1,1 +1,1 @@
-"""What `bench kernels` times. Each workload is built inside the process of one library."""
+"""The work that is timed, each with the check of its result."""

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 import hotops
-from hotops._bench.arrays import check_close, float64_of, normal, tensor_of, unwritten
-from hotops._bench.memory import peak_resident_bytes, resident_bytes
+from hotops._bench.harness.arrays import check_close, float64_of, normal, tensor_of, unwritten
+from hotops._bench.harness.memory import peak_resident_bytes, resident_bytes
 from hotops._bench.workloads.base import Forms, Workload, import_torch
 from hotops._bench.workloads.rows import softmax_of
 

@@ -6,7 +6,7 @@ import importlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from hotops._bench.arrays import Array, check_close
+from hotops._bench.harness.arrays import Array, check_close
 
 Forms = dict[str, Callable[[], Any]]
 

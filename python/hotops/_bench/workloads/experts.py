@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 import hotops
-from hotops._bench.arrays import Array, float64_of, repeating, tensor_of, unwritten
+from hotops._bench.harness.arrays import Array, float64_of, repeating, tensor_of, unwritten
 from hotops._bench.workloads.base import Forms, Workload, close_to, import_torch
 from hotops._bench.workloads.rows import softmax_of
 

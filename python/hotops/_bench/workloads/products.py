@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 import hotops
-from hotops._bench.arrays import float64_of, normal, tensor_of, unwritten
+from hotops._bench.harness.arrays import float64_of, normal, tensor_of, unwritten
 from hotops._bench.workloads.base import Forms, Workload, close_to, import_torch
 
 STREAMED_WEIGHT_SHAPE = (1024, 4096)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 import hotops
-from hotops._bench.arrays import aligned_empty, float64_of, tensor_of, unwritten
+from hotops._bench.harness.arrays import aligned_empty, float64_of, tensor_of, unwritten
 from hotops._bench.workloads.base import Workload, close_to
 from hotops._bench.workloads.products import STREAMED_WEIGHT_SHAPE
 from hotops._formats import BlockFormat, elements_for

@@ -9,7 +9,14 @@ from typing import Any
 import numpy as np
 
 import hotops
-from hotops._bench.arrays import Array, check_close, float64_of, normal, tensor_of, unwritten
+from hotops._bench.harness.arrays import (
+    Array,
+    check_close,
+    float64_of,
+    normal,
+    tensor_of,
+    unwritten,
+)
 from hotops._bench.workloads.base import Forms, Workload, close_to, import_torch
 
 _EPS = 1e-6

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 import hotops
-from hotops._bench.arrays import float64_of, normal, tensor_of
-from hotops._bench.errors import BenchError
+from hotops._bench.harness.arrays import float64_of, normal, tensor_of
+from hotops._bench.harness.errors import BenchError
 from hotops._bench.workloads.base import Forms, Workload, import_torch
 from hotops._bench.workloads.rows import softmax_of
 

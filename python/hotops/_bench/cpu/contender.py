@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from hotops._bench.cases import all_cases
-from hotops._bench.timing import Stopwatch, calls_to_fill, stopwatch_of, wait_until_idle
+from hotops._bench.cpu.cases import all_cases
+from hotops._bench.harness.timing import Stopwatch, calls_to_fill, stopwatch_of, wait_until_idle
 from hotops._bench.workloads.base import Workload, import_torch
 
 # A form or a thread count that is this much slower in its trial is not timed further.

@@ -10,14 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hotops._bench import model_runners
-from hotops._bench.bandwidth import read_bandwidth
-from hotops._bench.errors import BenchError
-from hotops._bench.model_llama_cpp import LlamaCpp
-from hotops._bench.model_runners import Work
-from hotops._bench.report import Report, Row, Target, announce
-from hotops._bench.timing import interleave
-from hotops._bench.worker import KEEP_FREED_MEMORY, Worker, thread_environment
+from hotops._bench.harness.bandwidth import read_bandwidth
+from hotops._bench.harness.errors import BenchError
+from hotops._bench.harness.report import Report, Row, Target, announce
+from hotops._bench.harness.timing import interleave
+from hotops._bench.harness.worker import KEEP_FREED_MEMORY, Worker, thread_environment
+from hotops._bench.model import runners
+from hotops._bench.model.llama_cpp import LlamaCpp
+from hotops._bench.model.runners import Work
 from hotops.llama._config import Config
 
 BANDWIDTH_ROW = "decode/bandwidth"
@@ -49,11 +49,9 @@ class Field(ExitStack):
         worker = self.enter_context(start_worker(library, self._report.machine.threads))
         for dtype, size in sizes.items():
             announce(f"loading {library}, {dtype}")
-            self.logits[library, dtype] = worker.call(
-                model_runners.load, library, dtype, self._work
-            )
+            self.logits[library, dtype] = worker.call(runners.load, library, dtype, self._work)
             for phase, entrants in self._entrants.items():
-                time = partial(worker.call, model_runners.time_phase, dtype, phase)
+                time = partial(worker.call, runners.time_phase, dtype, phase)
                 entrants.append(_Entrant(library, dtype, size, time))
 
     def add_llama_cpp(self, files: Mapping[str, Path], sizes: Mapping[str, int]) -> None:

@@ -14,10 +14,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hotops._bench.errors import BenchError, process_failure
-from hotops._bench.machine import is_installed
-from hotops._bench.model_runners import Work
-from hotops._bench.worker import KEEP_FREED_MEMORY, thread_environment
+from hotops._bench.harness.errors import BenchError, process_failure
+from hotops._bench.harness.machine import is_installed
+from hotops._bench.harness.worker import KEEP_FREED_MEMORY, thread_environment
+from hotops._bench.model.runners import Work
 from hotops.llama._checkpoint import Checkpoint
 from hotops.llama._config import read_config
 

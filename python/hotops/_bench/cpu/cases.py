@@ -8,8 +8,8 @@ from functools import partial
 from itertools import product
 from typing import Any, NamedTuple, get_args
 
-from hotops._bench.bandwidth import beyond_cache_bytes
-from hotops._bench.machine import is_installed
+from hotops._bench.harness.bandwidth import beyond_cache_bytes
+from hotops._bench.harness.machine import is_installed
 from hotops._bench.workloads import attention, experts, products, quantized, rows, sampling
 from hotops._bench.workloads.base import Workload
 from hotops._formats import BlockFormat

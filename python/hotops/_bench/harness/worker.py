@@ -12,7 +12,7 @@ import tempfile
 from collections.abc import Callable
 from typing import Any
 
-from hotops._bench.errors import BenchError, process_failure
+from hotops._bench.harness.errors import BenchError, process_failure
 
 # Otherwise glibc gives large temporaries back to the system, and a peer that allocates them
 # pays for page faults on every call.

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from hotops import _native
-from hotops._bench.errors import BenchError, process_failure
+from hotops._bench.harness.errors import BenchError, process_failure
 
 
 def run_native(command: str, *numbers: int) -> Any:

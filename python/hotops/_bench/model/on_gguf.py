@@ -10,14 +10,14 @@ from pathlib import Path
 
 import numpy as np
 
-from hotops._bench import model_llama_cpp, model_runners
-from hotops._bench.errors import BenchError
-from hotops._bench.machine import describe_machine
-from hotops._bench.model_race import BANDWIDTH_ROW, Field, make_work, runnable
-from hotops._bench.model_runners import Work
-from hotops._bench.report import Report, Row, Target, announce
-from hotops._bench.selection import matching
-from hotops._bench.worker import Worker, thread_environment
+from hotops._bench.harness.errors import BenchError
+from hotops._bench.harness.machine import describe_machine
+from hotops._bench.harness.report import Report, Row, Target, announce
+from hotops._bench.harness.selection import matching
+from hotops._bench.harness.worker import Worker, thread_environment
+from hotops._bench.model import llama_cpp, runners
+from hotops._bench.model.race import BANDWIDTH_ROW, Field, make_work, runnable
+from hotops._bench.model.runners import Work
 from hotops.llama._config import Config
 from hotops.llama._gguf_config import read_gguf_config
 from hotops.llama._gguf_file import GgufFile
@@ -30,7 +30,7 @@ _LOGITS_TOLERANCE = 0.15
 
 def measure(model: str, patterns: list[str], threads: int, quick: bool) -> Report:
     report = Report("model", describe_machine(threads, []), quick)
-    obstacles = {"llama.cpp": model_llama_cpp.why_absent()}
+    obstacles = {"llama.cpp": llama_cpp.why_absent()}
     names = runnable(matching(list(ROWS), patterns), obstacles, report.notes)
     file = GgufFile(Path(model).expanduser())
     config = read_gguf_config(file)
@@ -81,8 +81,8 @@ def _dequantized_logits(file: GgufFile, work: Work) -> list[float]:
             if values.dtype == np.uint8:
                 values = gguf.dequantize(values, gguf.GGMLQuantizationType[format.upper()])
             writer.add_tensor(name, values.astype(np.float16 if len(shape) > 1 else np.float32))
-        model_llama_cpp.finish_writing(writer)
-        runner = model_runners.HotopsRunner(work._replace(path=str(path)), "float32")
+        llama_cpp.finish_writing(writer)
+        runner = runners.HotopsRunner(work._replace(path=str(path)), "float32")
         return runner.logits_after(work.prompt[0])
 
 
@@ -95,7 +95,7 @@ def check_logits(quantized: list[float], exact: list[float]) -> None:
 def _memory_row(file: GgufFile, config: Config, work: Work, threads: int) -> Row:
     announce("peak memory, in a new process")
     with Worker("hotops", thread_environment("hotops", threads)) as worker:
-        peak = worker.call(model_runners.peak_while_generating, work)
+        peak = worker.call(runners.peak_while_generating, work)
     tokens = len(work.prompt) + work.steps
     cache = tokens * config.layers * 2 * config.kv_heads * config.head_size * 4
     allowed = 1.2 * sum(map(file.size_of, file.names)) + cache + (150 << 20)

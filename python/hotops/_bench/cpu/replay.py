@@ -6,12 +6,12 @@ import itertools
 from typing import Any
 
 import hotops
-from hotops._bench.arrays import check_close, float64_of, normal, unwritten
-from hotops._bench.machine import describe_machine
-from hotops._bench.report import Report, Row, Target, with_progress
-from hotops._bench.selection import select_rows
-from hotops._bench.timing import call_effort, seconds_per_call, stopwatch_of
-from hotops._bench.worker import Worker, thread_environment
+from hotops._bench.harness.arrays import check_close, float64_of, normal, unwritten
+from hotops._bench.harness.machine import describe_machine
+from hotops._bench.harness.report import Report, Row, Target, with_progress
+from hotops._bench.harness.selection import select_rows
+from hotops._bench.harness.timing import call_effort, seconds_per_call, stopwatch_of
+from hotops._bench.harness.worker import Worker, thread_environment
 
 _CALLS = 256
 _ELEMENTS = 16

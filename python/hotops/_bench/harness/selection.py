@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 
-from hotops._bench.errors import BenchError
-from hotops._bench.machine import is_installed
+from hotops._bench.harness.errors import BenchError
+from hotops._bench.harness.machine import is_installed
 
 
 def matching(names: Sequence[str], patterns: Sequence[str]) -> list[str]:

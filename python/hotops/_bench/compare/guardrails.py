@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from statistics import geometric_mean
 from typing import Any, NamedTuple
 
-from hotops._bench.builds import Build
-from hotops._bench.errors import BenchError
-from hotops._bench.machine import Machine, describe_machine
-from hotops._bench.report import QUICK_NOTE, announce, format_quantity, format_table
-from hotops._bench.selection import select_rows
-from hotops._bench.stats import Estimate, Verdict, judge, paired_bootstrap
-from hotops._bench.timing import there_and_back
+from hotops._bench.compare.builds import Build
+from hotops._bench.compare.stats import Estimate, Verdict, judge, paired_bootstrap
+from hotops._bench.harness.errors import BenchError
+from hotops._bench.harness.machine import Machine, describe_machine
+from hotops._bench.harness.report import QUICK_NOTE, announce, format_quantity, format_table
+from hotops._bench.harness.selection import select_rows
+from hotops._bench.harness.timing import there_and_back
 
 GUARDRAILS = {"repeated": 0.03, "alternating": 0.05, "64-warm": 0.05, "new": 0.10}
 

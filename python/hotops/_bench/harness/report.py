@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeVar
 
-from hotops._bench.machine import Machine
+from hotops._bench.harness.machine import Machine
 
 Item = TypeVar("Item")
 

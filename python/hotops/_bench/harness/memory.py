@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from hotops._bench.errors import BenchError
+from hotops._bench.harness.errors import BenchError
 
 
 def resident_bytes() -> int:

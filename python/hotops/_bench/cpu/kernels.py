@@ -7,14 +7,14 @@ from functools import partial
 from statistics import geometric_mean
 from typing import NamedTuple
 
-from hotops._bench import contender
-from hotops._bench.bandwidth import Bandwidth, probe_bandwidth
-from hotops._bench.cases import Case, all_cases, gemm_cases
-from hotops._bench.machine import describe_machine, is_installed
-from hotops._bench.report import Report, Row, Target, with_progress
-from hotops._bench.selection import select_rows
-from hotops._bench.timing import interleave
-from hotops._bench.worker import KEEP_FREED_MEMORY, Worker, thread_environment
+from hotops._bench.cpu import contender
+from hotops._bench.cpu.cases import Case, all_cases, gemm_cases
+from hotops._bench.harness.bandwidth import Bandwidth, probe_bandwidth
+from hotops._bench.harness.machine import describe_machine, is_installed
+from hotops._bench.harness.report import Report, Row, Target, with_progress
+from hotops._bench.harness.selection import select_rows
+from hotops._bench.harness.timing import interleave
+from hotops._bench.harness.worker import KEEP_FREED_MEMORY, Worker, thread_environment
 from hotops._bench.workloads.attention import HEAD_SIZE, attention_peak_bytes
 
 _MEMORY_ROW = "attention-memory/float32/10x-length"

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import hotops
-from hotops._bench.errors import BenchError
+from hotops._bench.harness.errors import BenchError
 
 Array = NDArray[Any]
 

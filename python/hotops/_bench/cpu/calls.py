@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 import hotops
 from hotops import _native
-from hotops._bench.arrays import check_close, float64_of, normal, to_framework, unwritten
-from hotops._bench.errors import BenchError
-from hotops._bench.machine import describe_machine
-from hotops._bench.report import Measure, Report, Row, Target, with_progress
-from hotops._bench.selection import select_rows
-from hotops._bench.timing import Stopwatch, call_effort, seconds_per_call
-from hotops._bench.worker import Worker, thread_environment
+from hotops._bench.harness.arrays import check_close, float64_of, normal, to_framework, unwritten
+from hotops._bench.harness.errors import BenchError
+from hotops._bench.harness.machine import describe_machine
+from hotops._bench.harness.report import Measure, Report, Row, Target, with_progress
+from hotops._bench.harness.selection import select_rows
+from hotops._bench.harness.timing import Stopwatch, call_effort, seconds_per_call
+from hotops._bench.harness.worker import Worker, thread_environment
 
 _DUCK_CACHE_LIMIT = 256
 _FULL_CONVERSION = "full conversion"

@@ -4,7 +4,7 @@
     build_process.py FOLDER time FRAMEWORK ROUNDS CALLS SCENARIO...
 
 FOLDER holds the build's `hotops`, or is empty for the interpreter's own. Every build is measured
-by this file and the scenarios.py beside it, whatever benchmarks it has itself.
+by this file and ../workloads/scenarios.py, whatever benchmarks it has itself.
 """
 
 from __future__ import annotations
@@ -52,7 +52,7 @@ def _describe() -> dict[str, object]:
 
 
 def _time(framework: str, rounds: str, calls: str, *names: str) -> dict[str, float]:
-    scenarios = runpy.run_path(str(Path(__file__).with_name("scenarios.py")))
+    scenarios = runpy.run_path(str(Path(__file__).parents[1] / "workloads" / "scenarios.py"))
     stopwatches = {name: scenarios["ScenarioStopwatch"](name, framework) for name in names}
     samples: dict[str, list[float]] = {name: [] for name in names}
     for _ in range(int(rounds)):

@@ -6,7 +6,7 @@ import importlib
 import time
 from typing import Any
 
-from hotops._bench.timing import wait_until_idle
+from hotops._bench.harness.timing import wait_until_idle
 
 _models: dict[str, Any] = {}
 

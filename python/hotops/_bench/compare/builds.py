@@ -10,8 +10,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from hotops._bench.errors import BenchError, process_failure
-from hotops._bench.worker import thread_environment
+from hotops._bench.harness.errors import BenchError, process_failure
+from hotops._bench.harness.worker import thread_environment
 
 
 class Build:

@@ -15,15 +15,15 @@ from pathlib import Path
 
 import numpy as np
 
-from hotops._bench import model_llama_cpp, model_runners
-from hotops._bench.errors import BenchError
-from hotops._bench.machine import describe_machine, is_installed
-from hotops._bench.model_race import BANDWIDTH_ROW, Field, make_work, runnable, start_worker
-from hotops._bench.model_runners import Work
-from hotops._bench.report import Report, Row, Target, announce
-from hotops._bench.selection import matching
-from hotops._bench.timing import interleave
-from hotops._bench.worker import Worker
+from hotops._bench.harness.errors import BenchError
+from hotops._bench.harness.machine import describe_machine, is_installed
+from hotops._bench.harness.report import Report, Row, Target, announce
+from hotops._bench.harness.selection import matching
+from hotops._bench.harness.timing import interleave
+from hotops._bench.harness.worker import Worker
+from hotops._bench.model import llama_cpp, runners
+from hotops._bench.model.race import BANDWIDTH_ROW, Field, make_work, runnable, start_worker
+from hotops._bench.model.runners import Work
 from hotops.llama._checkpoint import Checkpoint
 from hotops.llama._config import Config, read_config
 from hotops.llama._files import find_folder
@@ -61,7 +61,7 @@ def _obstacles() -> dict[str, str | None]:
     absent = [name for name in ("torch", "transformers") if not is_installed(name)]
     return {
         "transformers": f"{absent[0]} is not installed" if absent else None,
-        "llama.cpp": model_llama_cpp.why_absent(),
+        "llama.cpp": llama_cpp.why_absent(),
         "busy-process": None if _two_cores() else "this process cannot be held to two cores",
     }
 
@@ -97,7 +97,7 @@ def _add_races(report: Report, names: list[str], work: Work, weights: Counter[st
             dtypes = [stored] if stored == "float32" else ["float16", "bfloat16"]
             files = {dtype: scratch / f"{dtype}.gguf" for dtype in dtypes}
             for dtype, path in files.items():
-                model_llama_cpp.write_gguf(Path(work.path), dtype, path)
+                llama_cpp.write_gguf(Path(work.path), dtype, path)
             field.add_llama_cpp(files, sizes(dtypes))
         field.add_rows({name: ROWS[name] for name in names})
 
@@ -120,14 +120,14 @@ def _busy_row(work: Work, quick: bool) -> Row:
         start_worker("hotops", 2) as pair,
     ):
         for worker in (alone, pair):
-            worker.call(model_runners.load, "hotops", "float32", work)
+            worker.call(runners.load, "hotops", "float32", work)
 
         def turn(worker: Worker) -> list[float]:
             with ExitStack() as stack:
                 if worker is pair:
                     spinner = stack.enter_context(subprocess.Popen([sys.executable, "-c", _SPIN]))
                     stack.callback(spinner.kill)
-                return [worker.call(model_runners.time_phase, "float32", "decode") / work.steps]
+                return [worker.call(runners.time_phase, "float32", "decode") / work.steps]
 
         times = interleave({w: partial(turn, w) for w in (alone, pair)}, 1 if quick else 3)
     against, target = "itself on one quiet thread", Target(">=", ROWS[_BUSY_ROW])

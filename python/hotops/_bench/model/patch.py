@@ -7,15 +7,15 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-from hotops._bench import patch_runner
-from hotops._bench.errors import BenchError
-from hotops._bench.machine import describe_machine, is_installed
-from hotops._bench.model_folder import check_logits
-from hotops._bench.model_race import make_work
-from hotops._bench.report import Report, Row, Target, announce
-from hotops._bench.selection import matching
-from hotops._bench.timing import there_and_back
-from hotops._bench.worker import KEEP_FREED_MEMORY, Worker, thread_environment
+from hotops._bench.harness.errors import BenchError
+from hotops._bench.harness.machine import describe_machine, is_installed
+from hotops._bench.harness.report import Report, Row, Target, announce
+from hotops._bench.harness.selection import matching
+from hotops._bench.harness.timing import there_and_back
+from hotops._bench.harness.worker import KEEP_FREED_MEMORY, Worker, thread_environment
+from hotops._bench.model import patch_runner
+from hotops._bench.model.on_folder import check_logits
+from hotops._bench.model.race import make_work
 from hotops.llama._config import read_config
 from hotops.llama._files import find_folder
 from hotops.llama._model import CONFIG_FILES, WEIGHT_FILES

@@ -5,15 +5,15 @@ from __future__ import annotations
 import itertools
 
 import hotops
-from hotops._bench.errors import BenchError
-from hotops._bench.machine import describe_machine
-from hotops._bench.memory import resident_bytes
-from hotops._bench.native import run_native
-from hotops._bench.report import Report, Row, Target
-from hotops._bench.scenarios import SCENARIOS, ScenarioStopwatch, strided_matrices
-from hotops._bench.selection import select_rows
-from hotops._bench.timing import call_effort, seconds_per_call
-from hotops._bench.worker import Worker, thread_environment
+from hotops._bench.harness.errors import BenchError
+from hotops._bench.harness.machine import describe_machine
+from hotops._bench.harness.memory import resident_bytes
+from hotops._bench.harness.native import run_native
+from hotops._bench.harness.report import Report, Row, Target
+from hotops._bench.harness.selection import select_rows
+from hotops._bench.harness.timing import call_effort, seconds_per_call
+from hotops._bench.harness.worker import Worker, thread_environment
+from hotops._bench.workloads.scenarios import SCENARIOS, ScenarioStopwatch, strided_matrices
 
 _MOST_OVER_REPEATED = {"alternating": 1.05, "64-warm": 1.15, "new": 4.0}
 _LEAST_SPEEDUP = {"repeated": 3.0, "alternating": 3.0, "64-warm": 2.0, "new": 1.0}

@@ -8,9 +8,9 @@ import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from hotops._bench.arrays import float64_of
-from hotops._bench.memory import peak_resident_bytes
-from hotops._bench.timing import wait_until_idle
+from hotops._bench.harness.arrays import float64_of
+from hotops._bench.harness.memory import peak_resident_bytes
+from hotops._bench.harness.timing import wait_until_idle
 from hotops.llama import Model, Tokenizer
 
 

@@ -1,0 +1,1 @@
+"""`bench compare`: builds of hotops against each other."""

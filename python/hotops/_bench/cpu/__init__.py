@@ -1,0 +1,1 @@
+"""`bench calls`, `cache`, `replay` and `kernels` on the CPU."""

@@ -1,0 +1,1 @@
+"""What every benchmark needs: inputs, checks, timing, child processes and reports."""

@@ -1,0 +1,1 @@
+"""`bench model` and `bench patch`: whole models on the CPU."""
