@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from codegen.block_formats import CHOICE_SETS, FORMATS, Format
-from codegen.cpp_text import boolean, braced, string
+from codegen.cpp_text import braced, string
 
 BANNER = "Generated from codegen/block_formats.py. Do not edit.\n"
 ROLES = ["scale", "offset", "factors", "low", "high"]  # as BlockLayout lists them
@@ -19,7 +19,7 @@ def layout(format: Format) -> str:
         at, serves = format.bytes_of(format.parts[:i]), part.serves or format.length
         parts[ROLES.index(part.role)] = braced([at, part.bits, serves, part.run])
     size = format.bytes_of(format.parts)
-    return braced([format.length, size, format.zero, boolean(format.is_written), *parts])
+    return braced([format.length, size, format.zero, *parts])
 
 
 def switch(results: list[str]) -> str:
@@ -32,6 +32,7 @@ def switch(results: list[str]) -> str:
 
 def header() -> str:
     visits = [f"visit(FormatTag<BlockFormat::{member(format)}>{{}})" for format in FORMATS]
+    written = sum(format.is_written << i for i, format in enumerate(FORMATS))
     return f"""// {BANNER}#pragma once
 
 #include "ops/block_layout.h"
@@ -40,6 +41,7 @@ namespace hotops::ops {{
 
 enum class BlockFormat : uint8_t {braced(map(member, FORMATS))};
 constexpr int kBlockFormatCount = {len(FORMATS)};
+constexpr uint64_t kWrittenFormats = {written};  // a bit for each that `quantize` takes
 constexpr const char* kBlockFormatNames[] = {braced(string(format.name) for format in FORMATS)};
 
 static constexpr BlockLayout layout_of(BlockFormat format) {switch([*map(layout, FORMATS)])}

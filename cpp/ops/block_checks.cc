@@ -22,9 +22,8 @@ int64_t converted_length(const Operand& tensor, std::string_view format, int giv
 }  // namespace
 
 BlockFormat block_format(std::string_view name) {
-  constexpr std::string_view kNames[] = {"q8_0", "q4_0", "q4_1", "q5_0", "q4_k", "q5_k", "q6_k"};
   for (int i = 0; i < kBlockFormatCount; ++i) {
-    if (kNames[i] == name) return static_cast<BlockFormat>(i);
+    if (kBlockFormatNames[i] == name) return static_cast<BlockFormat>(i);
   }
   fail(ErrorKind::kValue, "'format' is '", name, "', expected a block format");
 }

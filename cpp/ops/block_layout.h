@@ -22,7 +22,6 @@ struct BlockPart {
 //   12    `a` and `b` of 6 bits  d * a * (code - zero) - m * b
 struct BlockLayout {
   int length, bytes, zero;
-  bool is_written;
   BlockPart scale, offset;  // `d` and `m`, in float16
   BlockPart factors, low, high;
 };

@@ -1,81 +1,17 @@
 #pragma once
 
-// GGUF's block formats. Vendors' compilers see this, so it is C++17, and the functions are static
-// so that per-instruction-set code may use them. `Bytes` is a pointer to the first uint8 of a
-// block, or anything that indexes like one. Numbers are little-endian, and `d` and `m` are float16.
-//
-//   format  values  bytes, in order                             value
-//   q8_0    32      d, 32 signed codes                          d * code
-//   q4_0    32      d, 16 of nibbles                            d * (code - 8)
-//   q4_1    32      d, m, 16 of nibbles                         d * code + m
-//   q5_0    32      d, 4 of fifth bits, 16 of nibbles           d * (code - 16)
-//   q4_k    256     d, m, 12 of factors, 128 of nibbles         d * a * code - m * b
-//   q5_k    256     the same, with 32 of fifth bits before      d * a * code - m * b
-//                   the nibbles
-//   q6_k    256     128 of nibbles, 64 of upper bit pairs,      d * a * (code - 32)
-//                   16 signed factors, d
-//
-// The factors `a` and `b` have 6 bits and serve 32 values. In q6_k, `a` has 8 bits and serves 16.
+// The values of GGUF's blocks, one at a time. Vendors' compilers see this, so it is C++17, and the
+// functions are static so that per-instruction-set code may use them.
 
-#include <cstdint>
+#include "block_formats.h"
 
 namespace hotops::ops {
 
-enum class BlockFormat : uint8_t { kQ8_0, kQ4_0, kQ4_1, kQ5_0, kQ4_K, kQ5_K, kQ6_K };
-constexpr int kBlockFormatCount = 7;
-
-static constexpr int block_length(BlockFormat format) {
-  return format < BlockFormat::kQ4_K ? 32 : 256;
-}
-
-static constexpr int block_bytes(BlockFormat format) {
-  switch (format) {
-    case BlockFormat::kQ8_0:
-      return 34;
-    case BlockFormat::kQ4_0:
-      return 18;
-    case BlockFormat::kQ4_1:
-      return 20;
-    case BlockFormat::kQ5_0:
-      return 22;
-    case BlockFormat::kQ4_K:
-      return 144;
-    case BlockFormat::kQ5_K:
-      return 176;
-    default:
-      return 210;
-  }
-}
-
-template <BlockFormat kFormat>
-struct FormatTag {
-  static constexpr BlockFormat value = kFormat;
-};
-
-// Calls `visit` with the format's tag.
-template <class Visit>
-static constexpr auto visit_format(BlockFormat format, Visit visit) {
-  switch (format) {
-    case BlockFormat::kQ8_0:
-      return visit(FormatTag<BlockFormat::kQ8_0>{});
-    case BlockFormat::kQ4_0:
-      return visit(FormatTag<BlockFormat::kQ4_0>{});
-    case BlockFormat::kQ4_1:
-      return visit(FormatTag<BlockFormat::kQ4_1>{});
-    case BlockFormat::kQ5_0:
-      return visit(FormatTag<BlockFormat::kQ5_0>{});
-    case BlockFormat::kQ4_K:
-      return visit(FormatTag<BlockFormat::kQ4_K>{});
-    case BlockFormat::kQ5_K:
-      return visit(FormatTag<BlockFormat::kQ5_K>{});
-    default:
-      return visit(FormatTag<BlockFormat::kQ6_K>{});
-  }
-}
+static constexpr int block_length(BlockFormat format) { return layout_of(format).length; }
+static constexpr int block_bytes(BlockFormat format) { return layout_of(format).bytes; }
 
 // The float16 whose low byte is `block[place]`.
-template <class Bytes>
-static constexpr float half_at(Bytes block, int place) {
+static constexpr float half_at(const uint8_t* block, int place) {
   const int bits = block[place] | block[place + 1] << 8;
   const int exponent = bits >> 10 & 31, fraction = bits & 1023;
   float size = static_cast<float>(exponent == 0 ? 2 * fraction : 1024 + fraction) *
@@ -91,64 +27,57 @@ struct Scaling {
 };
 
 // Of value `index` of a block. It is the same for each 16 values from a multiple of 16.
-template <class Bytes>
-static constexpr Scaling scaling_at(BlockFormat format, Bytes block, int index) {
-  switch (format) {
-    case BlockFormat::kQ4_1:
-      return {half_at(block, 0), half_at(block, 2)};
-    case BlockFormat::kQ4_K:
-    case BlockFormat::kQ5_K: {
-      // The last four pairs of factors keep their upper bits above the first four.
-      const int place = 4 + index / 32 % 4;
-      const int first = block[place], second = block[place + 4], shared = block[place + 8];
-      const int a = index < 128 ? first & 63 : (shared & 15) | first >> 6 << 4;
-      const int b = index < 128 ? second & 63 : shared >> 4 | second >> 6 << 4;
-      return {half_at(block, 0) * static_cast<float>(a),
-              -(half_at(block, 2) * static_cast<float>(b))};
-    }
-    case BlockFormat::kQ6_K:
-      return {half_at(block, 208) * static_cast<int8_t>(block[192 + index / 16]), -0.0f};
-    default:
-      return {half_at(block, 0), -0.0f};
+template <BlockFormat kFormat>
+static constexpr Scaling scaling_at(const uint8_t* block, int index) {
+  constexpr BlockLayout kLayout = layout_of(kFormat);
+  const float d = half_at(block, kLayout.scale.at);
+  const float m = kLayout.offset.bits == 0 ? -0.0f : half_at(block, kLayout.offset.at);
+  if constexpr (kLayout.factors.bits == kFactorPairBits) {
+    // The last four pairs of factors keep their upper bits above the first four.
+    const int place = kLayout.factors.at + index / 32 % 4;
+    const int first = block[place], second = block[place + 4], shared = block[place + 8];
+    const int a = index < 128 ? first & 63 : (shared & 15) | first >> 6 << 4;
+    const int b = index < 128 ? second & 63 : shared >> 4 | second >> 6 << 4;
+    return {d * static_cast<float>(a), -(m * static_cast<float>(b))};
+  } else if constexpr (kLayout.factors.bits == kSignedFactorBits) {
+    return {d * static_cast<int8_t>(block[kLayout.factors.at + index / kLayout.factors.serves]), m};
+  } else {
+    static_assert(kLayout.factors.bits == 0, "these factors have no reader");
+    return {d, m};
   }
 }
 
-// Of nibbles from `place` on, where each `run` bytes hold `run` values low and the next ones high.
-template <class Bytes>
-static constexpr int nibble_at(Bytes block, int place, int run, int index) {
-  return block[place + index / (2 * run) * run + index % run] >> (index / run % 2 * 4) & 15;
+template <int kBits, int kRun>
+static constexpr int item_at(const uint8_t* part, int index) {
+  constexpr int kShares = 8 / kBits;
+  const int byte = part[index / (kShares * kRun) * kRun + index % kRun];
+  return kBits == 8 ? static_cast<int8_t>(byte)
+                    : byte >> (index / kRun % kShares * kBits) & ((1 << kBits) - 1);
 }
 
-// Of value `index` of a block, with the format's own 8, 16 or 32 taken off.
-template <class Bytes>
-static constexpr int code_at(BlockFormat format, Bytes block, int index) {
-  switch (format) {
-    case BlockFormat::kQ8_0:
-      return static_cast<int8_t>(block[2 + index]);
-    case BlockFormat::kQ4_0:
-      return nibble_at(block, 2, 16, index) - 8;
-    case BlockFormat::kQ4_1:
-      return nibble_at(block, 4, 16, index);
-    case BlockFormat::kQ5_0:
-      return (nibble_at(block, 6, 16, index) | (block[2 + index / 8] >> index % 8 & 1) << 4) - 16;
-    case BlockFormat::kQ4_K:
-      return nibble_at(block, 16, 32, index);
-    case BlockFormat::kQ5_K:
-      return nibble_at(block, 48, 32, index) | (block[16 + index % 32] >> index / 32 & 1) << 4;
-    default: {
-      const int upper = block[128 + index / 128 * 32 + index % 32] >> (index / 32 % 4 * 2) & 3;
-      return (nibble_at(block, 0, 64, index) | upper << 4) - 32;
-    }
+// Of value `index` of a block, with the format's zero taken off.
+template <BlockFormat kFormat>
+static constexpr int code_at(const uint8_t* block, int index) {
+  constexpr BlockPart kLow = layout_of(kFormat).low, kHigh = layout_of(kFormat).high;
+  constexpr int kZero = layout_of(kFormat).zero;
+  int code = item_at<kLow.bits, kLow.run>(block + kLow.at, index);
+  if constexpr (kHigh.bits != 0) {
+    code |= item_at<kHigh.bits, kHigh.run>(block + kHigh.at, index) << kLow.bits;
   }
+  return code - kZero;
 }
 
-template <class Bytes>
-static constexpr float value_at(BlockFormat format, Bytes block, int index) {
-  const Scaling scaling = scaling_at(format, block, index);
-  return scaling.scale * static_cast<float>(code_at(format, block, index)) + scaling.offset;
+static constexpr float value_at(BlockFormat format, const uint8_t* block, int index) {
+  return visit_format(format, [=](auto tag) {
+    constexpr BlockFormat kFormat = decltype(tag)::value;
+    const Scaling scaling = scaling_at<kFormat>(block, index);
+    return scaling.scale * static_cast<float>(code_at<kFormat>(block, index)) + scaling.offset;
+  });
 }
 
-// The rest is for writing q8_0 and q4_0. Each step rounds to float32, so none may be fused.
+// The rest is for writing blocks. Each step rounds to float32, so none may be fused.
+static_assert(kWrittenFormats == (1 << int(BlockFormat::kQ8_0) | 1 << int(BlockFormat::kQ4_0)),
+              "the writers, here and in the kernels of quantize, know these two formats");
 
 // `d`, before it is rounded to float16. `extreme` is the block's first NaN, or else the first of
 // its values of the greatest magnitude.

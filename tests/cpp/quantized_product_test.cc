@@ -62,11 +62,10 @@ Case make_case(BlockFormat format, int64_t m, int64_t n, int64_t k, bool extreme
     constexpr uint8_t kExtremes[] = {0, 127, 128, 255};
     test.blocks[i] = extreme ? kExtremes[i / test.row_bytes() % 4] : generator();
   }
-  const bool has_offset =
-      format == BlockFormat::kQ4_1 || format == BlockFormat::kQ4_K || format == BlockFormat::kQ5_K;
   for (size_t block = 0; block < test.blocks.size(); block += block_bytes(format)) {
-    uint8_t* const scale = &test.blocks[block + (format == BlockFormat::kQ6_K ? 208 : 0)];
-    for (int i = 0; i <= has_offset; ++i) scale[2 * i + 1] = 0x30 | (generator() & 0x83);
+    for (ops::BlockPart half : {layout_of(format).scale, layout_of(format).offset}) {
+      if (half.bits != 0) test.blocks[block + half.at + 1] = 0x30 | (generator() & 0x83);
+    }
   }
   return test;
 }

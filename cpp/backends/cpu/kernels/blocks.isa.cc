@@ -40,9 +40,10 @@ void dequantize(float* __restrict values, const uint8_t* __restrict block, int64
   constexpr int kLength = block_length(kFormat);
   for (; count > 0; count -= kLength, values += kLength, block += block_bytes(kFormat)) {
     for (int first = 0; first < kLength; first += 16) {
-      const ops::Scaling scaling = scaling_at(kFormat, block, first);
+      const ops::Scaling scaling = ops::scaling_at<kFormat>(block, first);
       for (int i = first; i < first + 16; ++i) {
-        values[i] = scaling.scale * static_cast<float>(code_at(kFormat, block, i)) + scaling.offset;
+        values[i] =
+            scaling.scale * static_cast<float>(ops::code_at<kFormat>(block, i)) + scaling.offset;
       }
     }
   }

@@ -101,7 +101,7 @@ struct FusedDot : ByteDot {
 };
 
 template <ops::BlockFormat kFormat>
-using PlainDot = std::conditional_t<kFormat == ops::BlockFormat::kQ8_0, WideDot, NarrowDot>;
+using PlainDot = std::conditional_t<layout_of(kFormat).low.bits == 8, WideDot, NarrowDot>;
 
 #elif defined(HOTOPS_HAS_NEON)
 

@@ -77,6 +77,9 @@ template <BlockFormat kFormat, class Dot>
 void multiply_row(float* sums, const std::byte* rounded, Columns columns, int64_t blocks,
                   int64_t vectors) {
   using S = ScalesOf<kFormat>;
+  constexpr int kCodes = 16 << layout_of(kFormat).high.bits, kZero = zero_code(kFormat, false);
+  constexpr int kReach = 16 * S::kGroups;  // of a code from its zero, if sums have 16 bits
+  static_assert(!Dot::kSumsInPairs || (kZero <= kReach && kCodes - kZero <= kReach));
   if (const int64_t bytes = kColumns * columns.stride; bytes <= kMostBytesFetchedFirst) {
     for (int64_t line = 0; line < bytes + kPrefetchBytes; line += kCacheLineBytes) {
       prefetch_to_l1(address_of(columns.first) + line);

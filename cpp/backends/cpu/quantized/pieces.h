@@ -6,7 +6,7 @@
 
 namespace hotops::cpu::HOTOPS_ISA {
 
-using ops::BlockFormat;
+using ops::BlockFormat, ops::BlockLayout, ops::BlockPart;
 
 constexpr int kPieceLength = 32;
 constexpr int kPieceWords = kPieceLength / 4;
@@ -22,25 +22,15 @@ struct Scales {
 };
 
 template <BlockFormat kFormat>
-using ScalesOf = Scales<kFormat == BlockFormat::kQ6_K ? 2 : 1, kFormat == BlockFormat::kQ4_1 ||
-                                                                   kFormat == BlockFormat::kQ4_K ||
-                                                                   kFormat == BlockFormat::kQ5_K>;
+using ScalesOf = Scales<layout_of(kFormat).factors.serves == kPieceLength / 2 ? 2 : 1,
+                        layout_of(kFormat).offset.bits != 0>;
 
-// The code that stands for 0, or for the offset.
+// The code that stands for 0, or for the offset. Beside an offset, codes of more than 4 bits count
+// from their middle, to keep NarrowDot's sums in range.
 constexpr int zero_code(BlockFormat format, bool may_be_signed) {
-  switch (format) {
-    case BlockFormat::kQ8_0:
-      return may_be_signed ? 0 : 128;
-    case BlockFormat::kQ4_0:
-      return 8;
-    case BlockFormat::kQ5_0:
-    case BlockFormat::kQ5_K:  // moved there from 0, to keep NarrowDot's sums in range
-      return 16;
-    case BlockFormat::kQ6_K:
-      return 32;
-    default:
-      return 0;
-  }
+  const BlockLayout layout = layout_of(format);
+  if (layout.low.bits == 8) return may_be_signed ? 0 : 128;
+  return layout.offset.bits != 0 && layout.high.bits != 0 ? 8 << layout.high.bits : layout.zero;
 }
 
 // One block of each of kColumns columns.
@@ -139,75 +129,115 @@ HOTOPS_INLINE U32 fifth_bits(U32 bits) {
 #endif
 }
 
+// The float16 of a part, from `words` if they reach so far.
+template <BlockPart kPart, int kWords>
+HOTOPS_INLINE F32 half_in(const U32 (&words)[kWords], Columns columns) {
+  if constexpr (kPart.at >= 4 * kWords) return load_halves_at(columns, kPart.at);
+  return halves_of(words[kPart.at / 4 % kWords], kPart.at / 2 % 2);
+}
+
+// A piece's bits in one part of a block's `words`.
+template <BlockPart kPart>
+struct PieceBits {
+  static_assert(kPart.at % 4 == 0 && kPart.run % kPieceLength == 0 && kPart.bits < 8);
+  static constexpr int kShares = 8 / kPart.bits, kPieces = kPart.run / kPieceLength;
+
+  HOTOPS_INLINE PieceBits(const U32* words, int piece)
+      : first(words + kPart.at / 4 + piece / (kShares * kPieces) * (kPart.run / 4) +
+              piece % kPieces * kPieceWords),
+        shift(piece / kPieces % kShares * kPart.bits) {}
+  HOTOPS_INLINE U32 word(int i) const {
+    return first[i] >> shift & ((1 << kPart.bits) - 1) * kEachByte;
+  }
+
+  const U32* first;
+  int shift;
+};
+
 // Calls `visit(codes, scales)` for each piece of the block. Word i of `codes` has four of each
 // column's, from 4 * i on, as bytes.
 template <BlockFormat kFormat, bool kMayBeSigned, class Visit>
 HOTOPS_INLINE void for_each_piece(Columns columns, Visit visit) {
+  constexpr BlockLayout kLayout = layout_of(kFormat);
+  constexpr BlockPart kLow = kLayout.low, kHigh = kLayout.high, kFactors = kLayout.factors;
+  constexpr int kZero = zero_code(kFormat, kMayBeSigned);
+  using S = ScalesOf<kFormat>;
   U32 codes[kPieceWords];
-  ScalesOf<kFormat> scales;
-  if constexpr (kFormat == BlockFormat::kQ8_0) {
-    load_words(codes, columns, 2);
-    load_words(codes + 4, columns, 18);
-    HOTOPS_UNROLL
-    for (int i = 0; i < kPieceWords; ++i) codes[i] ^= zero_code(kFormat, kMayBeSigned) * kEachByte;
-    scales.of[0] = load_halves_at(columns, 0);
+  S scales;
+  const auto visit_piece = [&]() HOTOPS_INLINE_LAMBDA {
+    if constexpr (S::kHasOffset && kZero != kLayout.zero) {
+      scales.of[1] += (kZero - kLayout.zero) * scales.of[0];
+    }
     visit(codes, scales);
-  } else if constexpr (block_length(kFormat) == kPieceLength) {
+  };
+  if constexpr (kLow.bits == 8) {
+    static_assert(kLayout.length == kPieceLength && kLayout.bytes == 2 + kPieceLength);
+    load_words(codes, columns, kLow.at);
+    load_words(codes + 4, columns, kLow.at + 16);
+    HOTOPS_UNROLL
+    for (int i = 0; i < kPieceWords; ++i) codes[i] ^= kZero * kEachByte;
+    scales.of[0] = load_halves_at(columns, kLayout.scale.at);
+    visit_piece();
+  } else if constexpr (kLayout.length == kPieceLength) {
+    static_assert(kLow.bits == 4 && kLow.run == 16 && kFactors.bits == 0);
     U32 words[4];
-    load_words(words, columns, block_bytes(kFormat) - 16);
+    load_words(words, columns, kLow.at);
     HOTOPS_UNROLL
     for (int i = 0; i < kPieceWords; ++i) codes[i] = nibbles(words[i % 4], i / 4);
-    if constexpr (kFormat == BlockFormat::kQ4_0) {
-      scales.of[0] = load_halves_at(columns, 0);
+    if constexpr (!S::kHasOffset && kHigh.bits == 0) {
+      scales.of[0] = load_halves_at(columns, kLayout.scale.at);
     } else {
       load_words(words, columns, 0);
-      scales.of[0] = halves_of(words[0], 0);
+      scales.of[0] = half_in<kLayout.scale>(words, columns);
     }
-    if constexpr (kFormat == BlockFormat::kQ4_1) scales.of[1] = halves_of(words[0], 1);
-    if constexpr (kFormat == BlockFormat::kQ5_0) {
-      const U32 bits = words[0] >> 16 | words[1] << 16;
+    if constexpr (S::kHasOffset) scales.of[1] = half_in<kLayout.offset>(words, columns);
+    if constexpr (kHigh.bits != 0) {
+      static_assert(kHigh.bits == 1 && kHigh.run == 1 && kHigh.at <= 12);
+      const U32* const word = words + kHigh.at / 4;
+      const U32 bits = kHigh.at % 4 == 0 ? word[0] : word[0] >> 16 | word[1] << 16;
       [&]<int... kWord>(std::integer_sequence<int, kWord...>) HOTOPS_INLINE_LAMBDA {
         ((codes[kWord] |= fifth_bits<kWord>(bits)), ...);
       }(std::make_integer_sequence<int, kPieceWords>{});
     }
-    visit(codes, scales);
+    visit_piece();
   } else {
-    constexpr int kWords = block_bytes(kFormat) / 4;
+    constexpr int kWords = kLayout.bytes / 4;
+    static_assert(kLayout.length == 8 * kPieceLength && kWords % 4 == 0 && kFactors.at % 4 == 0);
     U32 words[kWords];
     for (int i = 0; i < kWords; i += 4) load_words(words + i, columns, 4 * i);
-    if constexpr (kFormat == BlockFormat::kQ6_K) {
-      const F32 d = load_halves_at(columns, 208);
+    const U32* const factors = words + kFactors.at / 4;
+    const F32 d = half_in<kLayout.scale>(words, columns);
+    const auto read_codes = [&](int piece) HOTOPS_INLINE_LAMBDA {
+      const PieceBits<kLow> low(words, piece);
+      HOTOPS_UNROLL
+      for (int i = 0; i < kPieceWords; ++i) {
+        codes[i] = low.word(i);
+        if constexpr (kHigh.bits != 0)
+          codes[i] |= PieceBits<kHigh>(words, piece).word(i) << kLow.bits;
+      }
+    };
+    if constexpr (kFactors.bits == ops::kSignedFactorBits) {
+      static_assert(S::kGroups == 2 && !S::kHasOffset);
       for (int piece = 0; piece < 8; ++piece) {
-        const U32* const lower = words + piece / 4 * 16 + piece % 2 * 8;
-        const U32* const upper = words + 32 + piece / 4 * 8;
-        HOTOPS_UNROLL
-        for (int i = 0; i < kPieceWords; ++i) {
-          codes[i] = nibbles(lower[i], piece / 2 % 2) | (upper[i] >> piece % 4 * 2 & 3 * kEachByte)
-                                                            << 4;
-        }
-        const U32 factors = words[48 + piece / 2] << (piece % 2 == 0 ? 16 : 0);
-        scales.of[0] = d * to_floats(bits_as<I32>(factors << 8) >> 24);
-        scales.of[1] = d * to_floats(bits_as<I32>(factors) >> 24);
-        visit(codes, scales);
+        read_codes(piece);
+        const U32 pair = factors[piece / 2] << (piece % 2 == 0 ? 16 : 0);
+        scales.of[0] = d * to_floats(bits_as<I32>(pair << 8) >> 24);
+        scales.of[1] = d * to_floats(bits_as<I32>(pair) >> 24);
+        visit_piece();
       }
     } else {
-      const F32 d = halves_of(words[0], 0), minus_m = -halves_of(words[0], 1);
-      U32 a = words[1], b = words[2];  // a byte for each piece, of which 6 bits count
+      static_assert(kFactors.bits == ops::kFactorPairBits && S::kHasOffset);
+      const F32 minus_m = -half_in<kLayout.offset>(words, columns);
+      U32 a = factors[0], b = factors[1];  // a byte for each piece, of which 6 bits count
       for (int piece = 0; piece < 8; ++piece, a >>= 8, b >>= 8) {
         if (piece == 4) {
-          a = nibbles(words[3], 0) | (words[1] >> 2 & 48 * kEachByte);
-          b = nibbles(words[3], 1) | (words[2] >> 2 & 48 * kEachByte);
+          a = nibbles(factors[2], 0) | (factors[0] >> 2 & 48 * kEachByte);
+          b = nibbles(factors[2], 1) | (factors[1] >> 2 & 48 * kEachByte);
         }
-        const U32* const lower = words + kWords - 32 + piece / 2 * 8;
-        HOTOPS_UNROLL
-        for (int i = 0; i < kPieceWords; ++i) {
-          codes[i] = nibbles(lower[i], piece % 2);
-          if (kFormat == BlockFormat::kQ5_K) codes[i] |= (words[4 + i] >> piece & kEachByte) << 4;
-        }
+        read_codes(piece);
         scales.of[0] = d * to_floats(bits_as<I32>(a & 63));
         scales.of[1] = minus_m * to_floats(bits_as<I32>(b & 63));
-        if (kFormat == BlockFormat::kQ5_K) scales.of[1] += 16 * scales.of[0];
-        visit(codes, scales);
+        visit_piece();
       }
     }
   }

@@ -21,6 +21,8 @@ BlockConversion::BlockConversion(Kernel<ConversionParams> kernel, int threads_pe
   Shape shape = values.shape;
   Shape block_strides = blocks.strides, value_strides = byte_strides(values, values.rank());
   params_.format = format;
+  params_.pieces = ops::block_length(format) / kPieceValues;
+  params_.gap = gap_of(format);
   params_.dtype = values.dtype;
   params_.has_packs = has_aligned_rows(values, kPackBytes);
   params_.byte_stride = block_strides[-1];

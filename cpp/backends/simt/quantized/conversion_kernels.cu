@@ -78,8 +78,7 @@ __device__ __forceinline__ void store_values(const ConversionParams& p, char* to
 }
 
 __global__ void __launch_bounds__(kConversionThreads) unpack_blocks(const ConversionParams p) {
-  const int pieces = ops::block_length(p.format) / kPieceValues;
-  const int gap = Storage{DType::kUInt8, p.format}.gap(), shift = __ffs(pieces) - 1;
+  const int pieces = p.pieces, gap = p.gap, shift = __ffs(pieces) - 1;
   for_each_block(ceil_div(p.places.count * pieces, kConversionThreads), [&](int64_t group) {
     const int64_t block = (group * kConversionThreads + threadIdx.x) >> shift;
     if (block >= p.places.count) return;

@@ -13,7 +13,8 @@ struct ConversionParams {
   char *blocks, *values;
   BlockFormat format;
   DType dtype;
-  bool has_packs;  // of values
+  bool has_packs;   // of values
+  int pieces, gap;  // of a block
   int64_t byte_stride, value_stride;
   IndexMap<2> places;  // of each block and of its values, in bytes
 };

@@ -31,7 +31,7 @@ void OwnProduct::describe(const Operands& operands, BlockFormat format) {
   ProductParams& p = params_;
   p.dtype = out.dtype;
   p.bias_dtype = operands.bias.dtype;
-  p.storage = {weights.dtype, format};
+  p.storage = Storage::of(weights.dtype, format);
   p.n = out.shape[-1];
   p.pieces = ceil_div(input.shape[-1], kPieceValues);
   p.rows = Axes::row_major(out.shape.first(out.rank() - 1),

@@ -1,6 +1,6 @@
 #pragma once
 
-// Reads the layouts of ops/blocks.h, four codes to a word.
+// Reads the layouts of ops/block_layout.h, four codes to a word.
 
 #include "backends/simt/device/words.cuh"
 #include "backends/simt/quantized/storage.h"
@@ -80,13 +80,9 @@ class Piece {
 // A piece of a row of blocks, which has the alignment of their format.
 template <BlockFormat kFormat>
 class Piece<ops::FormatTag<kFormat>> {
-  static constexpr bool kIsSuperblock =
-      kFormat == BlockFormat::kQ4_K || kFormat == BlockFormat::kQ5_K;
-
  public:
-  static constexpr int kGap = Storage{DType::kUInt8, kFormat}.gap();
-  static constexpr bool kHasScale = true;
-  static constexpr bool kHasOffset = kIsSuperblock || kFormat == BlockFormat::kQ4_1;
+  static constexpr int kGap = gap_of(kFormat);
+  static constexpr bool kHasScale = true, kHasOffset = ops::layout_of(kFormat).offset.bits != 0;
 
   Piece() = default;
   __device__ __forceinline__ Piece(const char* row, int64_t piece) {
@@ -125,11 +121,8 @@ class Piece<ops::FormatTag<kFormat>> {
  private:
   static constexpr int kBlockBytes = ops::block_bytes(kFormat), kAlignment = alignment_of(kFormat);
   // The stored code that stands for 0.
-  static constexpr int kZero = kHasOffset                      ? 0
-                               : kFormat == BlockFormat::kQ4_0 ? 8
-                               : kFormat == BlockFormat::kQ5_0 ? 16
-                               : kFormat == BlockFormat::kQ6_K ? 32
-                                                               : 128;
+  static constexpr int kZero =
+      ops::layout_of(kFormat).low.bits == 8 ? 128 : ops::layout_of(kFormat).zero;
   static constexpr uint32_t kEachByte = 0x01010101;
 
   struct Bytes {
@@ -148,6 +141,11 @@ class Piece<ops::FormatTag<kFormat>> {
   __device__ __forceinline__ static uint32_t load_halves(const char* address) {
     return load_word<uint16_t>(address) | uint32_t{load_word<uint16_t>(address + 2)} << 16;
   }
+  template <int kAt>
+  __device__ __forceinline__ static uint32_t load_four(const char* block) {
+    return (kAlignment | kAt) % 4 == 0 ? load_word<uint32_t>(block + kAt)
+                                       : load_halves(block + kAt);
+  }
   __device__ __forceinline__ static float half_of(uint32_t bits) {
     return to_float(Half{static_cast<uint16_t>(bits)});
   }
@@ -165,37 +163,44 @@ class Piece<ops::FormatTag<kFormat>> {
   }
 
   __device__ __forceinline__ void read_codes(const char* block, unsigned place) {
-    const char* const own = block + place * kOctet;
-    if constexpr (kFormat == BlockFormat::kQ8_0) {
+    constexpr ops::BlockPart kLow = ops::layout_of(kFormat).low;
+    constexpr ops::BlockPart kHigh = ops::layout_of(kFormat).high;
+    static_assert((kLow.at | kHigh.at * (kHigh.run > 1)) % (kAlignment < 8 ? kAlignment : 8) == 0);
+    static_assert(kLow.bits == 4 || (kLow.bits == 8 && kHigh.bits == 0));
+    const char* const own = block + place * kOctet + kLow.at;
+    if constexpr (kLow.bits == 8) {
 #pragma unroll
       for (int octet = 0; octet < 2; ++octet) {
-        codes_[octet] = load_bytes(block + 2 + place * kPieceValues + octet * kOctet);
+        codes_[octet] = load_bytes(block + kLow.at + place * kPieceValues + octet * kOctet);
         for (uint32_t& word : codes_[octet].words) word ^= kZero * kEachByte;
       }
-    } else if constexpr (kFormat == BlockFormat::kQ5_0) {
-      const uint32_t bits = load_halves(block + 2) >> place * kOctet;
-      read_nibbles(own + 6, [&](int octet, int word) {
+    } else if constexpr (kHigh.bits == 0) {
+      read_nibbles(own, [](int, int) { return 0u; });
+    } else if constexpr (kHigh.run == 1) {
+      static_assert(kHigh.bits == 1 && ops::block_length(kFormat) == 32 && kGap == 16);
+      const uint32_t bits = load_four<kHigh.at>(block) >> place * kOctet;
+      read_nibbles(own, [&](int octet, int word) {
         // The product moves each of four bits to a byte of its own.
         return (bits >> (16 * octet + 4 * word) & 15) * 0x00204081 & kEachByte;
       });
-    } else if constexpr (kFormat == BlockFormat::kQ5_K) {
-      const Bytes bits = load_bytes(block + 16 + place % 4 * kOctet);
-      read_nibbles(own + 48, [&](int octet, int word) {
-        return bits.words[word] >> (place / 4 * 2 + octet) & kEachByte;
-      });
-    } else if constexpr (kFormat == BlockFormat::kQ6_K) {
-      const Bytes pairs = load_bytes(block + 128 + place / 8 * 32 + place % 4 * kOctet);
-      read_nibbles(own, [&](int octet, int word) {
-        return pairs.words[word] >> (place / 4 % 2 * 2 + octet * 4) & 3 * kEachByte;
-      });
     } else {
-      constexpr int kNibbleBytes = ops::block_length(kFormat) / 2;
-      read_nibbles(own + kBlockBytes - kNibbleBytes, [](int, int) { return 0u; });
+      // Both octets have their upper bits in the same bytes.
+      constexpr unsigned kBits = kHigh.bits, kRuns = kGap / 32, kPieces = 16 / kBits;
+      static_assert(kHigh.run == 32 && kGap % 32 == 0 && 2 * kRuns * kBits <= 8);
+      const Bytes upper = load_bytes(block + kHigh.at + place / kPieces * 32 + place % 4 * kOctet);
+      const unsigned run = place % kPieces / 4, first = run / kRuns * 2 * kRuns + run % kRuns;
+      read_nibbles(own, [&](int octet, int word) {
+        return upper.words[word] >> (first + octet * kRuns) * kBits &
+               ((1 << kBits) - 1) * kEachByte;
+      });
     }
   }
 
   __device__ __forceinline__ void read_scaling(const char* block, unsigned place) {
-    if constexpr (kIsSuperblock) {
+    constexpr ops::BlockLayout kLayout = ops::layout_of(kFormat);
+    static_assert(!kHasOffset || (kLayout.scale.at == 0 && kLayout.offset.at == 2));
+    if constexpr (kLayout.factors.bits == ops::kFactorPairBits) {
+      static_assert(kHasOffset && kLayout.factors.at == 4 && kGap == 32 && kAlignment == 16);
       const auto head = Pack<uint32_t>::load(block);
       // The two factors of a kind, in a byte each.
       const auto factors = [&](int kind) {
@@ -209,15 +214,17 @@ class Piece<ops::FormatTag<kFormat>> {
         scalings_[octet] = {half_of(head.items[0]) * (factors(0) >> 8 * octet & 0xff),
                             -(half_of(head.items[0] >> 16) * (factors(1) >> 8 * octet & 0xff))};
       }
-    } else if constexpr (kFormat == BlockFormat::kQ6_K) {
-      const float scale = half_of(load_word<uint16_t>(block + 208));
+    } else if constexpr (kLayout.factors.bits == ops::kSignedFactorBits) {
+      static_assert(!kHasOffset);
+      const float scale = half_of(load_word<uint16_t>(block + kLayout.scale.at));
 #pragma unroll
       for (int octet = 0; octet < 2; ++octet) {
-        const unsigned group = (start_of(place, kGap) + octet * kGap) / 16;
-        scalings_[octet] = {scale * load_word<int8_t>(block + 192 + group), 0};
+        const unsigned group = (start_of(place, kGap) + octet * kGap) / kLayout.factors.serves;
+        scalings_[octet] = {scale * load_word<int8_t>(block + kLayout.factors.at + group), 0};
       }
     } else {
-      const uint32_t head = kHasOffset ? load_word<uint32_t>(block) : load_word<uint16_t>(block);
+      static_assert(kLayout.factors.bits == 0 && kLayout.scale.at == 0);
+      const uint32_t head = kHasOffset ? load_four<0>(block) : load_word<uint16_t>(block);
       scalings_[0] = scalings_[1] = {half_of(head), half_of(head >> 16)};
     }
   }

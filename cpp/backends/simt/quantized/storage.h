@@ -20,17 +20,21 @@ constexpr int alignment_of(BlockFormat format) {
   return bytes & -bytes;
 }
 
-struct Storage {
-  constexpr bool has_blocks() const { return dtype == DType::kUInt8; }
+// From a piece's first octet to its second.
+constexpr uint8_t gap_of(BlockFormat format) {
+  const ops::BlockPart low = ops::layout_of(format).low;
+  return low.bits == 8 ? kOctet : low.run;
+}
 
-  // From a piece's first octet to its second.
-  constexpr int gap() const {
-    if (!has_blocks() || format == BlockFormat::kQ8_0) return kOctet;
-    return format == BlockFormat::kQ6_K ? 64 : ops::block_length(format) == 256 ? 32 : 16;
+struct Storage {
+  static constexpr Storage of(DType dtype, BlockFormat format) {
+    return {dtype, format, dtype == DType::kUInt8 ? gap_of(format) : uint8_t{kOctet}};
   }
+  constexpr bool has_blocks() const { return dtype == DType::kUInt8; }
 
   DType dtype;         // a float, or uint8 for blocks
   BlockFormat format;  // of blocks
+  uint8_t gap;
 };
 
 // The place in its row of a piece's first value.

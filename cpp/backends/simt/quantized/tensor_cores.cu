@@ -57,7 +57,7 @@ class TensorCoreTile {
   __device__ int64_t first_column() const { return task_.column_tile * kWideTileColumns; }
 
   __device__ __forceinline__ Rounded load(const char* line, int64_t piece) const {
-    const int gap = p_.storage.gap();
+    const int gap = p_.storage.gap;
     const T* const first = reinterpret_cast<const T*>(line) + start_of(piece, gap);
     return {{Pack<uint32_t>::load(first), Pack<uint32_t>::load(first + gap)}};
   }

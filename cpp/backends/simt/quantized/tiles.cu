@@ -48,7 +48,7 @@ __device__ __forceinline__ void share(float (&to)[kStepValues][kLines], const Pi
 __global__ void __launch_bounds__(kTileThreads) multiply_tiles(const ProductParams p) {
   alignas(kPackBytes) __shared__ float inputs[kStepValues][kTileRows];
   alignas(kPackBytes) __shared__ float weights[kStepValues][kWideTileColumns];
-  const int thread = threadIdx.x, gap = p.storage.gap();
+  const int thread = threadIdx.x, gap = p.storage.gap;
   const int own_row = thread / kLanes * kRun, own_column = thread % kLanes * kRun;
   for_each_task<kTileThreads>(p, [&](const Task& task) {
     const int64_t first_column = task.column_tile * kWideTileColumns, pieces = task.pieces(p);
