@@ -1,23 +1,13 @@
 """How a weight's values are stored: as floats, or in the blocks that the operators take."""
 
-from typing import Literal, get_args
+from typing import get_args
 
-QuantizeFormat = Literal["q8_0", "q4_0"]
-BlockFormat = Literal[QuantizeFormat, "q4_1", "q5_0", "q4_k", "q5_k", "q6_k"]
+from hotops._block_formats import BLOCKS as BLOCKS
+from hotops._block_formats import BlockFormat as BlockFormat
+from hotops._block_formats import QuantizeFormat as QuantizeFormat
 
 FLOATS = {"F32": "float32", "F16": "float16", "BF16": "bfloat16"}  # by their name in a file
 QUANTIZE_FORMATS = get_args(QuantizeFormat)
-
-# The values in a block, and its bytes.
-BLOCKS = {
-    "q8_0": (32, 34),
-    "q4_0": (32, 18),
-    "q4_1": (32, 20),
-    "q5_0": (32, 22),
-    "q4_k": (256, 144),
-    "q5_k": (256, 176),
-    "q6_k": (256, 210),
-}
 
 
 def block_length(format: str) -> int:

@@ -1,11 +1,14 @@
 """dequantize against the `gguf` package, bit for bit."""
 
+from pathlib import Path
+
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 import hotops
+from hotops._formats import BLOCKS, QUANTIZE_FORMATS
 from support import FLOATS, assert_same_bits, layouts, random_values, shapes, to_torch
 from support.blocks import FORMATS, block_bytes, block_length, dequantized, random_blocks
 
@@ -26,6 +29,14 @@ def test_any_bytes(target, format):
     blocks[0], blocks[1] = 0, 255
     result = target.call(hotops.dequantize, target.input(blocks), format)
     assert_same_values(result, dequantized(blocks, format))
+
+
+def test_every_format_is_tested_and_in_the_manual():
+    assert {name: (block_length(name), block_bytes(name)) for name in FORMATS} == BLOCKS
+    page = (Path(__file__).parents[2] / "docs/quantization.md").read_text(encoding="utf-8")
+    for name, (length, size) in BLOCKS.items():
+        is_written = "yes" if name in QUANTIZE_FORMATS else "no"
+        assert f"| `{name}` | {length} | {size} | {8 * size / length:g} | {is_written} |" in page
 
 
 def test_every_scale(target):

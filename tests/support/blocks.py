@@ -7,19 +7,19 @@ import torch
 from support.dtypes import random_values
 from support.frameworks import to_torch
 
-# Where each format keeps its float16 numbers.
-SCALE_PLACES = {
-    "q8_0": [0],
-    "q4_0": [0],
-    "q4_1": [0, 2],
-    "q5_0": [0],
-    "q4_k": [0, 2],
-    "q5_k": [0, 2],
-    "q6_k": [208],
+# Stated apart from the library's table: where a format keeps its float16 scale and offset, the
+# bytes of its codes, and the largest code.
+_LAYOUTS = {
+    "q8_0": ([0], slice(2, None), 127),
+    "q4_0": ([0], slice(2, None), 15),
+    "q4_1": ([0, 2], slice(4, None), 15),
+    "q5_0": ([0], slice(2, None), 31),
+    "q4_k": ([0, 2], slice(16, None), 15),
+    "q5_k": ([0, 2], slice(16, None), 31),
+    "q6_k": ([208], slice(192), 63),
 }
-FORMATS = tuple(SCALE_PLACES)
-# Of the formats with an offset: the byte at which the codes start, and the largest code.
-_OFFSET_FORMATS = {"q4_1": (4, 15), "q4_k": (16, 15), "q5_k": (16, 31)}
+FORMATS = tuple(_LAYOUTS)
+SCALE_PLACES = {format: layout[0] for format, layout in _LAYOUTS.items()}
 
 
 def _kind(format):
@@ -65,8 +65,7 @@ def quantized(values, format):
 def with_codes(blocks, format, byte):
     """The same scales, with `byte` in place of every byte of codes."""
     split = blocks.unflatten(-1, (-1, block_bytes(format))).clone()
-    first = _OFFSET_FORMATS[format][0] if format in _OFFSET_FORMATS else 2
-    split[..., slice(0, 192) if format == "q6_k" else slice(first, None)] = byte
+    split[..., _LAYOUTS[format][1]] = byte
     return split.flatten(-2)
 
 
@@ -79,10 +78,10 @@ def whole_steps(shape, dtype=torch.float32, seed=0):
 
 
 def _term_sizes(blocks, format):
-    if format not in _OFFSET_FORMATS or blocks.numel() == 0:
+    if len(SCALE_PLACES[format]) == 1 or blocks.numel() == 0:
         return dequantized(blocks, format).double().abs()
     offsets, tops = (dequantized(with_codes(blocks, format, b), format).double() for b in (0, 255))
-    return 32 * (tops - offsets).abs() / _OFFSET_FORMATS[format][1] + offsets.abs()
+    return 32 * (tops - offsets).abs() / _LAYOUTS[format][2] + offsets.abs()
 
 
 def assert_within_bound(actual, x, blocks, format, bias=0.0, *, is_rounded=True):
