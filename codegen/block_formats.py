@@ -44,6 +44,7 @@ FORMATS = [
     Format("q4_0", 32, [SCALE, low(4, run=16)], zero=8, is_written=True),
     Format("q4_1", 32, [SCALE, OFFSET, low(4, run=16)]),
     Format("q5_0", 32, [SCALE, high(1, run=1), low(4, run=16)], zero=16),
+    Format("q5_1", 32, [SCALE, OFFSET, high(1, run=1), low(4, run=16)]),
     Format("q4_k", 256, [SCALE, OFFSET, FACTOR_PAIRS, low(4, run=32)]),
     Format("q5_k", 256, [SCALE, OFFSET, FACTOR_PAIRS, high(1, run=32), low(4, run=32)]),
     Format("q6_k", 256, [low(4, run=64), high(2, run=32), SIGNED_FACTORS, SCALE], zero=32),

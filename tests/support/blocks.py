@@ -14,6 +14,7 @@ _LAYOUTS = {
     "q4_0": ([0], slice(2, None), 15),
     "q4_1": ([0, 2], slice(4, None), 15),
     "q5_0": ([0], slice(2, None), 31),
+    "q5_1": ([0, 2], slice(4, None), 31),
     "q4_k": ([0, 2], slice(16, None), 15),
     "q5_k": ([0, 2], slice(16, None), 31),
     "q6_k": ([208], slice(192), 63),
