@@ -11,6 +11,7 @@ from hotops._bench.model.llama_cpp import finish_writing
 from hotops.llama import CheckpointError, Model, Tokenizer, _loading
 from hotops.llama._gguf_file import GgufFile
 from support import assert_same_bits
+from support.blocks import FORMATS
 from support.gguf_models import Type, write_file, write_gguf
 from support.llama_models import (
     ALL_EXPERTS,
@@ -29,7 +30,7 @@ from support.llama_models import (
 TOKENS = random_tokens(70)
 LAST = 10  # so decoding crosses a page boundary
 KEY_WEIGHT = "blk.1.attn_k.weight"
-BLOCK_TYPES = ["Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q4_K", "Q5_K", "Q6_K"]
+BLOCK_TYPES = [format.upper() for format in FORMATS]
 
 
 def logits_of(model, device="cpu", **options):

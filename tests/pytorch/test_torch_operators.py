@@ -13,6 +13,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 import hotops
 from hotops import _native
 from support import assert_close, assert_same_bits, random_values, run_python
+from support.blocks import FORMATS
 from support.examples import example_of, map_uses, names_with_role
 
 each_operator = pytest.mark.parametrize("operator", _native.operator_names())
@@ -136,7 +137,7 @@ def shape_cases():
     for name in ("q8_0", "q4_0"):
         yield "quantize", (meta(2, 3, 64), name), {}
     row = meta(2, 34 * 18 * 5 * 11 * 7 * 8, dtype=torch.uint8)  # whole blocks of every format
-    for name in ("q8_0", "q4_0", "q4_1", "q5_0", "q4_k", "q5_k", "q6_k"):
+    for name in FORMATS:
         yield "dequantize", (row, name), {}
 
 
