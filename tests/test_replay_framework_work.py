@@ -1,6 +1,7 @@
 """A replay runs only hotops' calls, so they may not read what a framework made in the block."""
 
 import contextlib
+import sys
 import threading
 
 import numpy as np
@@ -186,3 +187,9 @@ def test_threads_take_turns_at_a_graph():
     for thread in threads:
         thread.join()
     assert (count == 201).all()
+
+
+def test_a_torch_that_is_hidden_is_not_watched(monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    with hotops.record():
+        assert torch._C._len_torch_dispatch_stack() == 0

@@ -24,7 +24,7 @@ class Watchers:
     def __init__(self, listener: Listener) -> None:
         self._old_arrays = {id(array): array for array in _jax_arrays()}
         self._torch = None
-        if "torch" in sys.modules:
+        if sys.modules.get("torch") is not None:
             self._torch = importlib.import_module("hotops._torch_watcher").Watcher(listener)
 
     def is_new(self, jax_array: object) -> bool:
