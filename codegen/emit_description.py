@@ -181,7 +181,12 @@ def emit_description(operator: Operator, operator_id: int) -> str:
         operator, "Args", "const Frame& frame", members, in_args, with_stream=True
     )
     text += "\n  static void check(const Spec& spec);\n"
-    text += "  static void check_request(const PlanRequest& request) { check(spec_of(request)); }\n"
+    text += "".join(f"  static Shape shape_of_{r.name}(const Spec&);\n" for r in operator.results)
+    text += (
+        "  static void describe_outputs(const Spec& spec);\n"
+        "  static void check_request(const PlanRequest& request) {\n"
+        "    check(spec_of(request));\n    describe_outputs(spec_of(request));\n  }\n"
+    )
     if operator.checks_numbers:
         members = [numbers_member(p, places) for p in parameters]
         text += struct_and_reader(operator, "Numbers", "const Number* numbers", members)

@@ -14,6 +14,7 @@ class Family:
     inputs: dict[str, str]  # their docs, where `{dtypes}` says which the member takes
     variables: dict[str, str]  # the input that each is taken from
     out: dict[str, Any]
+    shape: str
 
     def parameters(self, own: dict[str, Any], takes_integers: bool) -> dict[str, Any]:
         """A member's own stand before `out`, unless they are keyword-only."""
@@ -41,17 +42,20 @@ UNARY = Family(
     {"input": "{Dtypes}."},
     {"x": "input"},
     {"in_place": ["input"], "doc": "Like `input`."},
+    "input.shape",
 )
 BINARY = Family(
     "binary",
     {"input": "{Dtypes}.", "other": "Broadcasts with `input`."},
     {"x": "input", "y": "other"},
     {"in_place": ["input", "other"], "doc": "The broadcast shape."},
+    "broadcast(input, other)",
 )
 GATED = Family(
     "gated",
     {"input": "`[..., 2 * n]`, {dtypes}."},
     {"x": "input", "y": "input"},
     {"doc": "`[..., n]`."},
+    "*input.shape[:-1], input.shape[-1] // 2",
 )
 FAMILIES = {family.name: family for family in (UNARY, BINARY, GATED)}

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from enum import Enum
 
 from codegen.families import Member
+from codegen.results import Result
 
 MAX_RANK = 8
 
@@ -80,6 +81,7 @@ class Operator:
     short_form: tuple[str, ...]
     short_form_least: int
     checks_numbers: bool
+    results: tuple[Result, ...] = ()
     member: Member | None = None
 
     @property

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from codegen.block_formats import CHOICE_SETS
+from codegen.cpp_text import identifier
 from codegen.families import FAMILIES, Family, Member
 from codegen.formula import Formula
 from codegen.model import (
@@ -22,6 +23,7 @@ from codegen.model import (
     Parameter,
     Role,
 )
+from codegen.results import Expression, Result, translate
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -211,6 +213,25 @@ def parse_member(table: Table, operator: Operator, family: Family, integers: boo
     return Member(family, integers, scaled_by, chosen_by, tuple(formulas))
 
 
+def parse_result(results: Table, operator: Operator, output: Parameter) -> Result:
+    table = Table(results.path, f"results.{output.name}.", results.take(output.name, dict))
+    known = [p.name for p in operator.parameters if p.planned or not p.is_attribute]
+
+    def take(field: str, fallback: Any = ...) -> Expression:
+        try:
+            text = table.take(field, str, fallback)
+            return translate(text, {name: identifier(operator, name) for name in known})
+        except (ValueError, SyntaxError) as error:
+            table.fail(field, str(error))
+
+    like = table.take("like", str, None)
+    shape, dtype = (take(part, f"({like}).{part}" if like else ...) for part in ("shape", "dtype"))
+    limit = take("indices_below") if "indices_below" in table.fields else None
+    result = Result(output.name, shape, dtype, limit, take("only_if") if output.optional else None)
+    table.expect_no_more()
+    return result
+
+
 def parse_schema(path: Path) -> Operator:
     try:
         table = Table(path, "", tomllib.loads(path.read_text(encoding="utf-8-sig")))
@@ -224,6 +245,7 @@ def parse_schema(path: Path) -> Operator:
             table.fail("family", f"is unknown, expected one of {', '.join(FAMILIES)}")
         integers = table.take("integers", bool, False)
         table.fields["parameters"] = family.parameters(table.take("parameters", dict, {}), integers)
+        table.fields["results"] = {"out": {"like": "input", "shape": family.shape}}
     parameters = Table(path, "parameters.", table.take("parameters", dict))
     short_form = table.take_names("short_form")
     operator = Operator(
@@ -238,7 +260,10 @@ def parse_schema(path: Path) -> Operator:
     if family:
         member = parse_member(table, operator, family, integers)
         operator = replace(operator, member=member, checks_numbers=member.number is not None)
+    results = Table(path, "results.", table.take("results", dict, {}))
     table.expect_no_more()
     check_references(table, operator)
     check_shape(table, operator)
-    return operator
+    made = tuple(parse_result(results, operator, p) for p in operator.outputs if not p.required)
+    results.expect_no_more()
+    return replace(operator, results=made)

@@ -35,6 +35,8 @@ SCHEMA = "\n".join(
         ),
         'out = { kind = "tensor", role = "output", doc = "All the numbers." }',
         'late = { kind = "int", default = 0, keyword_only = true, doc = "Ignored." }',
+        "[results]",
+        f'out = {{ shape = "(*this.shape[:0], {len(AWKWARD_NAMES)})", dtype = "int64" }}',
     ]
 )
 MEMBER = """
@@ -46,15 +48,12 @@ integers = true
 gain = { kind = "number", default = 1, keyword_only = true, doc = "Added." }
 """
 FIELDS = ", ".join(f"n{i}" for i in range(len(AWKWARD_NAMES)))
-CHECKS = f"""
-#include "ops/checks.h"
+CHECKS = """
 #include "schemas/awkward.h"
-namespace hotops::ops {{
-void Awkward::check(const Spec& spec) {{
-  produce(spec.out, DType::kInt64, {{{len(AWKWARD_NAMES)}}});
-}}
-void Awkward::check(const Spec&, const Numbers&) {{}}
-}}
+namespace hotops::ops {
+void Awkward::check(const Spec&) {}
+void Awkward::check(const Spec&, const Numbers&) {}
+}
 """
 KERNEL = f"""
 #include "backends/cpu/backend.h"

@@ -30,6 +30,10 @@ def between(line):
     return schema(X, line, OUT)
 
 
+def result(fields):
+    return between('n = { kind = "float", doc = "" }') + f"\n[results]\nout = {{ {fields} }}"
+
+
 def member(formula, more=""):
     return schema(head=f'family = "unary"\nformula = "{formula}"\n{more}')
 
@@ -58,6 +62,12 @@ BAD_SCHEMAS = [
     ("parameters.n.needs", between('n = { kind = "int", needs = "m", doc = "" }')),
     ("parameters", between('n = { kind = "int", default = 0, keyword_only = true, doc = "" }')),
     ("parameters.n.keyword_only", between('n = { kind = "int", keyword_only = true, doc = "" }')),
+    ("results.out", schema(X, OUT)),
+    ("results.out.dtype", result('shape = "x.shape"')),
+    ("results.out.shape", result('like = "y"')),
+    ("results.out.shape", result('like = "x", shape = "(n,)"')),
+    ("results.out.shape", result('like = "x", shape = "x.shape[::2]"')),
+    ("results.out.only_if", result('like = "x", only_if = "x"')),
     ("family", schema(head='family = "ternary"')),
     ("formula", schema(head='family = "unary"')),
     ("formula", member("x +")),
@@ -84,7 +94,7 @@ def test_bad_schema_names_the_file_and_field(tmp_path, field, text):
 def test_a_keyword_only_parameter_leaves_out_in_its_place(tmp_path):
     path = tmp_path / "op.toml"
     late = 'n = { kind = "int", default = 3, keyword_only = true, doc = "" }'
-    path.write_text(schema(X, OUT, late))
+    path.write_text(schema(X, OUT, late, "[results]", 'out = { like = "x" }'))
     operator = parse_schema(path)
     made = sources([operator])
     stub = ast.parse(made["python/hotops/_operators.pyi"])

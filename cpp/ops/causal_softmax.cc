@@ -6,7 +6,7 @@ namespace hotops::ops {
 
 void CausalSoftmax::check(const Spec& spec) {
   expect_least_rank(spec.input, 2);
-  produce_float_like(spec.out, spec.input);
+  expect_float(spec.input);
 }
 
 }  // namespace hotops::ops

@@ -69,21 +69,6 @@ void expect_not_negative(const char* name, double value) {
     fail(ErrorKind::kValue, ArgumentName{name}, " is ", value, ", expected at least 0");
 }
 
-Shape broadcast(const Operand& a, const Operand& b, int core_rank) {
-  const Shape left = a.shape.first(static_cast<int>(greater(a.rank() - core_rank, 0)));
-  const Shape right = b.shape.first(static_cast<int>(greater(b.rank() - core_rank, 0)));
-  const bool left_is_longer = left.rank() >= right.rank();
-  Shape shape = left_is_longer ? left : right;
-  const Shape& shorter = left_is_longer ? right : left;
-  for (int axis = -1; axis >= -shorter.rank(); --axis) {
-    if (shape[axis] == 1) shape[axis] = shorter[axis];
-    if (shorter[axis] == 1 || shorter[axis] == shape[axis]) continue;
-    refuse_shape(b, core_rank ? "a batch" : "one", " that broadcasts with ", a.name, " of shape ",
-                 a.shape);
-  }
-  return shape;
-}
-
 int normalize_axis(const char* name, int64_t axis, const Operand& tensor) {
   const int64_t rank = greater(tensor.rank(), 1);
   if (axis < -rank || axis >= rank) {
@@ -91,23 +76,6 @@ int normalize_axis(const char* name, int64_t axis, const Operand& tensor) {
          rank - 1, " for ", tensor.name, " of shape ", tensor.shape);
   }
   return static_cast<int>(axis < 0 ? axis + rank : axis);
-}
-
-void produce(Operand& out, DType dtype, const Shape& shape) {
-  if (!out) return out.describe_new(dtype, shape);
-  expect_dtype(out, dtype);
-  expect_shape(out, shape);
-}
-
-void produce_indices(Operand& out, DType default_dtype, const Shape& shape, int64_t limit) {
-  expect_index(out);
-  const bool needs_64_bits = limit - 1 > INT32_MAX;
-  produce(out, needs_64_bits ? DType::kInt64 : out ? out.dtype : default_dtype, shape);
-}
-
-void produce_float_like(Operand& out, const Operand& input) {
-  expect_float(input);
-  produce(out, input.dtype, input.shape);
 }
 
 }  // namespace hotops::ops

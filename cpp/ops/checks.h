@@ -22,19 +22,7 @@ void expect_broadcasts_to(const Operand& tensor, const Shape& shape);
 
 void expect_not_negative(const char* name, double value);
 
-// The shape that two tensors broadcast to, leaving aside the last `core_rank` axes of each.
-Shape broadcast(const Operand& a, const Operand& b, int core_rank = 0);
-
 // Counts from the front. A 0-d tensor has the axes 0 and -1, as in PyTorch.
 int normalize_axis(const char* name, int64_t axis, const Operand& tensor);
-
-// Describes an output that was left out, or checks one that was given.
-void produce(Operand& out, DType dtype, const Shape& shape);
-
-// The same, for an output of either index dtype.
-void produce_indices(Operand& out, DType default_dtype, const Shape& shape, int64_t limit);
-
-// For a float input and an output like it.
-void produce_float_like(Operand& out, const Operand& input);
 
 }  // namespace hotops::ops

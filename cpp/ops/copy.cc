@@ -4,9 +4,6 @@
 
 namespace hotops::ops {
 
-void Copy::check(const Spec& spec) {
-  if (!spec.out) spec.out.describe_new(spec.src.dtype, spec.src.shape);
-  expect_broadcasts_to(spec.src, spec.out.shape);
-}
+void Copy::check(const Spec& spec) { expect_broadcasts_to(spec.src, shape_of_out(spec)); }
 
 }  // namespace hotops::ops

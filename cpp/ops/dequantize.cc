@@ -6,11 +6,8 @@
 namespace hotops::ops {
 
 void Dequantize::check(const Spec& spec) {
-  const int64_t length = unpacked_length(spec.blocks, spec.format);
-  Shape shape = spec.blocks.shape;
-  shape[-1] = length;
+  expect_dtype(spec.blocks, DType::kUInt8);
   expect_float(spec.out);
-  produce(spec.out, spec.out ? spec.out.dtype : DType::kFloat32, shape);
 }
 
 }  // namespace hotops::ops

@@ -8,13 +8,12 @@ void Embedding::check(const Spec& spec) {
   expect_index(spec.input);
   if (spec.weight.dtype != DType::kUInt8) expect_float(spec.weight);
   expect_rank(spec.weight, 2);
-  Shape shape = spec.input.shape;
-  if (shape.rank() == kMaxRank) {
-    fail(ErrorKind::kValue, "'input' has shape ", shape, ", expected at most rank ", kMaxRank - 1);
+  if (spec.input.rank() == kMaxRank) {
+    fail(ErrorKind::kValue, "'input' has shape ", spec.input.shape, ", expected at most rank ",
+         kMaxRank - 1);
   }
-  shape.push_back(spec.weight.shape[1]);
   const bool widens = spec.out.dtype == DType::kFloat32 && is_16_bit_float(spec.weight.dtype);
-  produce(spec.out, widens ? DType::kFloat32 : spec.weight.dtype, shape);
+  if (!widens) expect_dtype(spec.out, spec.weight.dtype);
 }
 
 void Embedding::check(const Spec& spec, const Numbers& numbers) {

@@ -8,16 +8,13 @@ void check_member(const FormulaSpec& spec) {
   const Operand& x = spec.x;
   (spec.formula.integers == Integers::kRefused ? expect_float : expect_float_or_integer)(x);
   expect_dtype_of(spec.y, x);
-  Shape shape = broadcast(x, spec.y);
   if (spec.formula.family == Family::kGated) {
     expect_least_rank(x, 1);
     if (x.shape[-1] % 2 != 0) {
       fail(ErrorKind::kValue, x.name, " has shape ", x.shape,
            ", expected a last axis of even length");
     }
-    shape[-1] /= 2;
   }
-  produce(spec.out, x.dtype, shape);
 }
 
 void check_member_number(const FormulaSpec& spec, const char* name, Number number) {

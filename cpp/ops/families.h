@@ -15,8 +15,7 @@ struct FormulaSpec {
   }
 
   const Formula& formula;
-  const Operand &x, &y;
-  Operand& out;
+  const Operand &x, &y, &out;
 };
 
 struct FormulaArgs {

@@ -28,10 +28,7 @@ bool fits(Number value, DType dtype) {
 
 }  // namespace
 
-void Fill::check(const Spec& spec) {
-  expect_rank(spec.value, 0);
-  produce(spec.out, spec.input.dtype, spec.input.shape);
-}
+void Fill::check(const Spec& spec) { expect_rank(spec.value, 0); }
 
 void Fill::check(const Spec& spec, const Numbers& numbers) {
   if (numbers.value && !fits(numbers.value, spec.input.dtype)) {

@@ -18,12 +18,6 @@ void FlashAttnVarlenFunc::check(const Spec& spec) {
   expect_block_table(spec.block_table, sequences);
   expect_slopes(spec.alibi_slopes, sequences, heads);
   expect_window(spec.window_size);
-
-  produce(spec.out, spec.q.dtype, spec.q.shape);
-  if (spec.return_attn_probs || spec.softmax_lse) {
-    produce(spec.softmax_lse, DType::kFloat32, {heads, spec.q.shape[0]});
-  }
-  if (spec.return_attn_probs || spec.s_dmask) produce(spec.s_dmask, spec.q.dtype, {0});
 }
 
 void FlashAttnVarlenFunc::check(const Spec&, const Numbers& numbers) {

@@ -69,11 +69,6 @@ void FlashAttnWithKvcache::check(const Spec& spec) {
   check_rotary(spec);
   expect_slopes(spec.alibi_slopes, sequences, heads);
   expect_window(spec.window_size);
-
-  produce(spec.out, spec.q.dtype, spec.q.shape);
-  if (spec.return_softmax_lse || spec.softmax_lse) {
-    produce(spec.softmax_lse, DType::kFloat32, {sequences, heads, spec.q.shape[1]});
-  }
 }
 
 void FlashAttnWithKvcache::check(const Spec& spec, const Numbers& numbers) {

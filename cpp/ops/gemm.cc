@@ -12,11 +12,7 @@ void Gemm::check(const Spec& spec) {
   expect_least_rank(spec.a, 2);
   expect_least_rank(spec.b, 2);
   expect_length(spec.b, spec.trans_b ? -1 : -2, spec.a.shape[spec.trans_a ? -2 : -1], spec.a);
-  Shape shape = broadcast(spec.a, spec.b, 2);
-  shape.push_back(spec.a.shape[spec.trans_a ? -1 : -2]);
-  shape.push_back(spec.b.shape[spec.trans_b ? -2 : -1]);
-  expect_broadcasts_to(spec.c, shape);
-  produce(spec.out, spec.a.dtype, shape);
+  expect_broadcasts_to(spec.c, shape_of_out(spec));
 }
 
 Product product_of(const Gemm::Spec& spec) {

@@ -26,7 +26,6 @@ void GroupedLinear::check(const Spec& spec) {
     fail(ErrorKind::kValue, "'offsets' has shape ", spec.offsets.shape,
          ", expected one more than the ", spec.weights.shape[0], " experts of 'weights'");
   }
-  produce(spec.out, spec.input.dtype, {spec.input.shape[0], spec.weights.shape[1]});
 }
 
 Product product_of(const GroupedLinear::Spec& spec) {

@@ -15,7 +15,7 @@ void LayerNorm::check(const Spec& spec) {
     expect_float(*affine);
     expect_shape(*affine, row);
   }
-  produce_float_like(spec.out, spec.input);
+  expect_float(spec.input);
 }
 
 void LayerNorm::check(const Spec&, const Numbers& numbers) {

@@ -12,10 +12,7 @@ void Linear::check(const Spec& spec) {
   expect_least_rank(spec.input, 1);
   expect_rank(spec.weight, 2);
   expect_length(spec.weight, 1, spec.input.shape[-1], spec.input);
-  Shape shape = spec.input.shape;
-  shape[-1] = spec.weight.shape[0];
-  expect_broadcasts_to(spec.bias, shape);
-  produce(spec.out, spec.input.dtype, shape);
+  expect_broadcasts_to(spec.bias, shape_of_out(spec));
 }
 
 Product product_of(const Linear::Spec& spec) {

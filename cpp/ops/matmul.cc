@@ -12,10 +12,6 @@ void Matmul::check(const Spec& spec) {
   expect_least_rank(a, 1);
   expect_least_rank(b, 1);
   expect_length(b, b.rank() == 1 ? -1 : -2, a.shape[-1], a);
-  Shape shape = broadcast(a, b, 2);
-  if (a.rank() > 1) shape.push_back(a.shape[-2]);
-  if (b.rank() > 1) shape.push_back(b.shape[-1]);
-  produce(spec.out, a.dtype, shape);
 }
 
 Product product_of(const Matmul::Spec& spec) {

@@ -11,7 +11,6 @@ void MoeUnpermute::check(const Spec& spec) {
   expect_rank(spec.rows, 2);
   expect_float(spec.topk_weights);
   expect_shape(spec.topk_weights, spec.rows.shape);
-  produce(spec.out, spec.input.dtype, {spec.rows.shape[0], spec.input.shape[1]});
 }
 
 }  // namespace hotops::ops

@@ -12,10 +12,7 @@ void QuantizedLinear::check(const Spec& spec) {
   expect_least_rank(spec.input, 1);
   expect_rank(spec.blocks, 2);
   expect_blocks_for(spec.blocks, spec.format, spec.input);
-  Shape shape = spec.input.shape;
-  shape[-1] = spec.blocks.shape[0];
-  expect_broadcasts_to(spec.bias, shape);
-  produce(spec.out, spec.input.dtype, shape);
+  expect_broadcasts_to(spec.bias, shape_of_out(spec));
 }
 
 Product product_of(const QuantizedLinear::Spec& spec) {

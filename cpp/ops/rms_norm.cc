@@ -8,7 +8,7 @@ void RmsNorm::check(const Spec& spec) {
   expect_float(spec.weight);
   expect_least_rank(spec.input, 1);
   expect_shape(spec.weight, spec.input.shape.last(1));
-  produce_float_like(spec.out, spec.input);
+  expect_float(spec.input);
 }
 
 void RmsNorm::check(const Spec&, const Numbers& numbers) {

@@ -22,10 +22,8 @@ void expect_groups(const Operand& shared, const Operand& query) {
        " of ", query.name);
 }
 
-// All the axes of the result before its last two.
-Shape batch_shape(const Spec& spec) {
+void check_batch(const Spec& spec) {
   const auto rank = greater(spec.query.rank(), greater(spec.key.rank(), spec.value.rank()));
-  Shape batch;
   for (int axis = -static_cast<int>(rank); axis <= kHeadAxis; ++axis) {
     int64_t size = size_at(spec.query, axis);
     for (const Operand* other : {&spec.key, &spec.value}) {
@@ -39,12 +37,12 @@ Shape batch_shape(const Spec& spec) {
              " on axis ", axis, axis == kHeadAxis ? ", or enable_gqa=True for grouped heads" : "");
       }
     }
-    batch.push_back(size);
   }
-  return batch;
 }
 
-void check_mask(const Spec& spec, const Shape& scores) {
+void check_mask(const Spec& spec) {
+  Shape scores = ScaledDotProductAttention::shape_of_out(spec);
+  scores[-1] = spec.key.shape[-2];
   const Operand& mask = spec.attn_mask;
   if (mask.dtype != DType::kBool && mask.dtype != DType::kFloat32 &&
       mask.dtype != spec.query.dtype) {
@@ -74,12 +72,8 @@ void ScaledDotProductAttention::check(const Spec& spec) {
   }
   expect_length(key, -1, query.shape[-1], query);
   expect_length(value, -2, key.shape[-2], key);
-  Shape shape = batch_shape(spec);
-  shape.push_back(query.shape[-2]);
-  shape.push_back(key.shape[-2]);
-  if (spec.attn_mask) check_mask(spec, shape);
-  shape[-1] = value.shape[-1];
-  produce(spec.out, query.dtype, shape);
+  check_batch(spec);
+  if (spec.attn_mask) check_mask(spec);
 }
 
 void ScaledDotProductAttention::check(const Spec&, const Numbers& numbers) {

@@ -42,19 +42,16 @@ void TopKTopPSamplingFromLogits::check(const Spec& spec) {
   expect_index(spec.indices);
   expect_rank(spec.logits, 2);
   expect_rank(spec.indices, 1);
-  const int64_t vocabulary = spec.logits.shape[1];
-  if (vocabulary == 0) {
+  if (spec.logits.shape[1] == 0) {
     fail(ErrorKind::kValue, "'logits' has shape ", spec.logits.shape,
          ", expected a token to choose");
   }
   for (const Operand* counter : {&spec.seed, &spec.offset}) {
     if (counter->dtype != DType::kUInt64) expect_index(*counter);
   }
-  const Shape draws{(spec.indices ? spec.indices : spec.logits).shape[0]};
   for (const Operand* per_draw : {&spec.top_k, &spec.top_p, &spec.seed, &spec.offset}) {
-    expect_broadcasts_to(*per_draw, draws);
+    expect_broadcasts_to(*per_draw, shape_of_out(spec));
   }
-  produce_indices(spec.out, DType::kInt32, draws, vocabulary);
 }
 
 void TopKTopPSamplingFromLogits::check(const Spec&, const Numbers& numbers) {

@@ -22,8 +22,6 @@ void TopkSoftmax::check(const Spec& spec) {
     fail(ErrorKind::kValue, "'topk_weights' has shape ", shape, ", expected at most ", experts,
          " columns, one for each expert of 'gating_output'");
   }
-  produce_indices(spec.topk_indices, DType::kInt32, shape, experts);
-  produce_indices(spec.token_expert_indices, DType::kInt32, shape, shape.count());
 }
 
 }  // namespace hotops::ops

@@ -154,12 +154,13 @@ def test_the_shape_rules_agree_with_the_kernels():
         assert described(function(*arguments, **keywords)) == expected, operator
 
 
-def test_an_operator_without_a_rule_is_compiled_for_each_size(integration, monkeypatch):
-    monkeypatch.delitem(integration._shapes.RULES, "silu_and_mul")
-    counter = CompileCounter()
-    compiled = torch.compile(lambda x: hotops.silu_and_mul(x).shape, backend=counter, dynamic=True)
-    assert [compiled(floats(rows, 8)) for rows in (3, 5, 3)] == [(3, 4), (5, 4), (3, 4)]
-    assert counter.frame_count == 2
+@pytest.mark.parametrize("operator", ["gelu_and_mul", "tanh", "argmax"])
+def test_one_compilation_serves_every_size(operator):
+    function, counter = getattr(hotops, operator), CompileCounter()
+    compiled = torch.compile(lambda x: function(x), backend=counter, dynamic=True, fullgraph=True)
+    for x in (floats(3, 8), floats(5, 12), floats(9, 4)):
+        assert_same_bits(compiled(x), function(x))
+    assert counter.frame_count == 1
 
 
 class Block(torch.nn.Module):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -95,18 +96,16 @@ def check_call(
     return _run(dry_run or _native.DryRun(signature.name), arguments, stand_in)
 
 
-def check_traced(signature: Signature, arguments: Arguments) -> dict[str, Description] | None:
-    """Checks the example that is being traced, and adds no guard. None if there is no example."""
+def check_traced(signature: Signature, arguments: Arguments) -> None:
+    """Checks the example that is being traced, if there is one, and adds no guard."""
     addresses = itertools.count(_FAR_APART, _FAR_APART)
 
     def stand_in(tensor: torch.Tensor) -> _StandIn:
         shape, strides = ([_example(n) for n in each] for each in (tensor.shape, tensor.stride()))
         return _StandIn(tensor.dtype, shape, strides, next(addresses))
 
-    try:
-        return _run(_native.DryRun(signature.name), arguments, stand_in)
-    except _NoExample:
-        return None
+    with contextlib.suppress(_NoExample):
+        _run(_native.DryRun(signature.name), arguments, stand_in)
 
 
 def _run(

@@ -10,11 +10,11 @@ import torch
 
 import hotops
 from hotops import _torch_rules
+from hotops._results import RESULTS
 from hotops._signatures import SIGNATURES
-from hotops.torch import _autograd
-from hotops.torch._checks import Description, check_traced, device_of
+from hotops.torch import _autograd, _shapes
+from hotops.torch._checks import check_traced, device_of
 from hotops.torch._inductor import keep_symbolic_offsets
-from hotops.torch._shapes import RULES
 from hotops.torch._signature import (
     Arguments,
     Signature,
@@ -138,13 +138,13 @@ def _fake_kernel(signature: Signature) -> Callable[..., Any]:
     def describe(*args: Any, **keywords: Any) -> Any:
         arguments = with_defaults(signature, _by_name(names, args, keywords))
         device = device_of(signature, arguments)
-        checked = check_traced(signature, arguments)
+        check_traced(signature, arguments)
         written = (arguments[name] for name in written_names(signature, arguments))
         if any(isinstance(tensor.storage_offset(), torch.SymInt) for tensor in written):
             keep_symbolic_offsets()
         outputs = output_names(signature)
         wanted = [name for name in outputs if arguments[name] is None]
-        described = _describe(signature, arguments, checked) if wanted else {}
+        described = RESULTS[signature.name](_shapes, SimpleNamespace(**arguments)) if wanted else {}
         made = {
             name: torch.empty(shape, dtype=dtype, device=device)
             for name, (shape, dtype) in described.items()
@@ -153,23 +153,3 @@ def _fake_kernel(signature: Signature) -> Callable[..., Any]:
         return as_returned([made.get(name) for name in outputs])
 
     return describe
-
-
-def _describe(
-    signature: Signature, arguments: Arguments, checked: dict[str, Description] | None
-) -> dict[str, Description]:
-    if signature.name in RULES:
-        return RULES[signature.name](SimpleNamespace(**arguments))
-    if checked is None:
-        raise NotImplementedError(f"{signature.name}: sizes that depend on data cannot be traced")
-    _specialize(list(arguments.values()))
-    return checked
-
-
-def _specialize(value: Any) -> None:
-    """Ties the graph to the sizes of its example."""
-    if isinstance(value, torch.SymInt):
-        int(value)
-    elif isinstance(value, list | torch.Tensor):
-        for item in value if isinstance(value, list) else value.shape:
-            _specialize(item)
