@@ -24,11 +24,10 @@ include(cmake/Simt.cmake)
 file(GLOB core_sources CONFIGURE_DEPENDS cpp/core/*.cc)
 list(TRANSFORM hotops_operators REPLACE ".+" "${PROJECT_SOURCE_DIR}/cpp/ops/\\0.cc"
      OUTPUT_VARIABLE check_sources)
-file(GLOB check_sources CONFIGURE_DEPENDS ${check_sources})  # a family's member has none
-hotops_with_included_sources(check_sources ops ${check_sources} "${PROJECT_SOURCE_DIR}/cpp/ops/families.cc"
-                             "${PROJECT_SOURCE_DIR}/cpp/ops/results.cc")
+file(GLOB check_sources CONFIGURE_DEPENDS ${check_sources})  # a schema may say it all
+hotops_with_included_sources(check_sources ops ${check_sources} "${PROJECT_SOURCE_DIR}/cpp/ops/results.cc")
 add_library(hotops SHARED ${core_sources} ${check_sources} "${hotops_generated}/cpp_api.cc"
-            "${hotops_generated}/results.cc")
+            "${hotops_generated}/checks.cc")
 target_link_libraries(hotops PUBLIC hotops_headers Threads::Threads PRIVATE ${CMAKE_DL_LIBS})
 # Calls within the library go straight to their target.
 target_compile_options(hotops PRIVATE -fno-semantic-interposition)

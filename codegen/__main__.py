@@ -7,12 +7,12 @@ import sys
 from pathlib import Path
 
 from codegen.emit_block_formats import emit_block_formats
+from codegen.emit_checks import emit_checks
 from codegen.emit_cpp_api import emit_cpp_header, emit_cpp_source
 from codegen.emit_description import emit_description
 from codegen.emit_docs import emit_reference
 from codegen.emit_families import emit_families
 from codegen.emit_python import emit_bindings, emit_module, emit_stub
-from codegen.emit_results import emit_results
 from codegen.emit_torch import emit_signatures
 from codegen.model import Operator
 from codegen.parse import SchemaError, parse_schema
@@ -23,7 +23,7 @@ def sources(operators: list[Operator]) -> dict[str, str]:
         **{f"schemas/{op.name}.h": emit_description(op, i) for i, op in enumerate(operators)},
         **emit_block_formats(),
         **emit_families(operators),
-        **emit_results(operators),
+        **emit_checks(operators),
         "include/hotops/hotops.h": emit_cpp_header(operators),
         "cpp_api.cc": emit_cpp_source(operators),
         "bindings.cc": emit_bindings(operators),

@@ -31,6 +31,12 @@ def identifier(operator: Operator, name: str) -> str:
     return operator.unused_name(f"{name}_{operator.index_of(name)}")
 
 
+def known_names(operator: Operator) -> dict[str, str]:
+    """Of the parameters that a plan sees."""
+    known = (p.name for p in operator.parameters if p.planned or not p.is_attribute)
+    return {name: identifier(operator, name) for name in known}
+
+
 def string(text: str) -> str:
     return json.dumps(text, ensure_ascii=False)
 

@@ -5,8 +5,16 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from codegen.cpp_text import BANNER, boolean, braced, identifier, string
+from codegen.emit_checks import number_checks
 from codegen.emit_families import member_parts
 from codegen.model import EITHER_KINDS, MAX_RANK, Kind, Operator, Parameter, Role, camel_case
+
+CHECKS = """\
+  static void check(const Spec& spec);
+  static void check(const Spec& spec, const Numbers& numbers);
+  static void check_request(const PlanRequest& request);
+  static void check_numbers(const PlanRequest& request, const Number* values);
+"""
 
 
 @dataclass
@@ -173,28 +181,18 @@ def emit_description(operator: Operator, operator_id: int) -> str:
     text += array("Number", "kNumbers", places.default_numbers) + "\n"
 
     member = operator.member
-    in_spec, in_args, checks = member_parts(operator, member) if member else ("", "", "")
+    in_spec, in_args = member_parts(operator, member) if member else ("", "")
     members = [spec_member(p, places, i) for i, p in enumerate(parameters)]
     text += struct_and_reader(operator, "Spec", "const PlanRequest& request", members, in_spec)
     members = [args_member(p, places) for p in parameters]
     text += struct_and_reader(
         operator, "Args", "const Frame& frame", members, in_args, with_stream=True
     )
-    text += "\n  static void check(const Spec& spec);\n"
+    members = [numbers_member(p, places) for p in parameters]
+    text += struct_and_reader(operator, "Numbers", "const Number* numbers", members)
     text += "".join(f"  static Shape shape_of_{r.name}(const Spec&);\n" for r in operator.results)
-    text += (
-        "  static void describe_outputs(const Spec& spec);\n"
-        "  static void check_request(const PlanRequest& request) {\n"
-        "    check(spec_of(request));\n    describe_outputs(spec_of(request));\n  }\n"
-    )
-    if operator.checks_numbers:
-        members = [numbers_member(p, places) for p in parameters]
-        text += struct_and_reader(operator, "Numbers", "const Number* numbers", members)
-        text += (
-            "  static void check(const Spec& spec, const Numbers& numbers);\n"
-            "  static void check_numbers(const PlanRequest& request, const Number* numbers) {\n"
-            "    check(spec_of(request), numbers_of(numbers));\n  }\n"
-        )
+    text += CHECKS
+    has_number_checks = bool(number_checks(operator))
     schema = [
         string(operator.name),
         operator_id,
@@ -208,13 +206,13 @@ def emit_description(operator: Operator, operator_id: int) -> str:
         "kNumbers",
         sum(1 << places.slot[p.name] for p in parameters if p.role is not Role.INPUT),
         "check_request",
-        "check_numbers" if operator.checks_numbers else "nullptr",
+        "check_numbers" if has_number_checks else "nullptr",
         len(operator.positional),
     ]
     text += f"\n  static constexpr Schema schema{braced(schema)};\n"
     header = "ops/families.h" if member else "core/schema.h"
     return (
         f'{BANNER}#pragma once\n\n#include "{header}"\n\nnamespace hotops::ops {{\n\n'
-        f"struct {operator.class_name} {{\n{text}}};\n{checks}\n"
+        f"struct {operator.class_name} {{\n{text}}};\n\n"
         "}  // namespace hotops::ops\n"
     )

@@ -26,9 +26,9 @@ class Member(NamedTuple):
 """
 
 
-def member_parts(operator: Operator, member: Member) -> tuple[str, str, str]:
-    """What its struct adds to Spec and to Args, and its checks."""
-    x, y = member.family.variables["x"], member.family.variables.get("y", "input")
+def member_parts(operator: Operator, member: Member) -> tuple[str, str]:
+    """What its struct adds to Spec and to Args."""
+    y = list(member.family.inputs)[-1]
     index = f"k{operator.class_name}Formula"
     if member.choice:
         chosen, choices = identifier(operator, member.choice), operator.parameter(member.choice)
@@ -36,17 +36,9 @@ def member_parts(operator: Operator, member: Member) -> tuple[str, str, str]:
             f" + {i} * ({chosen} == {string(c)})" for i, c in enumerate(choices.choices)
         )
     number = identifier(operator, member.number) if member.number else "Number::of_integer(1)"
-    checks = "inline void {0}::check(const Spec& spec) {{ check_member(spec); }}\n"
-    if member.number:
-        checks += (
-            "inline void {0}::check(const Spec& spec, const Numbers& numbers) {{\n"
-            f"  if (!is_float(spec.input.dtype))\n"
-            f"    check_member_number(spec, {string(member.number)}, numbers.{number});\n}}}}\n"
-        )
     return (
-        f"    operator FormulaSpec() const {{ return {{kFormulas[{index}], {x}, {y}, out}}; }}\n",
-        f"    operator FormulaArgs() const {{ return {{{x}, {y}, out, {number}, stream}}; }}\n",
-        checks.format(operator.class_name),
+        f"    operator FormulaSpec() const {{ return {{kFormulas[{index}], input, {y}, out}}; }}\n",
+        f"    operator FormulaArgs() const {{ return {{input, {y}, out, {number}, stream}}; }}\n",
     )
 
 

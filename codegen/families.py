@@ -11,18 +11,17 @@ from codegen.formula import Formula
 @dataclass(frozen=True)
 class Family:
     name: str
-    inputs: dict[str, str]  # their docs, where `{dtypes}` says which the member takes
-    variables: dict[str, str]  # the input that each is taken from
+    inputs: dict[str, dict[str, Any]]  # `{dtypes}` in a doc says which the member takes
+    variables: tuple[str, ...]
     out: dict[str, Any]
     shape: str
 
     def parameters(self, own: dict[str, Any], takes_integers: bool) -> dict[str, Any]:
         """A member's own stand before `out`, unless they are keyword-only."""
         dtypes = "float or integer" if takes_integers else "float"
-        inputs = {
-            name: {"kind": "tensor", "doc": doc.format(dtypes=dtypes, Dtypes=dtypes.capitalize())}
-            for name, doc in self.inputs.items()
-        }
+        inputs = {name: {"kind": "tensor", **fields} for name, fields in self.inputs.items()}
+        doc = inputs["input"]["doc"].format(dtypes=dtypes).capitalize()
+        inputs["input"] |= {"takes": dtypes.replace(" ", "_"), "doc": doc}
         last = {n: p for n, p in own.items() if isinstance(p, dict) and p.get("keyword_only")}
         first = {name: p for name, p in own.items() if name not in last}
         return {**inputs, **first, "out": {"kind": "tensor", "role": "output", **self.out}, **last}
@@ -39,23 +38,26 @@ class Member:
 
 UNARY = Family(
     "unary",
-    {"input": "{Dtypes}."},
-    {"x": "input"},
+    {"input": {"doc": "{dtypes}."}},
+    ("x",),
     {"in_place": ["input"], "doc": "Like `input`."},
     "input.shape",
 )
 BINARY = Family(
     "binary",
-    {"input": "{Dtypes}.", "other": "Broadcasts with `input`."},
-    {"x": "input", "y": "other"},
+    {
+        "input": {"doc": "{dtypes}."},
+        "other": {"dtype_of": "input", "doc": "Broadcasts with `input`."},
+    },
+    ("x", "y"),
     {"in_place": ["input", "other"], "doc": "The broadcast shape."},
     "broadcast(input, other)",
 )
 GATED = Family(
     "gated",
-    {"input": "`[..., 2 * n]`, {dtypes}."},
-    {"x": "input", "y": "input"},
+    {"input": {"least_rank": 1, "doc": "`[..., 2 * n]`, {dtypes}."}},
+    ("x", "y"),
     {"doc": "`[..., n]`."},
-    "*input.shape[:-1], input.shape[-1] // 2",
+    "*input.shape[:-1], half_length(input)",
 )
 FAMILIES = {family.name: family for family in (UNARY, BINARY, GATED)}

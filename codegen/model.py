@@ -5,10 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 from enum import Enum
 
+from codegen.expressions import Expression
 from codegen.families import Member
-from codegen.results import Result
 
 MAX_RANK = 8
+EXPECTATIONS = {"takes": str, "dtype_of": str, "rank": int, "least_rank": int}
+EXPECTATIONS |= {"shape": str, "broadcasts_to": str}
 
 Default = bool | int | float | str | tuple[int, ...] | None
 
@@ -53,6 +55,8 @@ class Parameter:
     in_place: tuple[str, ...]
     may_be_on_host: bool
     keyword_only: bool
+    not_negative: bool
+    expects: dict[str, str | int]  # those of EXPECTATIONS that it has
 
     @property
     def has_slot(self) -> bool:
@@ -73,6 +77,15 @@ class Parameter:
 
 
 @dataclass(frozen=True)
+class Result:
+    name: str
+    shape: Expression
+    dtype: Expression
+    indices_below: Expression | None
+    only_if: Expression | None
+
+
+@dataclass(frozen=True)
 class Operator:
     name: str
     summary: str
@@ -80,6 +93,7 @@ class Operator:
     parameters: tuple[Parameter, ...]
     short_form: tuple[str, ...]
     short_form_least: int
+    checks_layouts: bool
     checks_numbers: bool
     results: tuple[Result, ...] = ()
     member: Member | None = None

@@ -7,23 +7,26 @@ import math
 import re
 import sys
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
 from codegen.block_formats import CHOICE_SETS
-from codegen.cpp_text import identifier
+from codegen.cpp_text import known_names
+from codegen.expressions import Expression, translate
 from codegen.families import FAMILIES, Family, Member
 from codegen.formula import Formula
 from codegen.model import (
     EITHER_KINDS,
+    EXPECTATIONS,
     MAX_RANK,
     Default,
     Kind,
     Operator,
     Parameter,
+    Result,
     Role,
 )
-from codegen.results import Expression, Result, translate
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -79,6 +82,12 @@ class Table:
         if value not in known:
             self.fail(field, f"is {value!r}, expected one of {', '.join(known)}")
         return members(value)
+
+    def take_expression(self, field: str, operator: Operator, fallback: Any = ...) -> Expression:
+        try:
+            return translate(self.take(field, str, fallback), known_names(operator))
+        except (ValueError, SyntaxError) as error:
+            self.fail(field, str(error))
 
     def expect_no_more(self) -> None:
         for field in self.fields:
@@ -146,7 +155,17 @@ def parse_parameter(parameters: Table, name: str) -> Parameter:
         may_be_on_host=(kind is Kind.TENSOR or kind in EITHER_KINDS)
         and table.take("may_be_on_host", bool, kind in EITHER_KINDS),
         keyword_only=table.take("keyword_only", bool, False),
+        not_negative=kind in (Kind.INT, Kind.FLOAT)
+        and not planned
+        and table.take("not_negative", bool, False),
+        expects={
+            field: table.take(field, expected)
+            for field, expected in EXPECTATIONS.items()
+            if field in table.fields and kind in (Kind.TENSOR, *EITHER_KINDS)
+        },
     )
+    if parameter.expects.get("takes", "float") not in ("float", "float_or_integer", "index"):
+        table.fail("takes", "is unknown, expected float, float_or_integer or index")
     if parameter.keyword_only and parameter.required:
         table.fail("keyword_only", "is for a parameter that may be left out")
     table.expect_no_more()
@@ -160,6 +179,8 @@ def check_references(table: Table, operator: Operator) -> None:
     for p in operator.parameters:
         prefix = f"parameters.{p.name}."
         references += [(prefix + "in_place", name, tensors) for name in p.in_place]
+        for field in p.expects.keys() - {"takes", "rank", "least_rank"}:
+            Table(table.path, prefix, p.expects).take_expression(field, operator)
         if p.needs is not None:
             references.append((prefix + "needs", p.needs, known))
         if p.written_with is not None:
@@ -215,17 +236,11 @@ def parse_member(table: Table, operator: Operator, family: Family, integers: boo
 
 def parse_result(results: Table, operator: Operator, output: Parameter) -> Result:
     table = Table(results.path, f"results.{output.name}.", results.take(output.name, dict))
-    known = [p.name for p in operator.parameters if p.planned or not p.is_attribute]
-
-    def take(field: str, fallback: Any = ...) -> Expression:
-        try:
-            text = table.take(field, str, fallback)
-            return translate(text, {name: identifier(operator, name) for name in known})
-        except (ValueError, SyntaxError) as error:
-            table.fail(field, str(error))
-
+    take = partial(table.take_expression, operator=operator)
     like = table.take("like", str, None)
-    shape, dtype = (take(part, f"({like}).{part}" if like else ...) for part in ("shape", "dtype"))
+    shape, dtype = (
+        take(part, fallback=f"({like}).{part}" if like else ...) for part in ("shape", "dtype")
+    )
     limit = take("indices_below") if "indices_below" in table.fields else None
     result = Result(output.name, shape, dtype, limit, take("only_if") if output.optional else None)
     table.expect_no_more()
@@ -255,11 +270,11 @@ def parse_schema(path: Path) -> Operator:
         parameters=tuple(parse_parameter(parameters, name) for name in list(parameters.fields)),
         short_form=short_form,
         short_form_least=table.take("short_form_least", int, len(short_form)),
+        checks_layouts=not family and table.take("checks_layouts", bool, True),
         checks_numbers=table.take("checks_numbers", bool, False),
     )
     if family:
-        member = parse_member(table, operator, family, integers)
-        operator = replace(operator, member=member, checks_numbers=member.number is not None)
+        operator = replace(operator, member=parse_member(table, operator, family, integers))
     results = Table(path, "results.", table.take("results", dict, {}))
     table.expect_no_more()
     check_references(table, operator)

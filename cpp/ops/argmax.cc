@@ -6,8 +6,6 @@ namespace hotops::ops {
 
 void Argmax::check(const Spec& spec) {
   const Operand& input = spec.input;
-  expect_float_or_integer(input);
-  expect_index(spec.out);
   const int axis = spec.dim ? normalize_axis("dim", *spec.dim, input) : 0;
   const int64_t candidates = spec.dim && input.rank() > 0 ? input.shape[axis] : input.shape.count();
   if (candidates == 0) {

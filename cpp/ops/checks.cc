@@ -69,6 +69,12 @@ void expect_not_negative(const char* name, double value) {
     fail(ErrorKind::kValue, ArgumentName{name}, " is ", value, ", expected at least 0");
 }
 
+void expect_number_for(const char* name, Number number, const Operand& tensor) {
+  if (number.kind == Number::Kind::kInteger || !is_integer(tensor.dtype)) return;
+  fail(ErrorKind::kValue, ArgumentName{name}, " is the float ", number.real,
+       ", expected an integer for ", tensor.dtype, " tensors");
+}
+
 int normalize_axis(const char* name, int64_t axis, const Operand& tensor) {
   const int64_t rank = greater(tensor.rank(), 1);
   if (axis < -rank || axis >= rank) {

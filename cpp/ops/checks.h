@@ -1,7 +1,5 @@
 #pragma once
 
-#include <optional>
-
 #include "core/schema.h"
 
 namespace hotops::ops {
@@ -21,6 +19,7 @@ void expect_length(const Operand& tensor, int axis, int64_t length, const Operan
 void expect_broadcasts_to(const Operand& tensor, const Shape& shape);
 
 void expect_not_negative(const char* name, double value);
+void expect_number_for(const char* name, Number number, const Operand& tensor);
 
 // Counts from the front. A 0-d tensor has the axes 0 and -1, as in PyTorch.
 int normalize_axis(const char* name, int64_t axis, const Operand& tensor);

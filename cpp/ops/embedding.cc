@@ -5,9 +5,7 @@
 namespace hotops::ops {
 
 void Embedding::check(const Spec& spec) {
-  expect_index(spec.input);
   if (spec.weight.dtype != DType::kUInt8) expect_float(spec.weight);
-  expect_rank(spec.weight, 2);
   if (spec.input.rank() == kMaxRank) {
     fail(ErrorKind::kValue, "'input' has shape ", spec.input.shape, ", expected at most rank ",
          kMaxRank - 1);

@@ -25,7 +25,4 @@ struct FormulaArgs {
   void* stream;
 };
 
-void check_member(const FormulaSpec& spec);
-void check_member_number(const FormulaSpec& spec, const char* name, Number number);
-
 }  // namespace hotops::ops

@@ -28,8 +28,6 @@ bool fits(Number value, DType dtype) {
 
 }  // namespace
 
-void Fill::check(const Spec& spec) { expect_rank(spec.value, 0); }
-
 void Fill::check(const Spec& spec, const Numbers& numbers) {
   if (numbers.value && !fits(numbers.value, spec.input.dtype)) {
     fail(ErrorKind::kValue, "'value' is ", numbers.value.real,

@@ -21,8 +21,6 @@ void FlashAttnVarlenFunc::check(const Spec& spec) {
 }
 
 void FlashAttnVarlenFunc::check(const Spec&, const Numbers& numbers) {
-  expect_not_negative("max_seqlen_q", numbers.max_seqlen_q);
-  expect_not_negative("max_seqlen_k", numbers.max_seqlen_k);
   expect_no_dropout(numbers.dropout_p);
   expect_softcap(numbers.softcap);
 }

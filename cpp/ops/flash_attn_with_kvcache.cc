@@ -73,7 +73,6 @@ void FlashAttnWithKvcache::check(const Spec& spec) {
 
 void FlashAttnWithKvcache::check(const Spec& spec, const Numbers& numbers) {
   expect_softcap(numbers.softcap);
-  expect_not_negative("num_splits", numbers.num_splits);
   if (spec.cache_seqlens) return;
   if (!numbers.cache_seqlens) {
     if (!spec.k) return;

@@ -6,11 +6,6 @@
 namespace hotops::ops {
 
 void Gemm::check(const Spec& spec) {
-  expect_float(spec.a);
-  expect_dtype_of(spec.b, spec.a);
-  expect_dtype_of(spec.c, spec.a);
-  expect_least_rank(spec.a, 2);
-  expect_least_rank(spec.b, 2);
   expect_length(spec.b, spec.trans_b ? -1 : -2, spec.a.shape[spec.trans_a ? -2 : -1], spec.a);
   expect_broadcasts_to(spec.c, shape_of_out(spec));
 }

@@ -7,11 +7,6 @@
 namespace hotops::ops {
 
 void GroupedLinear::check(const Spec& spec) {
-  expect_float(spec.input);
-  expect_index(spec.offsets);
-  expect_rank(spec.input, 2);
-  expect_rank(spec.weights, 3);
-  expect_rank(spec.offsets, 1);
   if (has_blocks(spec)) {
     expect_blocks_for(spec.weights, spec.format, spec.input);
   } else {

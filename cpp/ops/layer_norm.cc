@@ -11,15 +11,8 @@ void LayerNorm::check(const Spec& spec) {
     fail(ErrorKind::kValue, "'normalized_shape' is ", row,
          ", expected the last axes of 'input' of shape ", spec.input.shape);
   }
-  for (const Operand* affine : {&spec.weight, &spec.bias}) {
-    expect_float(*affine);
-    expect_shape(*affine, row);
-  }
-  expect_float(spec.input);
-}
-
-void LayerNorm::check(const Spec&, const Numbers& numbers) {
-  expect_not_negative("eps", numbers.eps);
+  expect_shape(spec.weight, row);
+  expect_shape(spec.bias, row);
 }
 
 }  // namespace hotops::ops

@@ -6,12 +6,7 @@
 namespace hotops::ops {
 
 void Matmul::check(const Spec& spec) {
-  const Operand &a = spec.input, &b = spec.other;
-  expect_float(a);
-  expect_dtype_of(b, a);
-  expect_least_rank(a, 1);
-  expect_least_rank(b, 1);
-  expect_length(b, b.rank() == 1 ? -1 : -2, a.shape[-1], a);
+  expect_length(spec.other, spec.other.rank() == 1 ? -1 : -2, spec.input.shape[-1], spec.input);
 }
 
 Product product_of(const Matmul::Spec& spec) {

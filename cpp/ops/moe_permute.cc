@@ -5,10 +5,6 @@
 namespace hotops::ops {
 
 void MoePermute::check(const Spec& spec) {
-  expect_float(spec.input);
-  expect_rank(spec.input, 2);
-  expect_index(spec.topk_indices);
-  expect_rank(spec.topk_indices, 2);
   expect_length(spec.topk_indices, 0, spec.input.shape[0], spec.input);
   if (spec.experts < 0 || spec.experts >= INT32_MAX) {
     fail(ErrorKind::kValue, "'experts' is ", spec.experts, ", expected 0 to ", INT32_MAX - 1);

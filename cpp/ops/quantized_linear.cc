@@ -7,10 +7,7 @@
 namespace hotops::ops {
 
 void QuantizedLinear::check(const Spec& spec) {
-  expect_float(spec.input);
   if (spec.bias.dtype != DType::kFloat32) expect_dtype_of(spec.bias, spec.input);
-  expect_least_rank(spec.input, 1);
-  expect_rank(spec.blocks, 2);
   expect_blocks_for(spec.blocks, spec.format, spec.input);
   expect_broadcasts_to(spec.bias, shape_of_out(spec));
 }

@@ -19,12 +19,6 @@ void ReshapeAndCacheFlash::check(const Spec& spec) {
     fail(ErrorKind::kNotImplemented, "'kv_cache_dtype' is '", spec.kv_cache_dtype,
          "', expected 'auto': there are no fp8 caches");
   }
-  expect_float(spec.key);
-  expect_dtype_of(spec.value, spec.key);
-  expect_index(spec.slot_mapping);
-  expect_rank(spec.key, 3);
-  expect_rank(spec.value, 3);
-  expect_rank(spec.slot_mapping, 1);
   expect_cache_for(spec.key_cache, spec.key);
   expect_cache_for(spec.value_cache, spec.value);
   for (int axis : {0, 1}) {

@@ -51,6 +51,10 @@ Shape broadcast(const Operand& a, const Operand& b, const Operand& c, int core_r
 }
 
 Shape joined(std::span<const Operand> tensors, int64_t dim) {
+  for (const Operand& item : tensors) {
+    expect_dtype_of(item, tensors[0]);
+    expect_least_rank(item, 1);
+  }
   const auto is_skipped = [](const Operand& item) { return item.shape == Shape{0}; };
   const auto model = std::ranges::find_if_not(tensors, is_skipped);
   if (model == tensors.end()) return {0};  // as in PyTorch, any `dim` will do
@@ -68,6 +72,12 @@ Shape joined(std::span<const Operand> tensors, int64_t dim) {
   }
   shape[axis] = length;
   return shape;
+}
+
+int64_t half_length(const Operand& input) {
+  if (input.shape[-1] % 2 == 0) return input.shape[-1] / 2;
+  fail(ErrorKind::kValue, input.name, " has shape ", input.shape,
+       ", expected a last axis of even length");
 }
 
 Shape reduced(const Operand& input, std::optional<int64_t> dim, bool keepdim) {

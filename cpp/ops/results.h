@@ -34,6 +34,9 @@ Shape broadcast(const Operand& a, const Operand& b, const Operand& c, int core_r
 // Of tensors joined along an axis, where one of shape (0,) is skipped. Throws unless they fit.
 Shape joined(std::span<const Operand> tensors, int64_t dim);
 
+// Half of the last axis. Throws unless that is even.
+int64_t half_length(const Operand& input);
+
 // Without one axis or all of them, or with 1 in its place.
 Shape reduced(const Operand& input, std::optional<int64_t> dim, bool keepdim);
 

@@ -19,10 +19,6 @@ void expect_heads(const Operand& tensor, const Operand& positions, int64_t head_
 }  // namespace
 
 void RotaryEmbedding::check(const Spec& spec) {
-  expect_index(spec.positions);
-  expect_float(spec.query);
-  expect_dtype_of(spec.key, spec.query);
-  expect_float(spec.cos_sin_cache);
   if (spec.positions.rank() != 1 && spec.positions.rank() != 2) {
     fail(ErrorKind::kValue, "'positions' has shape ", spec.positions.shape,
          ", expected rank 1 or 2");
@@ -31,7 +27,6 @@ void RotaryEmbedding::check(const Spec& spec) {
     fail(ErrorKind::kValue, "'head_size' is ", spec.head_size, ", expected at least 1");
   expect_heads(spec.query, spec.positions, spec.head_size);
   expect_heads(spec.key, spec.positions, spec.head_size);
-  expect_rank(spec.cos_sin_cache, 2);
   const int64_t width = spec.cos_sin_cache.shape[1];
   if (width % 2 != 0 || width > spec.head_size) {
     fail(ErrorKind::kValue, "'cos_sin_cache' has shape ", spec.cos_sin_cache.shape,

@@ -64,7 +64,6 @@ HeadStrides strides_by_head(const Operand& tensor) {
 
 void ScaledDotProductAttention::check(const Spec& spec) {
   const Operand &query = spec.query, &key = spec.key, &value = spec.value;
-  expect_float(query);
   for (const Operand* tensor : {&query, &key, &value}) {
     expect_dtype_of(*tensor, query);
     expect_least_rank(*tensor, spec.enable_gqa ? 3 : 2);

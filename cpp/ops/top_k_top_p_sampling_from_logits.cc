@@ -36,12 +36,6 @@ uint64_t fresh_seed() {
 }
 
 void TopKTopPSamplingFromLogits::check(const Spec& spec) {
-  expect_float(spec.logits);
-  expect_index(spec.top_k);
-  expect_float(spec.top_p);
-  expect_index(spec.indices);
-  expect_rank(spec.logits, 2);
-  expect_rank(spec.indices, 1);
   if (spec.logits.shape[1] == 0) {
     fail(ErrorKind::kValue, "'logits' has shape ", spec.logits.shape,
          ", expected a token to choose");

@@ -6,16 +6,9 @@ namespace hotops::ops {
 
 void TopkSoftmax::check(const Spec& spec) {
   const Operand& logits = spec.gating_output;
-  expect_float(logits);
-  expect_rank(logits, 2);
   const int64_t tokens = logits.shape[0], experts = logits.shape[1];
-  expect_float(spec.bias);
-  expect_shape(spec.bias, {experts});
   expect_dtype(spec.is_padding, DType::kBool);
-  expect_shape(spec.is_padding, {tokens});
-
   expect_dtype(spec.topk_weights, accumulation_dtype(logits.dtype));
-  expect_rank(spec.topk_weights, 2);
   expect_length(spec.topk_weights, 0, tokens, logits);
   const Shape& shape = spec.topk_weights.shape;
   if (shape[1] > experts) {

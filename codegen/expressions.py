@@ -1,13 +1,12 @@
-"""The shape and dtype of an output, as expressions in Python's syntax, and their translations."""
+"""A schema's expressions for shapes and dtypes, in Python's syntax, and their translations."""
 
 from __future__ import annotations
 
 import ast
-from dataclasses import dataclass
 from typing import NamedTuple
 
 # cpp/ops/results.h declares these, and hotops/torch/_shapes.py has them for symbolic sizes.
-FUNCTIONS = ("broadcast", "joined", "reduced", "packed_length", "unpacked_length")
+FUNCTIONS = ("broadcast", "half_length", "joined", "reduced", "packed_length", "unpacked_length")
 DTYPES = {"uint8": "kUInt8", "int32": "kInt32", "int64": "kInt64", "float32": "kFloat32"}
 SIGNS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.FloorDiv: "//"}
 
@@ -15,15 +14,6 @@ SIGNS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.FloorDiv: "//"}
 class Expression(NamedTuple):
     cpp: str  # of `spec`
     python: str  # of the arguments `a` and the functions `f`
-
-
-@dataclass(frozen=True)
-class Result:
-    name: str
-    shape: Expression
-    dtype: Expression
-    indices_below: Expression | None
-    only_if: Expression | None
 
 
 def translate(text: str, names: dict[str, str]) -> Expression:
