@@ -8,46 +8,24 @@ import os
 import sys
 import time
 from collections.abc import Collection, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from hotops._formats import QUANTIZE_FORMATS
-
-if TYPE_CHECKING:
-    from hotops.llama import Tokenizer
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add(
-        "prompt",
-        metavar="PROMPT",
-        help="the message to answer, or with --raw the text to go on; - reads standard input",
-    )
-    add(
-        "--model",
-        type=_name,
-        default=DEFAULT_MODEL,
-        help="GGUF file, or Hugging Face folder or name (default: %(default)s)",
-    )
-    add(
-        "--tokenizer", type=_name, help="as --model, or a tokenizer.json (default: the model's own)"
-    )
+    prompt = "the message to answer, or with --raw the text to go on; - reads standard input"
+    model = "GGUF file, or Hugging Face folder or name (default: %(default)s)"
+    temperature = "0 takes the likeliest token (default: 1 with --top-k, --top-p or --seed, else 0)"
+    add("prompt", metavar="PROMPT", help=prompt)
+    add("--model", type=_name, default=DEFAULT_MODEL, help=model)
+    add("--tokenizer", type=_name, help="as --model, or a tokenizer.json (default: the model's)")
     add("--quantize", choices=QUANTIZE_FORMATS, help="convert float weights as they are loaded")
-    add(
-        "--max-tokens",
-        type=int,
-        default=256,
-        metavar="N",
-        help="-1 for no limit (default: %(default)s)",
-    )
-    add(
-        "--temperature",
-        type=float,
-        metavar="T",
-        help="0 takes the likeliest token (default: 1 with --top-k, --top-p or --seed, else 0)",
-    )
+    add("--max-tokens", type=int, default=256, metavar="N", help="-1 for no limit (default: 256)")
+    add("--temperature", type=float, metavar="T", help=temperature)
     add("--top-k", type=int, metavar="K", help="draw from the K likeliest tokens; 0 or -1 for all")
     add("--top-p", type=float, metavar="P", help="draw from the likeliest tokens that add up to P")
     add("--seed", type=int, metavar="N", help="repeat the same draws on every run; -1 for new ones")
@@ -126,10 +104,16 @@ def _without_torch() -> Iterator[None]:
 
 
 def _generate(arguments: argparse.Namespace, tensor_parallel: bool) -> None:
-    from hotops.llama import Model
-    from hotops.llama._tokenizer import describe_mismatch
+    from hotops.llama import CheckpointError, Model, Tokenizer
+    from hotops.llama._model import read_family
+    from hotops.llama._tokenizer import borrow_tokenizer, describe_mismatch
 
-    tokenizer = _load_tokenizer(arguments.model, arguments.tokenizer)
+    name, borrowed = arguments.model, arguments.tokenizer
+    try:
+        tokenizer = borrow_tokenizer(borrowed, name) if borrowed else Tokenizer(name)
+    except CheckpointError:
+        read_family(name)  # if that fails, another tokenizer would not help
+        raise
     variables = arguments.chat_template_kwargs
     chat = bool(variables) or (tokenizer.has_chat_template and not arguments.raw)
     if chat:
@@ -141,7 +125,7 @@ def _generate(arguments: argparse.Namespace, tensor_parallel: bool) -> None:
 
     max_tokens = sys.maxsize if arguments.max_tokens == -1 else arguments.max_tokens
     model = Model(
-        arguments.model,
+        name,
         device=arguments.device,
         dtype=arguments.dtype,
         quantize=arguments.quantize,
@@ -150,7 +134,7 @@ def _generate(arguments: argparse.Namespace, tensor_parallel: bool) -> None:
         cache_tokens=len(prompt) + max(max_tokens, 1),
     )
     vocab_size = model.config.vocab_size
-    if arguments.tokenizer and (mismatch := describe_mismatch(tokenizer, vocab_size)):
+    if borrowed and (mismatch := describe_mismatch(tokenizer, vocab_size)):
         print(mismatch, file=sys.stderr)
     ends = {t for t in (*model.config.eos_tokens, *tokenizer.eos_tokens) if 0 <= t < vocab_size}
     steps = model.generate(
@@ -170,18 +154,6 @@ def _generate(arguments: argparse.Namespace, tensor_parallel: bool) -> None:
     prefill, *decode = seconds
     print(_rate("prefill", len(prompt), prefill), file=sys.stderr)
     print(_rate("decode", len(decode), sum(decode)), file=sys.stderr)
-
-
-def _load_tokenizer(model: str, borrowed: str | None) -> "Tokenizer":
-    from hotops.llama import CheckpointError, Tokenizer
-    from hotops.llama._model import check_supported
-    from hotops.llama._tokenizer import borrow_tokenizer
-
-    try:
-        return Tokenizer(model) if borrowed is None else borrow_tokenizer(borrowed, model)
-    except CheckpointError:
-        check_supported(model)  # or else another tokenizer would not help
-        raise
 
 
 def _print_reply(texts: Iterator[str]) -> None:

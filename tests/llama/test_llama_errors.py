@@ -33,7 +33,7 @@ KEY_WEIGHT = "model.layers.1.self_attn.k_proj.weight"
         ({"layer_types": ["full_attention", "linear_attention"]}, ["layer_types", "linear_att"]),
         ({"model_type": "qwen3", "layer_types": ["sliding_attention"] * 2}, ["layer_types"]),
         ({"model_type": "mixtral", "num_experts_per_tok": 9}, ["per_tok", "9", "8 experts"]),
-        ({"model_type": "mixtral"}, ["no tensor", "experts.0.w2"]),
+        ({"model_type": "mixtral"}, ["no tensor", "block_sparse_moe.gate"]),
         ({"hidden_size": None}, ["hidden_size", "None"]),
         ({"model_type": None}, ["model_type", "missing"]),
         ({"is_causal": False}, ["is_causal", "False"]),

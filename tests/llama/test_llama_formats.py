@@ -92,8 +92,8 @@ def test_tied_matrices_are_loaded_once_unless_they_differ(tmp_path, monkeypatch,
     monkeypatch.setattr(_loading, "_BAND", 500)
     edit_tensors(write_model(tmp_path, tie_word_embeddings=True), store_head)
     assert_matches_transformers(tmp_path, "cpu")
-    weights = Model(tmp_path)._engine._transformer._weights
-    assert np.shares_memory(weights.embedding.weight, weights.head[0].weight) != differ
+    network = Model(tmp_path)._engine._network
+    assert np.shares_memory(network._table.value[0].weight, network._head.value[0].weight) != differ
 
 
 @pytest.mark.parametrize("keep_embedding", [False, True])

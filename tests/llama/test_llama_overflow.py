@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from hotops.llama import Model
-from hotops.llama._finite import find_overflow
+from hotops.llama._loading import find_overflow
 from support import to_numpy, to_torch
 from support.gguf_models import write_gguf
 from support.llama_models import (

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 from hotops import _cli, _native
 from hotops.llama import Model
-from hotops.llama._sharding import choose_shard
+from hotops.llama._sharding import share_features, share_heads
 from support.gguf_models import write_gguf
 from support.llama_models import (
     ALL_EXPERTS,
@@ -154,10 +154,17 @@ def test_it_needs_a_launcher(tiny):
         Model(tiny, tensor_parallel=True)
 
 
-def sizes(heads, kv_heads, head_size=64, inner=1536):
-    return SimpleNamespace(
-        heads=heads, kv_heads=kv_heads, head_size=head_size, intermediate_size=inner, vocab_size=99
+def shares(config, rank, count, head_block, inner_block):
+    ranks = SimpleNamespace(rank=rank, count=count)
+    axes = (
+        *share_heads(config, ranks, head_block),
+        share_features("an MLP", 1536, ranks, inner_block),
     )
+    return [axis.share for axis in axes]
+
+
+def sizes(heads, kv_heads, head_size=64):
+    return SimpleNamespace(heads=heads, kv_heads=kv_heads, head_size=head_size)
 
 
 @settings(max_examples=300)
@@ -171,16 +178,17 @@ def sizes(heads, kv_heads, head_size=64, inner=1536):
 def test_shards_cover_the_model_in_whole_blocks(group, kv_heads, head_size, block, count):
     config = sizes(group * kv_heads, kv_heads, head_size)
     try:
-        shards = [choose_shard(config, rank, count, block, block) for rank in range(count)]
+        shards = [shares(config, rank, count, block, block) for rank in range(count)]
     except ValueError:
         assert count > 1 and (head_size % block or count > config.heads)
         return
-    for part, total in ("heads", config.heads), ("inner", 1536), ("vocab", 99):
-        assert [index for shard in shards for index in getattr(shard, part)] == list(range(total))
-    for shard in shards:
-        assert shard.heads.start * head_size % block == shard.inner.start % block == 0
-        each = len(shard.heads) // len(shard.kv_heads)
-        assert [h // group for h in shard.heads] == [h for h in shard.kv_heads for _ in range(each)]
+    assert [index for q, _, _ in shards for index in q] == list(range(config.heads * head_size))
+    assert [index for _, _, inner in shards for index in inner] == list(range(1536))
+    for q, kv, inner in shards:
+        assert q.start % block == inner.start % block == 0
+        heads, kv_heads = ([index // head_size for index in axis[::head_size]] for axis in (q, kv))
+        each = len(heads) // len(kv_heads)
+        assert [h // group for h in heads] == [h for h in kv_heads for _ in range(each)]
 
 
 @pytest.mark.parametrize(
@@ -194,4 +202,4 @@ def test_shards_cover_the_model_in_whole_blocks(group, kv_heads, head_size, bloc
 def test_every_rank_refuses_what_cannot_be_shared(count, blocks, message):
     for rank in range(count):
         with pytest.raises(ValueError, match=message):
-            choose_shard(sizes(9, 3), rank, count, *blocks)
+            shares(sizes(9, 3), rank, count, *blocks)

@@ -5,13 +5,15 @@ import itertools
 import os
 import shutil
 import sys
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 import hotops
-from hotops.llama import CheckpointError, Model
+from hotops.llama import CheckpointError, Model, _model
+from hotops.llama._checkpoint import Checkpoint
 from hotops.llama._gguf_file import GgufFile
 from support import assert_same_bits, to_torch
 from support.gguf_models import write_gguf
@@ -29,6 +31,7 @@ def test_logits_stay_what_they_were(tiny, device):
     for call, argument in (model.prefill, [[1, 2]]), (model.decode, [3]), (model.decode, [4]):
         results.append(call(argument))
         copies.append(to_torch(results[-1]).clone())
+    assert all(type(result) is hotops.Tensor for result in results)
     list(model.generate([[5]], 3, temperature=0.5))
     for result, copy in zip(results, copies, strict=True):
         assert_same_bits(to_torch(result), copy)
@@ -194,6 +197,18 @@ def test_a_loaded_model_outlives_its_file(editable, gguf_file, name, change):
     change(editable / name)
     assert_same_bits(to_torch(model.prefill([[1, 2]])), expected[0])
     assert_same_bits(to_torch(model.decode([3])), expected[1])
+
+
+def test_a_loaded_model_lets_go_of_its_file(tiny, monkeypatch):
+    opened = weakref.WeakSet()
+
+    def open_weights(folder):
+        opened.add(weights := Checkpoint(folder))
+        return weights
+
+    monkeypatch.setattr(_model, "Checkpoint", open_weights)
+    model = Model(tiny)
+    assert not opened and model.prefill([[1]]).shape[0] == 1
 
 
 @pytest.mark.parametrize("change", [replace, os.unlink, lambda path: os.utime(path, (0, 0))])

@@ -6,13 +6,13 @@
     for text in tokenizer.stream(step[0] for step in model.generate([prompt])):
         print(text, end="")
 
-Start reading at `_transformer.py`, the forward pass, then `_engine.py`, which batches, and
-`_model.py`, which generates.
+Start reading at `_families/llama.py` and `_parts.py`, the forward pass, then `_engine.py`, which
+batches, and `_model.py`, which generates.
 """
 
-from hotops.llama._config import Config
 from hotops.llama._files import CheckpointError
 from hotops.llama._model import Model
+from hotops.llama._sizes import Config
 from hotops.llama._tokenizer import Tokenizer
 
 __all__ = ["CheckpointError", "Config", "Model", "Tokenizer"]

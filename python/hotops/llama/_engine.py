@@ -1,49 +1,54 @@
 """Chunked prefill and batched decode. A step counts only once it has run to its end."""
 
+import math
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 import hotops
 from hotops import Tensor
-from hotops.llama._config import Config
-from hotops.llama._finite import LogitCheck
-from hotops.llama._paging import PagedBatch, pages_for
-from hotops.llama._ranks import OneRank
+from hotops.llama._mirror import Mirror
+from hotops.llama._paging import PagedBatch, Step
+from hotops.llama._ranks import AddUp, OneRank
 from hotops.llama._recording import RecordedStep
-from hotops.llama._transformer import AddUp, Transformer
-from hotops.llama._weights import Weights
 
 Result = TypeVar("Result")
 
 _MOST_RECORDED_STEPS = 16
 
 
+class Network(Protocol):
+    """All that the engine knows of a model."""
+
+    hidden_size: int
+    vocab_size: int
+    context_length: int
+    dtype: str
+
+    def forward(self, step: Step, add_up: AddUp) -> Tensor:
+        """Caches the step's keys, and gives the final state of its kept rows, in float32."""
+
+    def write_logits(self, states: Tensor, logits: Tensor, add_up: AddUp) -> None: ...
+
+
 class Engine:
     """For one thread at a time. A step lends its logits to `use`, and gives what that returns."""
 
     def __init__(
-        self,
-        config: Config,
-        weights: Weights,
-        ranks: OneRank,
-        dtype: str,
-        max_batch: int,
-        cache_tokens: int,
-        chunk_tokens: int,
+        self, network: Network, ranks: OneRank, max_batch: int, pages: int, chunk_tokens: int
     ) -> None:
         self.steps = 0  # that were begun
-        self._config, self._ranks, self._dtype = config, ranks, dtype
-        self._chunk_tokens = chunk_tokens
-        pages = min(pages_for(cache_tokens), max_batch * pages_for(config.context_length))
-        max_rows, device = max(chunk_tokens, max_batch), ranks.device
-        self._batch = PagedBatch(pages, max_batch, max_rows, device)
-        self._transformer = Transformer(config, weights, pages, max_rows, dtype, device)
-
+        self._network, self._ranks, self._chunk_tokens = network, ranks, chunk_tokens
+        device = ranks.device
+        self._batch = PagedBatch(pages, max_batch, max(chunk_tokens, max_batch), device)
         # Logits are float32 whatever the activations are: in 16 bits, the best two often tie.
-        self._last_states = hotops.empty((max_batch, config.hidden_size), "float32", device)
-        logits = hotops.empty((max_batch, config.vocab_size), "float32", device)
+        self._last_states = hotops.empty((max_batch, network.hidden_size), "float32", device)
+        logits = hotops.empty((max_batch, network.vocab_size), "float32", device)
         self._logits = [logits[:size] for size in range(max_batch + 1)]
-        self._check = LogitCheck(max_batch, config.vocab_size, device)
+        # A row's mean is finite only if all the row is, so one number leaves the device for it.
+        self._averager = hotops.empty((1, network.vocab_size), "float32", device)
+        hotops.fill(self._averager, 1 / network.vocab_size, self._averager)
+        self._means = Mirror((max_batch,), "float32", device)
+        self._host_means = self._means.array.data
         self._recorded: dict[tuple[int, int], RecordedStep] = {}
         self._step: RecordedStep
         self._routine_steps = 0  # for how many more tokens replaying `_step` is all there is to do
@@ -54,7 +59,7 @@ class Engine:
         return self._batch.committed_lengths
 
     def check_lengths(self, lengths: Sequence[int]) -> None:
-        longest, context_length = max(lengths), self._config.context_length
+        longest, context_length = max(lengths), self._network.context_length
         if longest > context_length:
             raise ValueError(
                 f"prompt {lengths.index(longest)} comes to {longest} tokens, past the model's "
@@ -76,7 +81,7 @@ class Engine:
                 del tokens[:room]
                 room -= len(pieces[-1])
             step = self._batch.append_pieces(pieces, [not tokens for tokens in waiting])
-            states = self._transformer.forward(step, add_up)
+            states = self._network.forward(step, add_up)
             hotops.copy(states, self._last_states[done : done + len(states)])
             done += len(states)
         self._write_logits(self._last_states[:done], add_up)
@@ -86,24 +91,22 @@ class Engine:
         if self._is_unfinished:
             self._recover()
         # A step pushes the interpreter out of the caches, so the usual path runs little Python.
-        if self._routine_steps:
-            self.steps += 1
-            self._is_unfinished = True
-            self._routine_steps -= 1
-            self._batch.append_tokens(tokens)
-            self._step.replay()
-        else:
-            self._decode_with_checks(tokens)
-        return self._finish(tokens, use)
-
-    def _decode_with_checks(self, tokens: list[int | None]) -> None:
-        """For a step that may need a page or another recording, or pass the context's end."""
-        batch, recorded = self._batch, self._recorded
-        lengths = [n + (t is not None) for n, t in zip(batch.lengths, tokens, strict=True)]
-        self.check_lengths(lengths)
+        batch, is_routine = self._batch, self._routine_steps > 0
+        if not is_routine:  # it may need a page or another recording, or pass the context's end
+            pairs = zip(batch.lengths, tokens, strict=True)
+            self.check_lengths([length + (token is not None) for length, token in pairs])
         self.steps += 1
         self._is_unfinished = True
         batch.append_tokens(tokens)
+        if is_routine:
+            self._routine_steps -= 1
+            self._step.replay()
+        else:
+            self._replay_or_record()
+        return self._finish(tokens, use)
+
+    def _replay_or_record(self) -> None:
+        batch, recorded = self._batch, self._recorded
         if (shape := batch.decode_shape()) in recorded:
             recorded[shape].replay()
         else:
@@ -111,22 +114,25 @@ class Engine:
                 del recorded[next(iter(recorded))]
             recorded[shape] = RecordedStep(self._run_decode_step, self._ranks.add_up)
         self._step = recorded[shape]
-        self._routine_steps = min(batch.room_in_pages(), self._config.context_length - max(lengths))
+        room = self._network.context_length - max(batch.lengths)
+        self._routine_steps = min(batch.room_in_pages(), room)
 
     def _run_decode_step(self, add_up: AddUp) -> None:
-        self._write_logits(self._transformer.forward(self._batch.decode_step(), add_up), add_up)
+        self._write_logits(self._network.forward(self._batch.decode_step(), add_up), add_up)
 
     def _write_logits(self, states: Tensor, add_up: AddUp) -> None:
         logits = self._logits[len(states)]
-        self._transformer.write_logits(states, logits, add_up)
-        self._check.submit(logits)
+        self._network.write_logits(states, logits, add_up)
+        hotops.linear(logits, self._averager, out=self._means.tensor[: len(logits), None])
 
     def _finish(self, inputs: Sequence[object], use: Callable[[Tensor], Result]) -> Result:
         """`inputs` has None for a row of padding."""
-        for row in self._check.bad_rows(len(inputs)):
-            if inputs[row] is not None:
-                self._roll_back()  # every rank has the same logits, so they stay in step
-                raise self._not_finite(row)
+        self._means.download()
+        if not math.isfinite(sum(means := self._host_means[: len(inputs)])):
+            for row, mean in enumerate(means):
+                if inputs[row] is not None and not math.isfinite(mean):
+                    self._roll_back()  # every rank has the same logits, so they stay in step
+                    raise self._not_finite(row)
         result = use(self._logits[len(inputs)])
         self._batch.commit()
         self._is_unfinished = False
@@ -145,7 +151,7 @@ class Engine:
 
     def _not_finite(self, row: int) -> RuntimeError:
         cause = "a weight is NaN or infinite, or so large that an activation overflows"
-        if self._dtype == "float16":
+        if self._network.dtype == "float16":
             cause = (
                 "an activation is beyond 65,504, the largest float16, so use the dtype 'bfloat16' "
                 "or 'float32'; or else a weight is NaN or infinite"

@@ -98,10 +98,6 @@ class GgufTokenizer:
         return parts
 
 
-def end_tokens(settings: Settings) -> tuple[int, ...]:
-    return Vocabulary(settings).end_tokens
-
-
 def read_gguf_chat_template(settings: Settings) -> ChatTemplate | None:
     return _chat_template(settings, Vocabulary(settings))
 

@@ -1,29 +1,38 @@
 """Copies a file's tensors to where the operators read them, so that the file may change later."""
 
+import itertools
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple, TypeVar, cast
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 import hotops
 from hotops import Tensor
-from hotops._formats import BLOCKS, QuantizeFormat, block_length, element_dtype, elements_for
+from hotops._formats import (
+    BLOCKS,
+    BlockFormat,
+    QuantizeFormat,
+    block_length,
+    element_dtype,
+    elements_for,
+)
 from hotops.llama._checkpoint import Checkpoint
 from hotops.llama._files import CheckpointError
-from hotops.llama._finite import find_overflow
 from hotops.llama._gguf_file import GgufFile
 
 Source = Checkpoint | GgufFile
-Key = TypeVar("Key")
 
 _ALIGNMENT = 128  # elements
 _BAND = 1 << 20  # values that are read at a time
+# The least magnitude that becomes infinite.
+_OVERFLOWS = {"float16": 65520.0, "bfloat16": 2.0**128 - 2.0**119}
 
 
-class Part(NamedTuple):
-    """A window on one of the file's tensors, or the same window on one for each expert."""
+class Window(NamedTuple):
+    """A part of one of the file's tensors, or the same part of one for each expert."""
 
     names: tuple[str, ...]
     shape: tuple[int, ...]  # of each of them
@@ -32,48 +41,44 @@ class Part(NamedTuple):
 
 
 class Stack(NamedTuple):
-    """Parts whose rows follow each other in one operator's weight."""
+    """Windows whose rows follow each other in one operator's weight."""
 
-    parts: list[Part]
+    windows: list[Window]
     dtype: str  # a vector is converted to it, and a float matrix if it has 16 bits
     quantize: str | None = None
     experts: int = 0  # the length of a leading axis, if there is one
 
 
-class Piece(NamedTuple):
+class Matrix(NamedTuple):
     """Consecutive rows of a stack that are one tensor."""
 
-    tensor: Tensor
-    format: str
-    rows: int
+    weight: Tensor
+    format: BlockFormat | None  # None for floats
+    columns: slice  # of the product with the stack
+    bias: Tensor | None = None
 
 
-class _Run(NamedTuple):
-    parts: list[Part]
-    format: str
-
-
-def load_stacks(source: Source, stacks: Mapping[Key, Stack], device: str) -> dict[Key, list[Piece]]:
-    """Checks every tensor, and then makes as few pieces of each stack as its formats allow."""
-    runs = {key: _join(source, stack) for key, stack in stacks.items()}
+def load_stacks(source: Source, stacks: Sequence[Stack], device: str) -> Iterator[list[Matrix]]:
+    """Checks every tensor, and then makes as few tensors of each stack as its formats allow."""
+    joined = [list(_join(source, stack)) for stack in stacks]
     sizes: Counter[str] = Counter()
-    for key, stack in stacks.items():
-        for run in runs[key]:
-            sizes[element_dtype(run.format)] += _aligned(math.prod(_shape(stack, run)))
+    for _, format, shape in itertools.chain(*joined):
+        sizes[element_dtype(format)] += _aligned(math.prod(shape))
     # One allocation for each dtype, since only large ones get huge pages.
     free = {dtype: hotops.empty((size,), dtype, device) for dtype, size in sizes.items()}
-
-    def place(stack: Stack, run: _Run) -> Tensor:
-        dtype, shape = element_dtype(run.format), _shape(stack, run)
-        size = math.prod(shape)
-        tensor, free[dtype] = free[dtype][:size].reshape(shape), free[dtype][_aligned(size) :]
-        _fill(source, run, tensor)
-        return tensor
-
-    return {
-        key: [Piece(place(stack, run), run.format, _rows(run)) for run in runs[key]]
-        for key, stack in stacks.items()
-    }
+    for runs in joined:
+        matrices, row = [], 0
+        for windows, format, shape in runs:
+            dtype, size, first = element_dtype(format), math.prod(shape), row
+            tensor, free[dtype] = free[dtype][:size].reshape(shape), free[dtype][_aligned(size) :]
+            outs = [tensor[expert] for expert in range(shape[0])] if len(shape) == 3 else [tensor]
+            for window in windows:
+                rows = slice(row - first, (row := row + len(window.rows)) - first)
+                for expert, out in enumerate(outs):
+                    _fill(source, window, expert, format, out[rows])
+            blocks = cast(BlockFormat, format) if format in BLOCKS else None
+            matrices.append(Matrix(tensor, blocks, slice(first, row)))
+        yield matrices
 
 
 def are_same_matrix(source: Source, first: str, second: str) -> bool:
@@ -87,34 +92,35 @@ def are_same_matrix(source: Source, first: str, second: str) -> bool:
     return True
 
 
-def _join(source: Source, stack: Stack) -> list[_Run]:
-    runs: list[_Run] = []
-    for part in stack.parts:
-        format = _loaded_format(_stored_format(source, part), part, stack)
-        if runs and runs[-1].format == format:
-            runs[-1].parts.append(part)
-        else:
-            runs.append(_Run([part], format))
-    return runs
+def _join(source: Source, stack: Stack) -> Iterator[tuple[list[Window], str, list[int]]]:
+    """Gives the runs of windows that load in one format, with that and their shape."""
+    for format, run in itertools.groupby(
+        stack.windows, lambda window: _loaded_format(_stored_format(source, window), window, stack)
+    ):
+        windows = list(run)
+        shape = [stack.experts] * bool(stack.experts) + [sum(len(each.rows) for each in windows)]
+        if (columns := windows[0].columns) is not None:
+            shape.append(elements_for(len(columns), format))
+        yield windows, format, shape
 
 
-def _stored_format(source: Source, part: Part) -> str:
-    formats = set()
-    for name in part.names:
+def _stored_format(source: Source, window: Window) -> str:
+    formats, implied = set(), window.shape
+    for name in window.names:
         format, shape = source.describe(name)
-        if shape != part.shape:
+        if shape != implied:
             raise CheckpointError(
-                f"{source.path}: tensor '{name}' has shape {shape}; the settings imply {part.shape}"
+                f"{source.path}: tensor '{name}' has shape {shape}; the settings imply {implied}"
             )
         formats.add(format)
     if len(formats) > 1 and formats & BLOCKS.keys():
-        raise CheckpointError(f"tensor '{part.names[0]}' and its fellow experts differ in type")
+        raise CheckpointError(f"tensor '{window.names[0]}' and its fellow experts differ in type")
     return formats.pop() if len(formats) == 1 else "float32"
 
 
-def _loaded_format(stored: str, part: Part, stack: Stack) -> str:
-    name = part.names[0]
-    if part.columns is None:
+def _loaded_format(stored: str, window: Window, stack: Stack) -> str:
+    name = window.names[0]
+    if window.columns is None:
         if stored in BLOCKS:
             raise CheckpointError(f"tensor '{name}' has the type {stored.upper()}, expected floats")
         return stack.dtype
@@ -123,34 +129,25 @@ def _loaded_format(stored: str, part: Part, stack: Stack) -> str:
         return stored if stored in BLOCKS or stack.dtype == "float32" else stack.dtype
     if stored in BLOCKS:
         raise CheckpointError(f"cannot quantize tensor '{name}': it is {stored.upper()} already")
-    if part.shape[-1] % (length := block_length(stack.quantize)):
+    if window.shape[-1] % (length := block_length(stack.quantize)):
         raise CheckpointError(
-            f"cannot quantize tensor '{name}': its rows have {part.shape[-1]} values, which is "
+            f"cannot quantize tensor '{name}': its rows have {window.shape[-1]} values, which is "
             f"not a multiple of {length}"
         )
     return stack.quantize
 
 
-def _fill(source: Source, run: _Run, tensor: Tensor) -> None:
-    outs = [tensor[expert] for expert in range(len(tensor))] if tensor.ndim == 3 else [tensor]
-    row = 0
-    for part in run.parts:
-        for expert, out in enumerate(outs):
-            _fill_part(source, part, expert, run.format, out[row : row + len(part.rows)])
-        row += len(part.rows)
-
-
-def _fill_part(source: Source, part: Part, expert: int, format: str, out: Tensor) -> None:
-    is_stacked = len(part.shape) == 3
-    name, leading = (part.names[0], [expert]) if is_stacked else (part.names[expert], [])
-    is_as_stored = source.describe(name)[0] == format and part.columns == range(part.shape[-1])
+def _fill(source: Source, window: Window, expert: int, format: str, out: Tensor) -> None:
+    is_stacked = len(window.shape) == 3
+    name, leading = (window.names[0], [expert]) if is_stacked else (window.names[expert], [])
+    is_as_stored = source.describe(name)[0] == format and window.columns == range(window.shape[-1])
     if is_as_stored and isinstance(source, GgufFile) and out.device == "cpu":
-        source.read_rows(name, [*leading, part.rows.start], out)
+        source.read_rows(name, [*leading, window.rows.start], out)
         return
-    columns = [slice(part.columns.start, part.columns.stop)] if part.columns else []
-    for band in _bands(part.rows, part.shape[-1] if columns else 1):
+    columns = [slice(window.columns.start, window.columns.stop)] if window.columns else []
+    for band in _bands(window.rows, window.shape[-1] if columns else 1):
         values = source.read(name, (*(slice(e, e + 1) for e in leading), band, *columns))
-        rows = slice(band.start - part.rows.start, band.stop - part.rows.start)
+        rows = slice(band.start - window.rows.start, band.stop - window.rows.start)
         _store(values[0] if is_stacked else values, format, out[rows], name)
 
 
@@ -168,22 +165,24 @@ def _store(values: Any, format: str, out: Tensor, name: str) -> None:
     hotops.copy(values, out)
 
 
+def find_overflow(values: NDArray[Any], dtype: str) -> float | None:
+    """Gives the largest finite magnitude of float `values`, if `dtype` cannot hold it."""
+    if dtype not in _OVERFLOWS or values.dtype.name in (dtype, "float16"):
+        return None
+    # Magnitudes order as their bits do, and NumPy is quick with integers but not with bfloat16.
+    bits = values.view(f"i{values.itemsize}")
+    magnitudes = bits & np.iinfo(bits.dtype).max
+    largest, infinity = magnitudes.max(), np.array(math.inf, values.dtype).view(bits.dtype)
+    if largest >= infinity:
+        largest = magnitudes.max(where=magnitudes < infinity, initial=0)
+    value = float(np.array(largest).view(values.dtype))
+    return value if value >= _OVERFLOWS[dtype] else None
+
+
 def _bands(rows: range, width: int) -> Iterator[slice]:
     """Cuts rows into runs that stay in the processor's cache, and add little to peak memory."""
     step = max(1, _BAND // max(1, width))
     return (slice(start, min(start + step, rows.stop)) for start in rows[::step])
-
-
-def _rows(run: _Run) -> int:
-    return sum(len(part.rows) for part in run.parts)
-
-
-def _shape(stack: Stack, run: _Run) -> tuple[int, ...]:
-    columns = run.parts[0].columns
-    if columns is None:
-        return (_rows(run),)
-    matrix = (_rows(run), elements_for(len(columns), run.format))
-    return (stack.experts, *matrix) if stack.experts else matrix
 
 
 def _aligned(size: int) -> int:

@@ -6,21 +6,26 @@ import operator
 import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextvars import ContextVar
+from typing import cast
 
 import hotops
 from hotops import Tensor
 from hotops._formats import QUANTIZE_FORMATS
+from hotops.llama._builder import Builder
 from hotops.llama._checkpoint import Checkpoint
-from hotops.llama._config import Config, read_config
+from hotops.llama._config import read_config
 from hotops.llama._engine import Engine, Result
+from hotops.llama._family import Family
 from hotops.llama._files import WEIGHT_INDEX, WEIGHTS, ModelName, find_file, find_folder
 from hotops.llama._folder_tokenizer import folder_end_tokens
 from hotops.llama._gguf_config import read_gguf_config
 from hotops.llama._gguf_file import GgufFile
-from hotops.llama._loading import Source
+from hotops.llama._names import Names
+from hotops.llama._paging import pages_for
 from hotops.llama._ranks import OneRank, TorchRanks
-from hotops.llama._sampler import Sampler, choose_sampling
-from hotops.llama._weights import load_weights
+from hotops.llama._sampler import Sampler
+from hotops.llama._sizes import Config
+from hotops.llama._transformer import Transformer
 
 CONFIG_FILES = ("config.json", "generation_config.json")
 WEIGHT_FILES = (WEIGHTS, WEIGHT_INDEX)
@@ -34,7 +39,7 @@ class Model:
         device: Where the weights and buffers live.
         dtype: Of the activations and the KV cache. With "float32" the weights stay as they are
             stored; with "bfloat16" or "float16" those that are floats are converted to it.
-        quantize: "q8_0" or "q4_0", to convert float weights as they are loaded.
+        quantize: A format that `hotops.quantize` makes, to convert float weights as they load.
         tensor_parallel: Share the model among the ranks of torch.distributed, all of which must
             then make the same calls.
         max_batch: The most prompts in a batch.
@@ -59,15 +64,20 @@ class Model:
         if dtype not in ("float32", "bfloat16", "float16"):
             raise ValueError(f"'dtype' is {dtype!r}, expected 'float32', 'bfloat16' or 'float16'")
         if quantize not in (None, *QUANTIZE_FORMATS):
-            raise ValueError(f"'quantize' is {quantize!r}, expected None, 'q8_0' or 'q4_0'")
+            raise ValueError(f"'quantize' is {quantize!r}, expected one of {QUANTIZE_FORMATS}")
         _check_counts(max_batch=max_batch, cache_tokens=cache_tokens, chunk_tokens=chunk_tokens)
         self._max_batch = max_batch
         self._ranks = ranks = TorchRanks(device) if tensor_parallel else OneRank(device)
-        self.config, source = _open(model)
-        weights = load_weights(source, self.config, dtype, quantize, ranks)
-        self._engine = Engine(
-            self.config, weights, ranks, dtype, max_batch, cache_tokens, chunk_tokens
-        )
+        family, file = read_family(model)
+        source = file or Checkpoint(find_folder(model, WEIGHT_FILES))
+        ends = dict.fromkeys(family.eos_tokens + (() if file else folder_end_tokens(model)))
+        eos_tokens = tuple(token for token in ends if 0 <= token < family.vocab_size)
+        self.config = dataclasses.replace(family, eos_tokens=eos_tokens)
+        pages = min(pages_for(cache_tokens), max_batch * pages_for(family.context_length))
+        rows = max(chunk_tokens, max_batch)
+        names = Names(family.names, source.names, is_gguf=file is not None)
+        builder = Builder(source, names, family, ranks, dtype, quantize, rows, pages)
+        self._engine = Engine(Transformer(family, builder), ranks, max_batch, pages, chunk_tokens)
         self._turn = threading.Lock()
         self._batch_thread = 0  # that began the batch
         # asyncio.to_thread gives each job a context, so a thread's earlier jobs do not count.
@@ -82,7 +92,7 @@ class Model:
         """Starts a batch, and gives each prompt's next-token logits, float32 [batch, vocab]."""
         checked = self._checked_prompts(prompts)
         with self._turn:
-            return self._begin_batch(checked, _copy)
+            return cast(Tensor, self._begin_batch(checked, hotops.copy))
 
     def decode(self, tokens: Sequence[int | None]) -> Tensor:
         """Adds a token to each sequence of the batch, and gives logits as `prefill` does.
@@ -96,7 +106,7 @@ class Model:
                 raise RuntimeError("another thread began a batch since this thread's prefill")
             if not (begun := len(self.lengths)) or len(checked) != begun:
                 raise ValueError(f"got {len(checked)} tokens, but prefill began {begun} prompts")
-            return self._engine.decode(checked, _copy)
+            return cast(Tensor, self._engine.decode(checked, hotops.copy))
 
     def generate(
         self,
@@ -121,8 +131,7 @@ class Model:
             max_tokens = self.config.context_length
         _check_counts(max_tokens=max_tokens)
         checked = self._checked_prompts(prompts)
-        sampling = choose_sampling(temperature, top_k, top_p, seed, self.config.vocab_size)
-        sampler = Sampler(len(checked), sampling, self._ranks)
+        sampler = Sampler(len(checked), self._ranks, temperature, top_k, top_p, seed)
         stop = self._checked_stops(stop_tokens)
         limits = [min(max_tokens, self.config.context_length - len(p) + 1) for p in checked]
         return self._steps(checked, limits, sampler, stop)
@@ -188,29 +197,11 @@ class Model:
         return token
 
 
-def check_supported(model: ModelName) -> None:
+def read_family(model: ModelName) -> tuple[Family, GgufFile | None]:
+    """Refuses a model that cannot run, without downloading its weights."""
     if path := find_file(model):
-        read_gguf_config(GgufFile(path))
-    else:
-        read_config(find_folder(model, CONFIG_FILES))
-
-
-def _open(model: ModelName) -> tuple[Config, Source]:
-    if path := find_file(model):
-        file = GgufFile(path)
-        return read_gguf_config(file), file
-    # The small files come first, so that a model that cannot run is not downloaded.
-    config = read_config(find_folder(model, CONFIG_FILES))
-    checkpoint = Checkpoint(find_folder(model, WEIGHT_FILES))
-    ends = dict.fromkeys([*config.eos_tokens, *folder_end_tokens(model)])
-    eos_tokens = tuple(token for token in ends if 0 <= token < config.vocab_size)
-    return dataclasses.replace(config, eos_tokens=eos_tokens), checkpoint
-
-
-def _copy(logits: Tensor) -> Tensor:
-    copy = hotops.empty(logits.shape, logits.dtype, logits.device)
-    hotops.copy(logits, copy)
-    return copy
+        return read_gguf_config(file := GgufFile(path)), file
+    return read_config(find_folder(model, CONFIG_FILES)), None
 
 
 def _check_counts(**counts: int) -> None:

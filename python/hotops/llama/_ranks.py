@@ -3,10 +3,13 @@
 import atexit
 import importlib
 import os
+from collections.abc import Callable
 from typing import Any
 
 import hotops
 from hotops import Tensor, _native
+
+AddUp = Callable[[Tensor], None]  # replaces each rank's tensor with the sum of them all
 
 # Importing one registers its kind of device, and its collective library, with torch.
 _TORCH_PLUGINS = {"musa": "torch_musa", "mlu": "torch_mlu", "npu": "torch_npu"}

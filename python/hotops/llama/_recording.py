@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import hotops
 from hotops import Graph, Tensor
-from hotops.llama._transformer import AddUp
+from hotops.llama._ranks import AddUp
 
 
 class RecordedStep:

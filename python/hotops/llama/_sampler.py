@@ -1,8 +1,8 @@
 """Turns logits into tokens."""
 
 import math
+import sys
 from numbers import Integral, Real
-from typing import NamedTuple
 
 import hotops
 from hotops import Tensor
@@ -12,56 +12,41 @@ from hotops.llama._ranks import OneRank
 _COLDEST = 1e-5  # dividing by less could overflow, and draws the likeliest token anyway
 
 
-class Sampling(NamedTuple):
-    temperature: float
-    top_k: int
-    top_p: float
-    seed: int | None
-
-
-def choose_sampling(
-    temperature: float | None,
-    top_k: int | None,
-    top_p: float | None,
-    seed: int | None,
-    vocab_size: int,
-) -> Sampling:
-    """Checks the options, and fills in those that are None."""
-    for name, value, kind in [
-        ("temperature", temperature, Real),
-        ("top_k", top_k, Integral),
-        ("top_p", top_p, Real),
-        ("seed", seed, Integral),
-    ]:
-        if value is not None and not isinstance(value, kind):
-            expected = "an integer" if kind is Integral else "a number"
-            raise TypeError(f"'{name}' is {value!r}, expected {expected}")
-    if temperature is None:
-        temperature = 0.0 if top_k is None and top_p is None and seed is None else 1.0
-    if not 0 <= temperature < math.inf:
-        raise ValueError(f"'temperature' is {temperature}, expected a number from 0 up")
-    if top_k is not None and top_k < -1:
-        raise ValueError(f"'top_k' is {top_k}, expected at least 1, or 0 or -1 for no cut")
-    if top_p is not None and not 0 < top_p <= 1:
-        raise ValueError(f"'top_p' is {top_p}, expected more than 0 and at most 1")
-    if seed is not None and not -1 <= seed < 2**63:
-        raise ValueError(f"'seed' is {seed}, expected 0 to 2**63 - 1, or -1 for a fresh one")
-    return Sampling(
-        float(temperature),
-        vocab_size if top_k is None or top_k < 1 else min(int(top_k), vocab_size),
-        1.0 if top_p is None else float(top_p),
-        None if seed is None or seed == -1 else int(seed),
-    )
-
-
 class Sampler:
-    def __init__(self, batch: int, sampling: Sampling, ranks: OneRank) -> None:
-        temperature, self._top_k, self._top_p, self._seed = sampling
-        self._greedy = temperature < _COLDEST
-        self._draws = 0
-        self._ranks = ranks
+    def __init__(
+        self,
+        batch: int,
+        ranks: OneRank,
+        temperature: float | None,
+        top_k: int | None,
+        top_p: float | None,
+        seed: int | None,
+    ) -> None:
+        for name, value, kind in [
+            ("temperature", temperature, Real),
+            ("top_k", top_k, Integral),
+            ("top_p", top_p, Real),
+            ("seed", seed, Integral),
+        ]:
+            if value is not None and not isinstance(value, kind):
+                expected = "an integer" if kind is Integral else "a number"
+                raise TypeError(f"'{name}' is {value!r}, expected {expected}")
+        if temperature is None:
+            temperature = 0.0 if top_k is None and top_p is None and seed is None else 1.0
+        if not 0 <= temperature < math.inf:
+            raise ValueError(f"'temperature' is {temperature}, expected a number from 0 up")
+        if top_k is not None and top_k < -1:
+            raise ValueError(f"'top_k' is {top_k}, expected at least 1, or 0 or -1 for no cut")
+        if top_p is not None and not 0 < top_p <= 1:
+            raise ValueError(f"'top_p' is {top_p}, expected more than 0 and at most 1")
+        if seed is not None and not -1 <= seed < 2**63:
+            raise ValueError(f"'seed' is {seed}, expected 0 to 2**63 - 1, or -1 for a fresh one")
+        self._top_k = sys.maxsize if top_k is None or top_k < 1 else int(top_k)
+        self._top_p = 1.0 if top_p is None else float(top_p)
+        self._seed = None if seed is None or seed == -1 else int(seed)
+        self._ranks, self._greedy, self._draws = ranks, temperature < _COLDEST, 0
         self._scale = hotops.empty((), "float32", ranks.device)
-        hotops.fill(self._scale, 1 / max(temperature, _COLDEST), self._scale)
+        hotops.fill(self._scale, 1 / max(float(temperature), _COLDEST), self._scale)
         self._tokens = Mirror((batch,), "int64", ranks.device)
 
     def draw(self, logits: Tensor) -> list[int]:
@@ -78,12 +63,8 @@ class Sampler:
             hotops.argmax(logits, -1, False, tokens)
         else:
             hotops.mul(logits, self._scale, logits)
+            cuts = min(self._top_k, logits.shape[-1]), self._top_p
             hotops.top_k_top_p_sampling_from_logits(
-                logits,
-                self._top_k,
-                self._top_p,
-                seed=self._seed,
-                offset=self._draws,
-                out=tokens,
+                logits, *cuts, seed=self._seed, offset=self._draws, out=tokens
             )
             self._draws += 1

@@ -13,6 +13,7 @@ class Settings(NamedTuple):
     file: str
     values: Mapping[str, Any]
     prefix: str = ""  # of every name
+    is_gguf: bool = False
 
     def get(self, name: str, default: object = None) -> Any:
         value = self.values.get(self.prefix + name)

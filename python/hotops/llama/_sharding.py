@@ -3,46 +3,42 @@
 import math
 from typing import NamedTuple
 
-from hotops.llama._config import Config
+from hotops.llama._ranks import OneRank
+from hotops.llama._sizes import Config
 
 
-class Shard(NamedTuple):
-    heads: range
-    kv_heads: range
-    inner: range  # of the MLP, or of every expert
-    vocab: range
-    is_first: bool  # adds the biases of the results that the ranks sum
-    is_whole: bool
+class Axis(NamedTuple):
+    size: int
+    share: range  # this rank's
 
 
-def choose_shard(config: Config, rank: int, ranks: int, head_block: int, inner_block: int) -> Shard:
-    """A shard's attention and MLP results must be whole blocks of the weights that follow."""
-    group = config.heads // config.kv_heads
-    least_heads = head_block // math.gcd(head_block, config.head_size)
+def whole(size: int) -> Axis:
+    return Axis(size, range(size))
+
+
+def share_heads(config: Config, ranks: OneRank, block: int) -> tuple[Axis, Axis]:
+    """Gives the features of the queries, in whole blocks of the next weight, and of the keys."""
+    size, group = config.head_size, config.heads // config.kv_heads
+    least = block // math.gcd(block, size)
     # Every rank works out every share, so that all of them refuse a model or none does.
-    attention = [
-        _attention_share(config.kv_heads, group, least_heads, r, ranks) for r in range(ranks)
+    shares = [
+        _attention_share(config.kv_heads, group, least, r, ranks.count) for r in range(ranks.count)
     ]
-    if not all(heads for heads, _ in attention):
-        blocks = f", with blocks that span {least_heads} heads," * (least_heads > 1)
+    if not all(heads for heads, _ in shares):
+        blocks = f", with blocks that span {least} heads," * (least > 1)
         raise ValueError(
             f"{config.heads} heads on {config.kv_heads} KV heads{blocks} cannot be shared among "
-            f"{ranks} ranks"
+            f"{ranks.count} ranks"
         )
-    for what, total, unit in [
-        ("an MLP", config.intermediate_size, inner_block),
-        ("a vocabulary", config.vocab_size, 1),
-    ]:
-        if not _share(total, unit, ranks - 1, ranks):
-            blocks = f", in blocks of {unit}," * (unit > 1)
-            raise ValueError(f"{what} of {total}{blocks} cannot be shared among {ranks} ranks")
-    return Shard(
-        *attention[rank],
-        inner=_share(config.intermediate_size, inner_block, rank, ranks),
-        vocab=_share(config.vocab_size, 1, rank, ranks),
-        is_first=rank == 0,
-        is_whole=ranks == 1,
-    )
+    q, kv = (range(heads.start * size, heads.stop * size) for heads in shares[ranks.rank])
+    return Axis(config.heads * size, q), Axis(config.kv_heads * size, kv)
+
+
+def share_features(what: str, size: int, ranks: OneRank, block: int = 1) -> Axis:
+    if not _share(size, block, ranks.count - 1, ranks.count):
+        blocks = f", in blocks of {block}," * (block > 1)
+        raise ValueError(f"{what} of {size}{blocks} cannot be shared among {ranks.count} ranks")
+    return Axis(size, _share(size, block, ranks.rank, ranks.count))
 
 
 def _attention_share(

@@ -1,0 +1,142 @@
+"""Gathers the weights and buffers that parts ask for, and makes them once all sizes are checked."""
+
+import math
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
+
+import hotops
+from hotops import Tensor
+from hotops._formats import block_length
+from hotops.llama._files import CheckpointError
+from hotops.llama._loading import Matrix, Source, Stack, Window, are_same_matrix, load_stacks
+from hotops.llama._names import Names
+from hotops.llama._paging import PAGE_SIZE
+from hotops.llama._ranks import OneRank
+from hotops.llama._sharding import Axis, whole
+from hotops.llama._sizes import Config
+
+Value = TypeVar("Value")
+
+# Every logit carries the rounding error of the vocabulary's matrices, so they keep 8 bits.
+_VOCABULARY_FORMAT = "q8_0"
+
+
+class Later(Generic[Value]):
+    value: Value  # once the model is loaded
+
+
+Projection = Later[list[Matrix]]  # one matrix, unless its windows differ in format
+
+
+@dataclass
+class Builder:
+    source: Source
+    names: Names
+    config: Config
+    ranks: OneRank
+    dtype: str
+    quantize: str | None
+    rows: int  # the most tokens in a step
+    pages: int
+    index: int | None = None  # of the layer whose tensors the roles name
+    _stacks: dict[Projection, Stack] = field(default_factory=dict)
+    _promised: dict[Hashable, tuple[Later[Any], Callable[[], object]]] = field(default_factory=dict)
+    _blocks: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def longest(self) -> int:
+        return min(self.config.context_length, self.pages * PAGE_SIZE)
+
+    def later(self, make: Callable[[], Value], key: Hashable = None) -> Later[Value]:
+        """Calls `make` after all that was asked for earlier is there, and once for each `key`."""
+        return self._promised.setdefault(key or make, (Later(), make))[0]
+
+    def empty(self, name: str, shape: tuple[int, ...], dtype: str) -> Later[Tensor]:
+        """One tensor for all the layers that ask for it."""
+        key = name, shape, dtype
+        return self.later(lambda: hotops.empty(shape, dtype, self.ranks.device), key)
+
+    def buffer(self, name: str, *shape: int, dtype: str | None = None) -> Later[Tensor]:
+        """Has `shape` for each token."""
+        return self.empty(name, (self.rows, *shape), dtype or self.dtype)
+
+    def vector(self, role: str, size: int) -> Later[Tensor]:
+        stack = self.stack({role: whole(size)}, None, "float32")
+        return self.later(lambda: stack.value[0].weight)
+
+    def projection(
+        self, outputs: Mapping[str, Axis], inputs: Axis, bias: bool = False, experts: int = 0
+    ) -> Projection:
+        stack = self.stack(outputs, inputs, self.dtype, self.quantize, experts)
+        biases = self.stack(outputs, None, self.dtype, kind="bias") if bias else None
+        if not biases or inputs.share.start:  # of ranks that sum their results, the first adds it
+            return stack
+        return self.later(
+            lambda: [m._replace(bias=biases.value[0].weight[m.columns]) for m in stack.value]
+        )
+
+    def vocabulary(self, rows: Axis) -> tuple[Projection, Projection]:
+        """Gives the embedding table, and `rows` of the head."""
+        # A tied matrix may be stored under either name, or both. If they differ, both count.
+        stored = [self.names.of(role) for role in ("embedding", "head") if self.names.has(role)]
+        is_tied = self.config.tied_embeddings and (
+            len(stored) < 2 or are_same_matrix(self.source, *stored)
+        )
+        form = whole(self.config.hidden_size), self.dtype, self.quantize and _VOCABULARY_FORMAT
+        role = "head" if is_tied and self.names.has("head") else "embedding"
+        table = self.stack({role: whole(rows.size)}, *form)
+        if not is_tied:
+            return table, self.stack({"head": rows}, *form)
+        mine = slice(rows.share.start, rows.share.stop)
+        return table, self.later(lambda: [m._replace(weight=m.weight[mine]) for m in table.value])
+
+    def stack(
+        self,
+        outputs: Mapping[str, Axis],
+        inputs: Axis | None,
+        dtype: str,
+        quantize: str | None = None,
+        experts: int = 0,
+        kind: str = "weight",
+    ) -> Projection:
+        """Joins this rank's rows of the roles in `outputs`. "a+b" is a tensor with those of two."""
+        joints = (role for role in self.names.table if set(role.split("+")) == set(outputs))
+        joint = next((role for role in joints if self.names.has(role, self.index)), None)
+        windows = []
+        for role, (_, share) in outputs.items():
+            members = (joint or role).split("+")
+            sizes = [outputs[member].size for member in members]
+            start = sum(sizes[: members.index(role)])
+            name = self.names.of(joint or role, self.index).replace("weight", kind)
+            shape: tuple[int, ...] = (sum(sizes), inputs.size) if inputs else (sum(sizes),)
+            if "{expert}" in name:  # a damaged file may claim more experts than it has tensors
+                each = range(min(experts, len(self.source.names)))
+                names = tuple(name.format(expert=expert) for expert in each)
+            else:
+                names, shape = (name,), (experts, *shape) if experts else shape
+            rows = range(start + share.start, start + share.stop)
+            windows.append(Window(names, shape, rows, inputs.share if inputs else None))
+        self._stacks[projection := Projection()] = Stack(windows, dtype, quantize, experts)
+        return projection
+
+    def block_of(self, role: str) -> int:
+        """The ranks must divide the inputs of this role's matrices at multiples of this."""
+        if role not in self._blocks:
+            names = (self.names.of(role, i).format(expert=0) for i in range(self.config.layers))
+            stored = (self.source.describe(name)[0] for name in names if name in self.source.names)
+            self._blocks[role] = math.lcm(*(block_length(self.quantize or f) for f in stored))
+        return self._blocks[role]
+
+    def load(self) -> None:
+        source, stacks = self.source, list(self._stacks.values())
+        used = {name for stack in stacks for window in stack.windows for name in window.names}
+        # An extra bias or norm means another architecture, which would run and give nonsense.
+        if used <= source.names and (extra := self.names.left_over(used)):
+            raise CheckpointError(f"{source.path}: tensor '{extra[0]}' has no place in the model")
+        loaded = load_stacks(source, stacks, self.ranks.device)
+        for projection, matrices in zip(self._stacks, loaded, strict=True):
+            projection.value = matrices
+        for later, make in self._promised.values():
+            later.value = make()
+        self._promised.clear()  # its cycles would keep the file open

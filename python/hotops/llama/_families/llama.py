@@ -1,0 +1,15 @@
+from typing import ClassVar
+
+from hotops.llama._builder import Builder
+from hotops.llama._family import Family
+from hotops.llama._parts import Part, attention, mlp, norm, rotary
+
+
+class Llama(Family):
+    model_type = architecture = "llama"
+    heeds: ClassVar[tuple[str, ...]] = ("attention_bias", "mlp_bias")
+    gguf_interleaves = True
+
+    def block(self, layer: Builder) -> list[Part]:
+        attend = attention(layer, rotary(layer))
+        return [norm(layer, "attention_norm"), attend, norm(layer, "mlp_norm"), mlp(layer)]

@@ -1,0 +1,17 @@
+from hotops.llama._builder import Builder
+from hotops.llama._family import Family
+from hotops.llama._names import NAMES
+from hotops.llama._parts import Part, attention, head_norms, mlp, norm, rotary
+
+
+class Qwen3(Family):
+    model_type = architecture = "qwen3"
+    heeds = ("attention_bias", "sliding_window")
+    names = NAMES | {
+        "q_norm": ("self_attn.q_norm.weight", "attn_q_norm.weight"),
+        "k_norm": ("self_attn.k_norm.weight", "attn_k_norm.weight"),
+    }
+
+    def block(self, layer: Builder) -> list[Part]:
+        attend = attention(layer, head_norms(layer), rotary(layer))
+        return [norm(layer, "attention_norm"), attend, norm(layer, "mlp_norm"), mlp(layer)]

@@ -1,0 +1,64 @@
+"""The sizes and settings that every family has, whichever kind of file they come from."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from hotops.llama._settings import Settings
+
+# What config.json and a GGUF file call each.
+_NAMES = {
+    "hidden_size": ("hidden_size", "embedding_length"),
+    "intermediate_size": ("intermediate_size", "feed_forward_length"),
+    "layers": ("num_hidden_layers", "block_count"),
+    "heads": ("num_attention_heads", "attention.head_count"),
+    "context_length": ("max_position_embeddings", "context_length"),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config:
+    """A model's sizes and settings."""
+
+    vocab_size: int
+    hidden_size: int
+    intermediate_size: int
+    layers: int
+    heads: int
+    kv_heads: int
+    head_size: int
+    context_length: int
+    experts: int  # 0 for a plain MLP
+    experts_per_token: int
+    norm_eps: float
+    tied_embeddings: bool
+    qkv_bias: bool
+    output_bias: bool
+    mlp_bias: bool
+    eos_tokens: tuple[int, ...]
+    windows: tuple[int, ...] = field(repr=False)  # the most tokens that a query sees, by layer
+    rotary_frequencies: tuple[float, ...] = field(repr=False)  # radians per position
+    rotary_interleaved: bool = False  # neighbouring features pair, and not those of the two halves
+
+
+def read_sizes(settings: Settings, experts: int) -> dict[str, Any]:
+    """Gives fields of `Config`."""
+    is_gguf = settings.is_gguf
+    kv_heads = "attention.head_count_kv" if is_gguf else "num_key_value_heads"
+    head_size = "attention.key_length" if is_gguf else "head_dim"
+    eps = "attention.layer_norm_rms_epsilon" if is_gguf else "rms_norm_eps"
+    chosen = "expert_used_count" if is_gguf else "num_experts_per_tok"
+    sizes = {size: settings.size(names[is_gguf]) for size, names in _NAMES.items()}
+    sizes["kv_heads"] = settings.size(kv_heads, heads := sizes["heads"])
+    sizes["head_size"] = size = settings.size(head_size, sizes["hidden_size"] // heads)
+    sizes["experts_per_token"] = experts and settings.size(chosen)
+    if heads % sizes["kv_heads"]:
+        raise settings.refusal(kv_heads, f"a divisor of the {heads} heads")
+    if size % 2 or size > 256:
+        raise settings.refusal(head_size, f"an even head size up to 256, and not {size}")
+    if sizes["experts_per_token"] > experts:
+        raise settings.refusal(chosen, f"at most the {experts} experts")
+    return {**sizes, "experts": experts, "norm_eps": settings.positive(eps)}
+
+
+def plain_frequencies(base: float, head_size: int, slowing: float = 1) -> list[float]:
+    return [base ** (-index / head_size) / slowing for index in range(0, head_size, 2)]
