@@ -35,19 +35,19 @@ struct KeyWithoutMatcher {
 };
 static_assert(hotops::HasMatcher<Key, int> && !hotops::HasMatcher<KeyWithoutMatcher, int>);
 
-struct Plan {
-  explicit Plan(int id) : id(id) { ++live_plans; }
-  Plan(const Plan&) = delete;
-  ~Plan() { --live_plans; }
+struct FakePlan {
+  explicit FakePlan(int id) : id(id) { ++live_plans; }
+  FakePlan(const FakePlan&) = delete;
+  ~FakePlan() { --live_plans; }
   int id;
 };
 
 template <class K>
-using Cache = hotops::PlanCache<K, Plan>;
+using Cache = hotops::PlanCache<K, FakePlan>;
 
 template <class K>
 auto lease(Cache<K>& cache, int key, int op = 0) {
-  return cache.get(op, key, [&] { return Plan(1000 * key + op); });
+  return cache.get(op, key, [&] { return FakePlan(1000 * key + op); });
 }
 
 // Looks each key up, and spells what happened: h for a hot hit, t for a table hit, m for a miss.
@@ -110,7 +110,7 @@ void a_throwing_constructor_leaves_no_trace() {
   Cache<Key> cache(control);
   trace(cache, {1, 2});
   CHECK(check::throws<std::domain_error>(
-      [&] { cache.get(0, 3, []() -> Plan { throw std::domain_error("bad call"); }); }));
+      [&] { cache.get(0, 3, []() -> FakePlan { throw std::domain_error("bad call"); }); }));
   CHECK_EQ(cache.info().misses, 3);
   CHECK_EQ(cache.info().evictions, 0);
   CHECK_EQ(live_plans, 2);
@@ -124,7 +124,7 @@ void reentry_with_the_same_key_leaves_one_entry() {
   {
     const auto outer = cache.get(0, 7, [&] {
       CHECK_EQ(trace(cache, {7, 7}), "mh");
-      return Plan(-1);
+      return FakePlan(-1);
     });
     CHECK_EQ(outer->id, -1);
   }
@@ -140,7 +140,7 @@ void reentry_with_other_keys_may_rehash_and_evict() {
   Cache<Key> cache(control);
   cache.get(0, 7, [&] {
     for (int key = 100; key < 400; ++key) CHECK_EQ(trace(cache, {key}), "m");
-    return Plan(7000);
+    return FakePlan(7000);
   });
   CHECK_EQ(trace(cache, {7, 399, 398, 397, 7}), "hhttt");
   CHECK_EQ(live_plans, std::min(kLimit, 301));
@@ -151,7 +151,7 @@ void a_plan_begun_before_a_clear_is_not_kept() {
   Cache<Key> cache(control);
   const auto stale = cache.get(0, 7, [&] {
     std::thread([&] { control.clear(); }).join();
-    return Plan(-1);
+    return FakePlan(-1);
   });
   CHECK_EQ(stale->id, -1);
   CHECK_EQ(trace(cache, {7}), "m");
@@ -161,7 +161,7 @@ template <class K>
 void rehashing_keeps_entries_and_slots() {
   CacheControl control;
   Cache<K> cache(control);
-  const Plan* first = &*lease(cache, 0, 1);
+  const FakePlan* first = &*lease(cache, 0, 1);
   for (int key = 0; key < 600; ++key) CHECK_EQ(trace(cache, {key}), "m");
   for (int key = 0; key < 600; ++key) CHECK_EQ(trace(cache, {key}), "t");
   CHECK_EQ(trace(cache, {0}, 1), "h");

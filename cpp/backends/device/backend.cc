@@ -2,7 +2,7 @@
 
 #include "backends/device/fusing.h"
 #include "backends/device/graph.h"
-#include "backends/device/keeping.h"
+#include "backends/device/retirement.h"
 #include "backends/device/transfer.h"
 #include "backends/device/workspace.h"
 #include "core/plugins.h"

@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "backends/device/graph_needs.h"
-#include "backends/device/keeping.h"
+#include "backends/device/retirement.h"
 #include "backends/device/runtime.h"
 
 namespace hotops::device {

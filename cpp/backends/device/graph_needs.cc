@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "backends/device/capture.h"
-#include "backends/device/keeping.h"
+#include "backends/device/retirement.h"
 
 namespace hotops::device {
 namespace {

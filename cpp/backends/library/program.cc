@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "backends/device/graph_needs.h"
-#include "backends/device/keeping.h"
+#include "backends/device/retirement.h"
 
 namespace hotops::library {
 

@@ -13,7 +13,7 @@ namespace hotops::cpu {
 namespace {
 
 using attention::Arguments;
-using attention::Plan;
+using attention::AttentionPlan;
 using attention::Sequence;
 using attention::Sequences;
 using Span = attention::Range;
@@ -32,8 +32,9 @@ constexpr int64_t kTileTasksPerThread = 4;
 constexpr float kNanosecondsPerThread = 2'000;
 constexpr float kLongNanoseconds = 20'000;
 
-Plan in_bytes(const ops::Attention& description) {
-  Plan plan{description, std::gcd(description.heads_per_key, description.heads_per_value), 0};
+AttentionPlan in_bytes(const ops::Attention& description) {
+  AttentionPlan plan{description, std::gcd(description.heads_per_key, description.heads_per_value),
+                     0};
   plan.groups = plan.heads / plan.group;
   for (ops::HeadStrides* strides :
        {&plan.query, &plan.key, &plan.value, &plan.out, &plan.mask, &plan.slopes, &plan.log_sum_exp,
@@ -48,7 +49,7 @@ Plan in_bytes(const ops::Attention& description) {
     strides->sequence *= size_of(strides->dtype);
     strides->column *= size_of(strides->dtype);
   }
-  for (Plan::OuterAxis& axis : plan.outer) {
+  for (AttentionPlan::OuterAxis& axis : plan.outer) {
     for (int64_t* stride : {&axis.query, &axis.key, &axis.value, &axis.out}) {
       *stride *= size_of(plan.query.dtype);
     }
@@ -72,7 +73,7 @@ class Attention::Schedule {
         plan_(owner.plan_),
         kernels_(owner.kernels_),
         sequences_(sequences),
-        is_uniform_(plan_.lengths == Plan::Lengths::kFixed),
+        is_uniform_(plan_.lengths == AttentionPlan::Lengths::kFixed),
         listed_(is_uniform_ ? 1 : owner.sequences_),
         shares_(listed_ + 1) {
     measure();
@@ -215,7 +216,7 @@ class Attention::Schedule {
   }
 
   const Attention& owner_;
-  const Plan& plan_;
+  const AttentionPlan& plan_;
   const attention::Kernels& kernels_;
   const Sequences& sequences_;
   const bool is_uniform_;  // then one share stands for every sequence

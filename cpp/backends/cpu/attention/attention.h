@@ -29,7 +29,7 @@ class Attention {
   float nanoseconds_per_key_;  // to fetch it and its value, for one group
   float nanoseconds_per_score_;
   bool is_long_;
-  attention::Plan plan_;
+  attention::AttentionPlan plan_;
 };
 
 }  // namespace hotops::cpu

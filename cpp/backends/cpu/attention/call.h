@@ -10,7 +10,7 @@
 namespace hotops::cpu::attention {
 
 // An operator's description with its strides in bytes.
-struct Plan : ops::Attention {
+struct AttentionPlan : ops::Attention {
   int64_t group;   // this many consecutive heads read the same keys and values
   int64_t groups;  // and there are this many of them
 };
@@ -24,7 +24,7 @@ struct Range {
 // One sequence of a call, with each address at its first token. A paged cache has no such token,
 // so `key` and `value` are then the whole cache's.
 struct Sequence {
-  const Plan& plan;
+  const AttentionPlan& plan;
   const Arguments& arguments;
   int64_t number;
   const std::byte* query = nullptr;
@@ -45,11 +45,11 @@ struct Row {
   int64_t token, head;
 };
 
-static inline Row row_of(const Plan& plan, int64_t group, int64_t row) {
+static inline Row row_of(const AttentionPlan& plan, int64_t group, int64_t row) {
   return {row / plan.group, group * plan.group + row % plan.group};
 }
 
-static inline void advance(Row& row, const Plan& plan, int64_t group) {
+static inline void advance(Row& row, const AttentionPlan& plan, int64_t group) {
   if (++row.head == (group + 1) * plan.group) row = {row.token + 1, group * plan.group};
 }
 
@@ -71,8 +71,8 @@ static inline int64_t first_new_slot(const Sequence& sequence) {
 }
 
 static inline int64_t rotary_position(const Sequence& sequence, int64_t token) {
-  const Plan& plan = sequence.plan;
-  const bool has_window = lesser(plan.window_left, plan.window_right) < Plan::kUnlimited;
+  const AttentionPlan& plan = sequence.plan;
+  const bool has_window = lesser(plan.window_left, plan.window_right) < AttentionPlan::kUnlimited;
   return first_new_slot(sequence) + (has_window ? token : 0);
 }
 
@@ -99,7 +99,7 @@ static constexpr int64_t state_size(int64_t value_size) {
 struct Kernels {
   // Many rows of one group, starting at a multiple of `panel_rows`, over all their keys.
   void (*attend_tiles)(const Sequence&, int64_t group, Range rows, std::byte* scratch);
-  int64_t (*tiles_scratch_bytes)(const Plan&, int64_t rows);
+  int64_t (*tiles_scratch_bytes)(const AttentionPlan&, int64_t rows);
   int64_t panel_rows;
 
   // The few rows of some groups, over a piece of their keys. It leaves a state for each row, in
@@ -108,7 +108,7 @@ struct Kernels {
                        std::byte* scratch);
   void (*finish)(const Sequence&, Range groups, std::byte* states, int64_t pieces,
                  int64_t piece_stride);
-  int64_t (*piece_scratch_bytes)(const Plan&, int64_t groups, int64_t rows);
+  int64_t (*piece_scratch_bytes)(const AttentionPlan&, int64_t groups, int64_t rows);
 
   void (*append)(const Sequence&, Range groups);
 };

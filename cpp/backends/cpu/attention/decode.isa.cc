@@ -7,7 +7,7 @@ namespace {
 template <class W>
 struct Buffers {
   // Each group has `rows` rows.
-  Buffers(const Plan& plan, int64_t groups, int64_t rows, Scratch& scratch)
+  Buffers(const AttentionPlan& plan, int64_t groups, int64_t rows, Scratch& scratch)
       : queries(scratch.take<W>(groups * rows * padded(plan.key_size))),
         scores(scratch.take<W>(groups * rows * kStreamKeys)),
         keys(plan.key, plan.key_size, groups, scratch),
@@ -155,7 +155,7 @@ class PieceTask : Buffers<W> {
   }
 
   const Sequence& sequence_;
-  const Plan& plan_;
+  const AttentionPlan& plan_;
   const int64_t first_group_, groups_;
   const int64_t rows_;  // of each group
   W* const states_;
@@ -194,7 +194,7 @@ void DecodePath<W>::attend(const Sequence& sequence, Range groups, Range slots, 
 template <class W>
 void DecodePath<W>::finish(const Sequence& sequence, Range groups, std::byte* states,
                            int64_t pieces, int64_t piece_stride) {
-  const Plan& plan = sequence.plan;
+  const AttentionPlan& plan = sequence.plan;
   const int64_t size = plan.value_size;
   W* state = as<W>(states);
   for (int64_t group = groups.begin; group < groups.end; ++group) {
@@ -208,7 +208,7 @@ void DecodePath<W>::finish(const Sequence& sequence, Range groups, std::byte* st
 }
 
 template <class W>
-int64_t DecodePath<W>::scratch_bytes(const Plan& plan, int64_t groups, int64_t rows) {
+int64_t DecodePath<W>::scratch_bytes(const AttentionPlan& plan, int64_t groups, int64_t rows) {
   Scratch scratch{nullptr};
   Buffers<W>(plan, groups, rows, scratch);
   return scratch.used;

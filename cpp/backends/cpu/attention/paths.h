@@ -13,7 +13,7 @@ struct TilePath {
   static constexpr int kPanelRows = kPanelVectors * kLanes<W>;
 
   static void attend(const Sequence& sequence, int64_t group, Range rows, std::byte* scratch);
-  static int64_t scratch_bytes(const Plan& plan, int64_t rows);
+  static int64_t scratch_bytes(const AttentionPlan& plan, int64_t rows);
 };
 
 // Lanes run along a head, so keys and values are read where they lie, once for a whole group.
@@ -23,7 +23,7 @@ struct DecodePath {
                      std::byte* scratch);
   static void finish(const Sequence& sequence, Range groups, std::byte* states, int64_t pieces,
                      int64_t piece_stride);
-  static int64_t scratch_bytes(const Plan& plan, int64_t groups, int64_t rows);
+  static int64_t scratch_bytes(const AttentionPlan& plan, int64_t groups, int64_t rows);
 };
 
 }  // namespace hotops::cpu::HOTOPS_ISA::attending

@@ -8,10 +8,10 @@
 
 namespace hotops::cpu::HOTOPS_ISA::attending {
 
+using attention::AttentionPlan;
 using attention::highest_in_state;
 using attention::kRowGrain;
 using attention::padded;
-using attention::Plan;
 using attention::Range;
 using attention::Row;
 using attention::Sequence;

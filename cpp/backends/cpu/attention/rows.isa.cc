@@ -86,7 +86,7 @@ struct NegatedThenPlain {
 
 template <class W>
 void rotate(W* row, const Sequence& sequence, int64_t position) {
-  const Plan& plan = sequence.plan;
+  const AttentionPlan& plan = sequence.plan;
   const int64_t pairs = plan.rotary_pairs;
   const auto read_table = [=](W* to, const void* table, const ops::HeadStrides& strides) {
     read_row(to, static_cast<const std::byte*>(table) + position * strides.token, strides, pairs);
@@ -148,7 +148,7 @@ void Rows<W>::read(W* to, int64_t stride, Tokens from, int64_t tokens,
 
 template <class W>
 void Rows<W>::read_query(W* to, const Sequence& sequence, Row row) {
-  const Plan& plan = sequence.plan;
+  const AttentionPlan& plan = sequence.plan;
   read_row(to, sequence.query + row.token * plan.query.token + row.head * plan.query.head,
            plan.query, plan.key_size);
   if (plan.rotary_pairs > 0) rotate(to, sequence, rotary_position(sequence, row.token));
@@ -159,7 +159,7 @@ void Rows<W>::read_query(W* to, const Sequence& sequence, Row row) {
 
 template <class W>
 void Rows<W>::read_bias(W* to, const Sequence& sequence, Row row, Range slots) {
-  const Plan& plan = sequence.plan;
+  const AttentionPlan& plan = sequence.plan;
   const int64_t count = slots.end - slots.begin;
   if (plan.mask) {
     const std::byte* const from = sequence.mask + row.token * plan.mask.token +
@@ -183,7 +183,7 @@ void Rows<W>::read_bias(W* to, const Sequence& sequence, Row row, Range slots) {
 
 template <class W>
 void Rows<W>::write_result(const Sequence& sequence, Row row, const W* sums, W highest, W total) {
-  const Plan& plan = sequence.plan;
+  const AttentionPlan& plan = sequence.plan;
   write_row(sequence.out + row.token * plan.out.token + row.head * plan.out.head, plan.out, sums,
             plan.value_size, total == 0 ? W{0} : 1 / total);
   if (!plan.log_sum_exp) return;
@@ -194,7 +194,7 @@ void Rows<W>::write_result(const Sequence& sequence, Row row, const W* sums, W h
 
 template <class W>
 void Rows<W>::append(const Sequence& sequence, Range groups) {
-  const Plan& plan = sequence.plan;
+  const AttentionPlan& plan = sequence.plan;
   for (int64_t token = 0; token < plan.appended; ++token) {
     const int64_t slot = first_new_slot(sequence) + token;
     const Stretch place = find_stretch(sequence, {slot, slot + 1});

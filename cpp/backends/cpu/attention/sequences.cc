@@ -11,7 +11,7 @@
 namespace hotops::cpu::attention {
 namespace {
 
-using Lengths = Plan::Lengths;
+using Lengths = AttentionPlan::Lengths;
 
 const std::byte* bytes(const void* address) { return static_cast<const std::byte*>(address); }
 
@@ -44,7 +44,7 @@ void check_maximum(const char* name, int64_t maximum, int64_t length, int64_t nu
 }
 
 void check_rotary_positions(const Sequence& sequence) {
-  const Plan& plan = sequence.plan;
+  const AttentionPlan& plan = sequence.plan;
   int64_t last = plan.appended > 0 ? sequence.slots.end - 1 : -1;
   if (sequence.queries > 0) last = greater(last, rotary_position(sequence, sequence.queries - 1));
   if (last < plan.rotary_rows) return;
@@ -53,7 +53,7 @@ void check_rotary_positions(const Sequence& sequence) {
        " rows of 'rotary_cos'");
 }
 
-void clear_tokens(const Plan& plan, const Arguments& arguments, Range tokens) {
+void clear_tokens(const AttentionPlan& plan, const Arguments& arguments, Range tokens) {
   const int64_t size = size_of(plan.out.dtype);
   for (int64_t token = tokens.begin; token < tokens.end; ++token) {
     for (int64_t head = 0; head < plan.heads; ++head) {
@@ -75,7 +75,7 @@ void clear_tokens(const Plan& plan, const Arguments& arguments, Range tokens) {
 
 }  // namespace
 
-Sequences::Sequences(const Plan& plan, const Arguments& arguments)
+Sequences::Sequences(const AttentionPlan& plan, const Arguments& arguments)
     : plan_(plan), arguments_(arguments) {
   if (plan.lengths == Lengths::kFixed) return;
   const auto columns_for = [&](int64_t slots) {
@@ -154,7 +154,7 @@ void Sequences::read_pages(const Extent& extent, Range slots) const {
 }
 
 Sequence Sequences::operator[](int64_t number) const {
-  const Plan& plan = plan_;
+  const AttentionPlan& plan = plan_;
   const Arguments& arguments = arguments_;
   Sequence sequence{plan, arguments, number};
   int64_t query = 0, key = 0, value = 0, mask = 0, out = 0;
@@ -162,7 +162,7 @@ Sequence Sequences::operator[](int64_t number) const {
     int64_t rest = number / plan.sequences;
     number %= plan.sequences;
     for (int i = plan.outer_rank - 1; i >= 0; --i) {
-      const Plan::OuterAxis& axis = plan.outer[i];
+      const AttentionPlan::OuterAxis& axis = plan.outer[i];
       const int64_t index = rest % axis.length;
       rest /= axis.length;
       query += index * axis.query;
@@ -200,7 +200,7 @@ Sequence Sequences::operator[](int64_t number) const {
 }
 
 Stretch find_stretch(const Sequence& sequence, Range slots) {
-  const Plan& plan = sequence.plan;
+  const AttentionPlan& plan = sequence.plan;
   int64_t page = 0, token = slots.begin, tokens = slots.end - slots.begin;
   if (plan.page_table) {
     page = sequence.pages[slots.begin / plan.page_size];

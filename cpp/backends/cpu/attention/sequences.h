@@ -8,7 +8,7 @@ namespace hotops::cpu::attention {
 // thread's `snapshot_memory`, and the constructor throws unless all are valid.
 class Sequences {
  public:
-  Sequences(const Plan& plan, const Arguments& arguments);
+  Sequences(const AttentionPlan& plan, const Arguments& arguments);
 
   // `number` counts over the outer axes too.
   Sequence operator[](int64_t number) const;
@@ -28,7 +28,7 @@ class Sequences {
   Extent read_cached(int64_t number) const;
   void read_pages(const Extent& extent, Range slots) const;
 
-  const Plan& plan_;
+  const AttentionPlan& plan_;
   const Arguments& arguments_;
   Extent* extents_ = nullptr;  // unless the lengths are fixed
 };

@@ -15,7 +15,7 @@ int64_t spread(int64_t size) {
 
 template <class W>
 struct Buffers {
-  Buffers(const Plan& plan, int64_t rows, Scratch& scratch)
+  Buffers(const AttentionPlan& plan, int64_t rows, Scratch& scratch)
       : key_stride(spread<W>(plan.key_size)),
         value_stride(spread<W>(plan.value_size)),
         queries(scratch.take<W>(rows * padded(plan.key_size))),
@@ -220,7 +220,7 @@ class TileTask : Buffers<W> {
   }
 
   const Sequence& sequence_;
-  const Plan& plan_;
+  const AttentionPlan& plan_;
   const int64_t group_;
   const std::byte* const first_key_;
   const std::byte* const first_value_;
@@ -238,7 +238,7 @@ void TilePath<W>::attend(const Sequence& sequence, int64_t group, Range rows, st
 }
 
 template <class W>
-int64_t TilePath<W>::scratch_bytes(const Plan& plan, int64_t rows) {
+int64_t TilePath<W>::scratch_bytes(const AttentionPlan& plan, int64_t rows) {
   Scratch scratch{nullptr};
   Buffers<W>(plan, rows, scratch);
   return scratch.used;

@@ -8,10 +8,10 @@
 namespace hotops::cpu::product {
 
 // Fills in the plan's lengths, strides and batch, unless the output is empty, which gives false.
-bool describe(Plan& plan, const ops::Product& product);
+bool describe(ProductPlan& plan, const ops::Product& product);
 
-inline Block whole_matrix(const Plan& plan, const void* a, const void* b, const void* c, void* out,
-                          double alpha, double beta) {
+inline Block whole_matrix(const ProductPlan& plan, const void* a, const void* b, const void* c,
+                          void* out, double alpha, double beta) {
   if (plan.is_transposed) std::swap(a, b);
   if (plan.c.dtype == DType::kNone || beta == 0) c = nullptr;
   return {static_cast<const std::byte*>(a),
@@ -33,7 +33,7 @@ inline void move_along(Block& block, const BatchAxis& axis, int64_t steps) {
 
 // Calls `visit` with the block moved to each matrix of the batch from `first` up to `end`.
 template <class Visit>
-void for_each_matrix(const Plan& plan, const Block& block, int64_t first, int64_t end,
+void for_each_matrix(const ProductPlan& plan, const Block& block, int64_t first, int64_t end,
                      Visit visit) {
   if (plan.batch_rank == 0) return visit(block);
   const BatchAxis& innermost = plan.batch[0];

@@ -5,7 +5,7 @@ namespace {
 
 constexpr float kOneBlockNanoseconds = 4'000;
 
-float estimate_nanoseconds(const Plan& plan) {
+float estimate_nanoseconds(const ProductPlan& plan) {
   constexpr float kVectorsPerNanosecond = 6, kBytesPerNanosecond = 64, kPerMatrix = 10;
   const auto m = static_cast<float>(plan.m), n = static_cast<float>(plan.n),
              k = static_cast<float>(plan.k);
@@ -26,7 +26,7 @@ bool suits_row_sums(int64_t rows, int64_t columns, bool has_dense_rows) {
   return rows <= kMostSummedRows && has_dense_rows && columns >= kVectorBytes;
 }
 
-bool is_better_transposed(const Plan& plan) {
+bool is_better_transposed(const ProductPlan& plan) {
   if (plan.n < plan.m && plan.n <= kFewRows &&
       (suits_dots(plan.n, plan.k, has_dense_rows(plan.a)) ||
        suits_row_sums(plan.n, plan.m, has_dense_columns(plan.a)))) {
@@ -37,7 +37,7 @@ bool is_better_transposed(const Plan& plan) {
 
 }  // namespace
 
-void choose_product_path(Plan& plan) {
+void choose_product_path(ProductPlan& plan) {
   plan.nanoseconds = estimate_nanoseconds(plan);
   if (plan.k == 0) {
     plan.entry = product::run_without_product;

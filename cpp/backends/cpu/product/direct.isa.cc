@@ -20,8 +20,8 @@ struct Rows {
 };
 
 template <class W, int kRows>
-HOTOPS_INLINE void multiply_rows(const Plan& plan, const Rows& rows, int64_t columns, W alpha,
-                                 W beta) {
+HOTOPS_INLINE void multiply_rows(const ProductPlan& plan, const Rows& rows, int64_t columns,
+                                 W alpha, W beta) {
   int64_t offset = 0;
   do {
     TileSums<Fused<W>, kRows, kTileVectors> running(rows.a, plan.a.row_stride, rows.b + offset,
@@ -61,8 +61,8 @@ HOTOPS_INLINE void multiply_rows(const Plan& plan, const Rows& rows, int64_t col
 }
 
 template <class W, int kRows>
-HOTOPS_INLINE void multiply(const Plan& plan, Rows rows, int64_t count, int64_t columns, W alpha,
-                            W beta) {
+HOTOPS_INLINE void multiply(const ProductPlan& plan, Rows rows, int64_t count, int64_t columns,
+                            W alpha, W beta) {
   while (count >= kRows) {
     multiply_rows<W, kRows>(plan, rows, columns, alpha, beta);
     count -= kRows;
@@ -75,7 +75,7 @@ HOTOPS_INLINE void multiply(const Plan& plan, Rows rows, int64_t count, int64_t 
 }
 
 template <class W>
-void multiply_whole(const Plan& plan, const void* a, const void* b, const void* c, void* out,
+void multiply_whole(const ProductPlan& plan, const void* a, const void* b, const void* c, void* out,
                     double alpha, double beta) {
   if (plan.c.dtype == DType::kNone || beta == 0) c = nullptr;
   multiply<W, kRowsAtOnce>(plan,
@@ -85,20 +85,20 @@ void multiply_whole(const Plan& plan, const void* a, const void* b, const void* 
 }
 
 template <class W>
-void multiply_block(const Plan& plan, const Block& block, std::byte*) {
+void multiply_block(const ProductPlan& plan, const Block& block, std::byte*) {
   multiply<W, kRowsAtOnce>(plan, {block.a, block.b, block.c, block.out}, block.rows, block.columns,
                            block.alpha, block.beta);
 }
 
 }  // namespace
 
-bool suits_direct(const Plan& plan) {
+bool suits_direct(const ProductPlan& plan) {
   const int64_t row_bytes = plan.n * sum_size(plan);
   return row_bytes % kPanelBytes == 0 && has_only_rows_of_sums(plan) && reads_b_in_place(plan) &&
          plan.k * row_bytes <= kMostBBytes;
 }
 
-product::Entry plan_direct(Plan& plan) {
+product::Entry plan_direct(ProductPlan& plan) {
   const bool is_double = plan.out.dtype == DType::kFloat64;
   plan.kernel = is_double ? multiply_block<double> : multiply_block<float>;
   plan.scratch_bytes = 0;

@@ -38,7 +38,7 @@ struct Pace {
   int64_t prefetch_bytes;  // for each stream
 };
 
-Pace choose_pace(const Plan& plan, const Block& block, int width, int64_t depth_bytes) {
+Pace choose_pace(const ProductPlan& plan, const Block& block, int width, int64_t depth_bytes) {
   // Further ahead, Zen 3 reads slower than with no prefetches at all.
   if (!kTakesTurns) return {1, depth_bytes, block.rows <= 4 ? 384 : 1024};
   // Where `b` may well be in the second-level cache, turns only cost time.
@@ -248,7 +248,7 @@ template <class Math>
 struct Layout {
   using W = typename Math::Sum;
 
-  explicit Layout(const Plan& plan)
+  explicit Layout(const ProductPlan& plan)
       : row_bytes(round_up(ceil_div(plan.depth, Math::kTerms), kLanes<W>) * sizeof(W)),
         sums_stride(round_up(plan.most_columns, kColumnGrain) + kLanes<W>),
         line(plan.m * row_bytes),
@@ -286,7 +286,7 @@ void pack_rows(std::byte* to, std::byte* spare, const Region& from) {
 }
 
 template <class Math>
-void add_stretch(const Plan& plan, const Block& block, std::byte* scratch, int64_t first) {
+void add_stretch(const ProductPlan& plan, const Block& block, std::byte* scratch, int64_t first) {
   using W = typename Math::Sum;
   const Layout<Math> layout(plan);
   const int64_t depth = lesser(plan.depth, plan.k - first);
@@ -340,7 +340,7 @@ void add_stretch(const Plan& plan, const Block& block, std::byte* scratch, int64
 }
 
 template <class Math>
-void multiply(const Plan& plan, const Block& block, std::byte* scratch) {
+void multiply(const ProductPlan& plan, const Block& block, std::byte* scratch) {
   using W = typename Math::Sum;
   const Layout<Math> layout(plan);
   W* const sums = as<W>(scratch + layout.sums);
@@ -354,7 +354,7 @@ void multiply(const Plan& plan, const Block& block, std::byte* scratch) {
 }
 
 template <class Math>
-void plan_as(Plan& plan) {
+void plan_as(ProductPlan& plan) {
   constexpr int64_t kLineTerms = kCacheLineBytes / sizeof(typename Math::Element);
   const int64_t most_depth = kPackedRowsBytes / sizeof(typename Math::Unit) * Math::kTerms / plan.m;
   plan.depth = plan.k <= most_depth
@@ -370,7 +370,7 @@ void plan_as(Plan& plan) {
 
 }  // namespace
 
-void plan_dots(Plan& plan) {
+void plan_dots(ProductPlan& plan) {
 #if HOTOPS_HAS_PAIRED
   if (multiplies_in_pairs(plan)) return plan_as<InPairs>(plan);
 #endif

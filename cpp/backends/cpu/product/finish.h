@@ -13,7 +13,7 @@ struct Sums {
 };
 
 // Writes alpha * sums + beta * c to the output, of any dtype and strides, rounding once.
-void finish(const Plan& plan, const Block& block, const Sums<float>& sums);
-void finish(const Plan& plan, const Block& block, const Sums<double>& sums);
+void finish(const ProductPlan& plan, const Block& block, const Sums<float>& sums);
+void finish(const ProductPlan& plan, const Block& block, const Sums<double>& sums);
 
 }  // namespace hotops::cpu::HOTOPS_ISA

@@ -18,7 +18,7 @@ template <class T>
 }
 
 template <class Out, class C, bool kIsDense>
-void finish_rows(const Plan& plan, const Block& block, const Sums<Wide<Out>> sums) {
+void finish_rows(const ProductPlan& plan, const Block& block, const Sums<Wide<Out>> sums) {
   using W = Wide<Out>;
   constexpr bool kHasC = !std::is_same_v<C, Absent>;
   const Vec<W> alpha = splat(static_cast<W>(block.alpha)), beta = splat(static_cast<W>(block.beta));
@@ -50,14 +50,14 @@ void finish_rows(const Plan& plan, const Block& block, const Sums<Wide<Out>> sum
 }
 
 template <class Out, class C>
-void finish_as(const Plan& plan, const Block& block, const Sums<Wide<Out>>& sums) {
+void finish_as(const ProductPlan& plan, const Block& block, const Sums<Wide<Out>>& sums) {
   const bool is_dense = has_dense_rows(plan.out) && (block.c == nullptr || has_dense_rows(plan.c));
   is_dense ? finish_rows<Out, C, true>(plan, block, sums)
            : finish_rows<Out, C, false>(plan, block, sums);
 }
 
 template <class Out>
-void finish_as(const Plan& plan, const Block& block, const Sums<Wide<Out>>& sums) {
+void finish_as(const ProductPlan& plan, const Block& block, const Sums<Wide<Out>>& sums) {
   if (block.c == nullptr) return finish_as<Out, Absent>(plan, block, sums);
   if constexpr (std::is_same_v<Out, float>) {
     if (plan.c.dtype == DType::kFloat16) return finish_as<Out, Half>(plan, block, sums);
@@ -69,7 +69,7 @@ void finish_as(const Plan& plan, const Block& block, const Sums<Wide<Out>>& sums
 }
 
 template <class W>
-void finish_with_zeros(const Plan& plan, Block block) {
+void finish_with_zeros(const ProductPlan& plan, Block block) {
   constexpr int64_t kColumns = 256;
   const W zeros[kColumns] = {};
   // Adding -0 changes no value, not even the sign of a zero.
@@ -84,7 +84,7 @@ void finish_with_zeros(const Plan& plan, Block block) {
 
 }  // namespace
 
-void finish(const Plan& plan, const Block& block, const Sums<float>& sums) {
+void finish(const ProductPlan& plan, const Block& block, const Sums<float>& sums) {
   switch (plan.out.dtype) {
     case DType::kFloat16:
       return finish_as<Half>(plan, block, sums);
@@ -95,11 +95,11 @@ void finish(const Plan& plan, const Block& block, const Sums<float>& sums) {
   }
 }
 
-void finish(const Plan& plan, const Block& block, const Sums<double>& sums) {
+void finish(const ProductPlan& plan, const Block& block, const Sums<double>& sums) {
   finish_as<double>(plan, block, sums);
 }
 
-void write_second_term(const Plan& plan, const Block& block) {
+void write_second_term(const ProductPlan& plan, const Block& block) {
   plan.out.dtype == DType::kFloat64 ? finish_with_zeros<double>(plan, block)
                                     : finish_with_zeros<float>(plan, block);
 }

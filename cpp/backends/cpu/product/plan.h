@@ -36,15 +36,15 @@ struct Block {
   bool repeats_a = false;  // the last block to use this scratch had the same rows of `a`
 };
 
-struct Plan;
+struct ProductPlan;
 
-using Entry = void (*)(const Plan&, const void* a, const void* b, const void* c, void* out,
+using Entry = void (*)(const ProductPlan&, const void* a, const void* b, const void* c, void* out,
                        double alpha, double beta);
 
 // The order in which a kernel sums may not depend on the block, since threads decide the blocks.
-using Kernel = void (*)(const Plan&, const Block&, std::byte* scratch);
+using Kernel = void (*)(const ProductPlan&, const Block&, std::byte* scratch);
 
-struct Plan {
+struct ProductPlan {
   Entry entry;
   int64_t m, n, k;
   Matrix a, b, out, c;
@@ -64,6 +64,8 @@ struct Plan {
   BatchAxis batch[kMaxRank];  // innermost first
 };
 
+using Plan = ProductPlan;
+
 // Blocks start at multiples of this, the height of a tile.
 constexpr int64_t kRowGrain = 6;
 
@@ -80,16 +82,16 @@ static constexpr Byte* element_at(Byte* first, const Matrix& matrix, int64_t row
 }
 
 // Makes the plan compute the transposed product.
-void transpose(Plan& plan);
+void transpose(ProductPlan& plan);
 
 // Entries. The first gives all of one small matrix to the kernel, and the second cuts any product
 // into blocks for the threads. The third writes beta * c.
 constexpr int64_t kStackScratchBytes = 16 << 10;
-void run_as_one_block(const Plan&, const void* a, const void* b, const void* c, void* out,
+void run_as_one_block(const ProductPlan&, const void* a, const void* b, const void* c, void* out,
                       double alpha, double beta);
-void run_in_blocks(const Plan&, const void* a, const void* b, const void* c, void* out,
+void run_in_blocks(const ProductPlan&, const void* a, const void* b, const void* c, void* out,
                    double alpha, double beta);
-void run_without_product(const Plan&, const void* a, const void* b, const void* c, void* out,
+void run_without_product(const ProductPlan&, const void* a, const void* b, const void* c, void* out,
                          double alpha, double beta);
 
 }  // namespace hotops::cpu::product
@@ -97,9 +99,9 @@ void run_without_product(const Plan&, const void* a, const void* b, const void* 
 namespace hotops::cpu {
 
 // Fills in the entry, the kernel and its tiling, for a product whose output is not empty.
-HOTOPS_DECLARE_PER_ISA(void choose_product_path(product::Plan& plan))
+HOTOPS_DECLARE_PER_ISA(void choose_product_path(product::ProductPlan& plan))
 
 // Writes beta * c, or zeros.
-HOTOPS_DECLARE_PER_ISA(void write_second_term(const product::Plan&, const product::Block&))
+HOTOPS_DECLARE_PER_ISA(void write_second_term(const product::ProductPlan&, const product::Block&))
 
 }  // namespace hotops::cpu

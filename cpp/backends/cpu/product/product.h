@@ -27,7 +27,7 @@ class TunedProduct {
   int64_t scratch_bytes() const { return round_up(plan_.scratch_bytes, product::kPageBytes); }
 
  private:
-  product::Plan plan_;
+  product::ProductPlan plan_;
 };
 
 // Plain loops on one thread, summing in float64.

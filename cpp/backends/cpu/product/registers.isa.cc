@@ -21,7 +21,7 @@ HOTOPS_INLINE void sum_rows(Vec<W> (&sums)[kRows], const std::byte* a, int64_t a
 }
 
 template <class W, int kDepth>
-[[gnu::noinline]] void multiply(const Plan& plan, const std::byte* a, const std::byte* b,
+[[gnu::noinline]] void multiply(const ProductPlan& plan, const std::byte* a, const std::byte* b,
                                 const std::byte* c, std::byte* out, int64_t rows, double alpha,
                                 double beta) {
   const int columns = static_cast<int>(plan.n);
@@ -57,7 +57,7 @@ template <class W, int kDepth>
 }
 
 template <class W, int kDepth>
-void multiply_whole(const Plan& plan, const void* a, const void* b, const void* c, void* out,
+void multiply_whole(const ProductPlan& plan, const void* a, const void* b, const void* c, void* out,
                     double alpha, double beta) {
   if (plan.c.dtype == DType::kNone || beta == 0) c = nullptr;
   multiply<W, kDepth>(plan, static_cast<const std::byte*>(a), static_cast<const std::byte*>(b),
@@ -66,13 +66,13 @@ void multiply_whole(const Plan& plan, const void* a, const void* b, const void* 
 }
 
 template <class W, int kDepth>
-void multiply_block(const Plan& plan, const Block& block, std::byte*) {
+void multiply_block(const ProductPlan& plan, const Block& block, std::byte*) {
   multiply<W, kDepth>(plan, block.a, block.b, block.c, block.out, block.rows, block.alpha,
                       block.beta);
 }
 
 template <class W, int... kIndex>
-product::Entry choose_depth(Plan& plan, std::integer_sequence<int, kIndex...>) {
+product::Entry choose_depth(ProductPlan& plan, std::integer_sequence<int, kIndex...>) {
   static constexpr product::Entry kEntries[] = {multiply_whole<W, kIndex + 1>...};
   static constexpr product::Kernel kKernels[] = {multiply_block<W, kIndex + 1>...};
   plan.kernel = kKernels[plan.k - 1];
@@ -81,12 +81,12 @@ product::Entry choose_depth(Plan& plan, std::integer_sequence<int, kIndex...>) {
 
 }  // namespace
 
-bool fits_registers(const Plan& plan) {
+bool fits_registers(const ProductPlan& plan) {
   return plan.k <= kMostDepth && plan.n * sum_size(plan) <= kVectorBytes &&
          has_only_rows_of_sums(plan);
 }
 
-product::Entry plan_registers(Plan& plan) {
+product::Entry plan_registers(ProductPlan& plan) {
   plan.scratch_bytes = 0;
   plan.most_rows = plan.m;
   plan.most_columns = plan.n;

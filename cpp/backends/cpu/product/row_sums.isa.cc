@@ -74,7 +74,7 @@ void add_steps(const Pass<Wide<T>> pass) {
 int64_t sums_stride(int64_t columns) { return round_up(columns, kColumnGrain) + 16; }
 
 template <class T>
-void multiply(const Plan& plan, const Block& block, std::byte* scratch) {
+void multiply(const ProductPlan& plan, const Block& block, std::byte* scratch) {
   using W = Wide<T>;
   W* const packed = as<W>(scratch);
   W* const sums = packed + block.rows * kPackedDepth;
@@ -102,7 +102,7 @@ void multiply(const Plan& plan, const Block& block, std::byte* scratch) {
 
 }  // namespace
 
-void plan_row_sums(Plan& plan) {
+void plan_row_sums(ProductPlan& plan) {
   plan.kernel =
       visit_float(plan.b.dtype, []<class T>(T) -> product::Kernel { return multiply<T>; });
   plan.depth = kPackedDepth;

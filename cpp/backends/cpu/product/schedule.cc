@@ -34,7 +34,7 @@ struct Tasks {
 };
 
 // Whole matrices are shared first, then columns, and last rows, whose blocks each pack `b` anew.
-Tasks cut_into_tasks(const Plan& plan, int threads) {
+Tasks cut_into_tasks(const ProductPlan& plan, int threads) {
   Tasks tasks{{plan.batch_size, 1, 1},
               {plan.m, kRowGrain, ceil_div(plan.m, plan.most_rows)},
               {plan.n, plan.column_grain, ceil_div(plan.n, plan.most_columns)}};
@@ -62,8 +62,8 @@ struct LatestRows {
   int64_t count;
 };
 
-void run_task(const Plan& plan, const Tasks& tasks, int64_t task, Block block, std::byte* scratch,
-              LatestRows& latest) {
+void run_task(const ProductPlan& plan, const Tasks& tasks, int64_t task, Block block,
+              std::byte* scratch, LatestRows& latest) {
   const int64_t column_piece = task % tasks.columns.pieces;
   const int64_t row_piece = task / tasks.columns.pieces % tasks.rows.pieces;
   const int64_t batch_piece = task / tasks.columns.pieces / tasks.rows.pieces;
@@ -86,13 +86,13 @@ void run_task(const Plan& plan, const Tasks& tasks, int64_t task, Block block, s
 
 }  // namespace
 
-void run_as_one_block(const Plan& plan, const void* a, const void* b, const void* c, void* out,
-                      double alpha, double beta) {
+void run_as_one_block(const ProductPlan& plan, const void* a, const void* b, const void* c,
+                      void* out, double alpha, double beta) {
   alignas(64) std::byte scratch[kStackScratchBytes];
   plan.kernel(plan, whole_matrix(plan, a, b, c, out, alpha, beta), scratch);
 }
 
-void run_in_blocks(const Plan& plan, const void* a, const void* b, const void* c, void* out,
+void run_in_blocks(const ProductPlan& plan, const void* a, const void* b, const void* c, void* out,
                    double alpha, double beta) {
   int threads = threads_for(plan.nanoseconds, kNanosecondsPerThread);
   const Tasks tasks = cut_into_tasks(plan, threads);
@@ -109,11 +109,11 @@ void run_in_blocks(const Plan& plan, const void* a, const void* b, const void* c
                });
 }
 
-void run_without_product(const Plan& plan, const void*, const void*, const void* c, void* out,
-                         double, double beta) {
+void run_without_product(const ProductPlan& plan, const void*, const void*, const void* c,
+                         void* out, double, double beta) {
   if (plan.m == 0) return;
   // `a` and `b` may be null, so they must not move.
-  Plan second_term = plan;
+  ProductPlan second_term = plan;
   for (int i = 0; i < plan.batch_rank; ++i) {
     second_term.batch[i].a_stride = second_term.batch[i].b_stride = 0;
   }

@@ -18,7 +18,7 @@ constexpr int64_t kMostRowsWithSums = 1026;
 constexpr int64_t kLookaheadNanoseconds = 30000;
 
 template <class Math>
-bool reads_a_in_place(const Plan& plan) {
+bool reads_a_in_place(const ProductPlan& plan) {
   if (Math::kTerms == 2) return has_dense_rows(plan.a) && plan.k % 2 == 0;
   return has_rows_of_sums(plan.a);
 }
@@ -29,7 +29,7 @@ template <class Math>
 struct Layout {
   using W = typename Math::Sum;
 
-  explicit Layout(const Plan& plan) {
+  explicit Layout(const ProductPlan& plan) {
     const int64_t steps = ceil_div(plan.depth, Math::kTerms);
     const int64_t row_bytes = round_up(plan.most_columns, kLanes<W>) * sizeof(W);
     a_stride = round_up(steps, kLanes<W>) * sizeof(W) + kVectorBytes;
@@ -54,7 +54,7 @@ class BlockProduct {
   using Unit = typename Math::Unit;
 
  public:
-  BlockProduct(const Plan& plan, const Block& block, std::byte* scratch)
+  BlockProduct(const ProductPlan& plan, const Block& block, std::byte* scratch)
       : plan_(plan),
         block_(block),
         layout_(plan),
@@ -182,7 +182,7 @@ class BlockProduct {
     }
   }
 
-  const Plan& plan_;
+  const ProductPlan& plan_;
   const Block& block_;
   const Layout<Math> layout_;
   std::byte* const packed_b_;
@@ -195,12 +195,12 @@ class BlockProduct {
 };
 
 template <class Math>
-void multiply(const Plan& plan, const Block& block, std::byte* scratch) {
+void multiply(const ProductPlan& plan, const Block& block, std::byte* scratch) {
   BlockProduct<Math>(plan, block, scratch).run();
 }
 
 template <class Math>
-void plan_as(Plan& plan) {
+void plan_as(ProductPlan& plan) {
   using W = typename Math::Sum;
   constexpr int64_t kPanelColumns = kTileVectors * kLanes<W>;
   // With few rows, packing takes much of the time, and wide blocks read the rows of `b` faster.
@@ -226,14 +226,14 @@ void plan_as(Plan& plan) {
 
 }  // namespace
 
-bool reads_b_in_place(const Plan& plan) {
+bool reads_b_in_place(const ProductPlan& plan) {
   const int64_t row_bytes = greater(magnitude(plan.b.row_stride), plan.n * sum_size(plan));
   return has_rows_of_sums(plan.b) &&
          (row_bytes <= kPanelBytes || (plan.k <= kInPlaceBBytes && row_bytes <= kInPlaceBBytes &&
                                        plan.k * row_bytes <= kInPlaceBBytes));
 }
 
-void plan_tiles(Plan& plan) {
+void plan_tiles(ProductPlan& plan) {
 #if HOTOPS_HAS_PAIRED
   if (multiplies_in_pairs(plan)) return plan_as<Paired>(plan);
 #endif

@@ -8,7 +8,7 @@ namespace {
 
 using product::BatchAxis;
 using product::Matrix;
-using product::Plan;
+using product::ProductPlan;
 
 Matrix in_bytes(const ops::MatrixStack& stack, int64_t rows, int64_t columns) {
   const int64_t size = size_of(stack.dtype);
@@ -17,7 +17,7 @@ Matrix in_bytes(const ops::MatrixStack& stack, int64_t rows, int64_t columns) {
 }
 
 // Matrices that share `b` and whose rows follow on from each other are one taller matrix.
-bool fold_into_rows(Plan& plan, const BatchAxis& axis) {
+bool fold_into_rows(ProductPlan& plan, const BatchAxis& axis) {
   if (axis.b_stride != 0) return false;
   if (plan.m == 1) {
     plan.a.row_stride = axis.a_stride;
@@ -32,7 +32,7 @@ bool fold_into_rows(Plan& plan, const BatchAxis& axis) {
   return true;
 }
 
-void take_batch(Plan& plan, const ops::Product& given) {
+void take_batch(ProductPlan& plan, const ops::Product& given) {
   plan.batch_rank = 0;
   plan.batch_size = 1;
   for (int i = given.batch_rank - 1; i >= 0; --i) {
@@ -54,11 +54,11 @@ bool has_no_output(const ops::Product& given) {
   return is_empty;
 }
 
-void do_nothing(const Plan&, const void*, const void*, const void*, void*, double, double) {}
+void do_nothing(const ProductPlan&, const void*, const void*, const void*, void*, double, double) {}
 
 }  // namespace
 
-void product::transpose(Plan& plan) {
+void product::transpose(ProductPlan& plan) {
   plan.is_transposed = !plan.is_transposed;
   std::swap(plan.m, plan.n);
   std::swap(plan.a, plan.b);
@@ -70,7 +70,7 @@ void product::transpose(Plan& plan) {
   }
 }
 
-bool product::describe(Plan& plan, const ops::Product& given) {
+bool product::describe(ProductPlan& plan, const ops::Product& given) {
   if (has_no_output(given)) return false;
   plan.m = given.m;
   plan.n = given.n;

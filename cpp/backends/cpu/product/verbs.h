@@ -19,14 +19,11 @@ namespace hotops::cpu::HOTOPS_ISA {
 
 using product::Block;
 using product::Matrix;
-using product::Plan;
+using product::ProductPlan;
 
 constexpr int kCacheLineBytes = 64;
 constexpr bool kHasManyRegisters = kVectorRegisters >= 32;
 constexpr bool kIsAvx512 = kVectorBytes == 64;
-
-template <class W>
-constexpr DType kDTypeOf = std::is_same_v<W, double> ? DType::kFloat64 : DType::kFloat32;
 
 template <class T>
 HOTOPS_INLINE const T* as(const std::byte* address) {

@@ -1,6 +1,6 @@
 #include "schemas/copy.h"
 #include "backends/device/backend.h"
-#include "backends/device/crossing.h"
+#include "backends/device/host_transfer.h"
 
 namespace hotops::device {
 namespace {
@@ -13,22 +13,22 @@ class Copy {
     if (spec.src.device == spec.out.device) {
       within_device_.emplace(spec.out, spec.src);
     } else {
-      crossing_ = std::make_unique<Crossing>(spec.out, spec.src);
+      with_host_ = std::make_unique<HostTransfer>(spec.out, spec.src);
     }
   }
 
   void run(const ops::Copy::Args& args) const {
     if (within_device_) return within_device_->run(args.out, args.src, args.stream);
-    crossing_->run(args.out, args.src, args.non_blocking, args.stream);
+    with_host_->run(args.out, args.src, args.non_blocking, args.stream);
   }
   bool is_long() const { return !within_device_; }
   bool leaves_host_in_use(const ops::Copy::Args& args) const {
-    return crossing_ && args.non_blocking;
+    return with_host_ && args.non_blocking;
   }
 
  private:
   std::optional<Transfer> within_device_;
-  std::unique_ptr<Crossing> crossing_;
+  std::unique_ptr<HostTransfer> with_host_;
 };
 
 const DeviceRegistration<ops::Copy, Copy> registration;

@@ -9,7 +9,7 @@ namespace {
 // Of two sequences that name one place, the later wins, as on the CPU.
 __device__ __forceinline__ bool is_taken_later(const AppendParams& p, int64_t sequence,
                                                Place place) {
-  const Plan& plan = p.plan;
+  const Description& plan = p.plan;
   if (!plan.page_table && !plan.cache_rows) return false;
   int takers = 0;
   for (int64_t later = sequence + 1 + threadIdx.x; later < plan.sequences; later += blockDim.x) {
@@ -42,14 +42,14 @@ struct Token {
   const ops::HeadStrides& strides;
 };
 
-__device__ __forceinline__ bool rotates(const Plan& plan, int column) {
+__device__ __forceinline__ bool rotates(const Description& plan, int column) {
   return column < 2 * plan.rotary_pairs;
 }
 
 template <class T>
 __device__ __forceinline__ float rotated(const AppendParams& p, const Token<T>& token, int64_t head,
                                          int column, int64_t position) {
-  const Plan& plan = p.plan;
+  const Description& plan = p.plan;
   if (position < 0 || position >= plan.rotary_rows) return NAN;
   const int pairs = static_cast<int>(plan.rotary_pairs);
   const bool is_second = plan.rotates_neighbours ? column % 2 == 1 : column >= pairs;
@@ -66,7 +66,7 @@ __device__ __forceinline__ float rotated(const AppendParams& p, const Token<T>& 
 template <class T>
 __device__ __forceinline__ void store_token(const AppendParams& p, const Context& context,
                                             int64_t sequence, int64_t token) {
-  const Plan& plan = p.plan;
+  const Description& plan = p.plan;
   const int64_t slot = context.end - plan.appended + token;
   const Place place = place_of(plan, p.given, context, slot);
   if (!exists(plan, place) || is_taken_later(p, sequence, place)) return;
@@ -89,8 +89,8 @@ __device__ __forceinline__ void store_token(const AppendParams& p, const Context
 template <class T>
 __device__ __forceinline__ void rotate_query(const AppendParams& p, const Context& context,
                                              int64_t sequence, int64_t token) {
-  const Plan& plan = p.plan;
-  const bool has_window = lesser(plan.window_left, plan.window_right) < Plan::kUnlimited;
+  const Description& plan = p.plan;
+  const bool has_window = lesser(plan.window_left, plan.window_right) < Description::kUnlimited;
   const int64_t position = context.end - plan.appended + (has_window ? token : 0);
   const Token<T> query(p.given.query, plan.query, sequence, token);
   const ops::HeadStrides& to = p.rotated_strides;
@@ -105,7 +105,7 @@ __device__ __forceinline__ void rotate_query(const AppendParams& p, const Contex
 
 template <class T>
 __global__ void __launch_bounds__(kMaxAppendThreads) append(const AppendParams p) {
-  const Plan& plan = p.plan;
+  const Description& plan = p.plan;
   for (int64_t block = blockIdx.x; block < plan.sequences * p.jobs; block += gridDim.x) {
     const int64_t sequence = block / p.jobs, job = block % p.jobs;
     const Context context = cached_context(plan, p.given, sequence);

@@ -9,8 +9,8 @@
 namespace hotops::simt {
 namespace {
 
+using attention::Description;
 using attention::Path;
-using attention::Plan;
 
 // Up to this many rows in a sequence, reading the keys is most of the work.
 constexpr int64_t kFewRows = 16;
@@ -20,7 +20,9 @@ constexpr int64_t kWaves = 4;
 // A piece of so many steps repays finding it and combining it, even on a busy device.
 constexpr int kLongPieceSteps = 8;
 
-bool is_ragged(const ops::Attention& plan) { return plan.lengths == Plan::Lengths::kCumulative; }
+bool is_ragged(const ops::Attention& plan) {
+  return plan.lengths == Description::Lengths::kCumulative;
+}
 
 int64_t count_sequences(const ops::Attention& plan) {
   int64_t sequences = plan.sequences;
@@ -29,13 +31,13 @@ int64_t count_sequences(const ops::Attention& plan) {
 }
 
 // Of a ragged batch, the mean.
-int64_t queries_per_sequence(const Plan& plan) {
+int64_t queries_per_sequence(const Description& plan) {
   return is_ragged(plan) ? ceil_div(plan.queries, greater(plan.sequences, 1)) : plan.queries;
 }
 
 // Idle rows cost tensor cores little, so they take any batch that could hold a long sequence, and
 // any group that the decoding kernel would split, reading the keys again for each part.
-bool suits_tensor_cores(const Plan& plan, int64_t group) {
+bool suits_tensor_cores(const Description& plan, int64_t group) {
   const int64_t longest = is_ragged(plan) ? plan.queries - plan.sequences + 1 : plan.queries;
   return longest * group > kFewRows || group > attention::kMostDecodeRows;
 }
@@ -55,8 +57,8 @@ int64_t count_pages(const ops::Attention& plan) {
   return lesser(plan.pages, plan.page_table.dtype == DType::kInt32 ? int64_t{1} << 31 : INT64_MAX);
 }
 
-bool has_packed_rows(const Plan& plan, const ops::HeadStrides& strides, int64_t size,
-                     int64_t Plan::OuterAxis::* outer_stride) {
+bool has_packed_rows(const Description& plan, const ops::HeadStrides& strides, int64_t size,
+                     int64_t Description::OuterAxis::* outer_stride) {
   int64_t steps = size | strides.sequence | strides.token | strides.head;
   for (int i = 0; i < plan.outer_rank; ++i) steps |= plan.outer[i].*outer_stride;
   return size > 0 && strides.element == 1 && steps % (kPackBytes / size_of(strides.dtype)) == 0;
@@ -75,7 +77,7 @@ int power_of_two_from(int64_t count) { return std::bit_ceil(static_cast<unsigned
 
 Attention::Attention(const ops::Attention& description)
     : tokens_(description.queries * (is_ragged(description) ? 1 : count_sequences(description))) {
-  Plan& plan = params_.plan;
+  Description& plan = params_.plan;
   plan = {description, divisor_of(description.page_size), divisor_of(description.heads_per_key),
           divisor_of(description.heads_per_value)};
   plan.pages = count_pages(description);
@@ -95,15 +97,15 @@ Attention::Attention(const ops::Attention& description)
   if (params_.tiling.pieces > 1) plan_combining();
   if (plan.new_key) plan_appending(uses_tensor_cores ? dtype : DType::kFloat32);
   params_.packed = {
-      .query = has_packed_rows(plan, plan.query, plan.key_size, &Plan::OuterAxis::query),
-      .key = has_packed_rows(plan, plan.key, plan.key_size, &Plan::OuterAxis::key),
-      .value = has_packed_rows(plan, plan.value, plan.value_size, &Plan::OuterAxis::value),
-      .out = has_packed_rows(plan, plan.out, plan.value_size, &Plan::OuterAxis::out),
+      .query = has_packed_rows(plan, plan.query, plan.key_size, &Description::OuterAxis::query),
+      .key = has_packed_rows(plan, plan.key, plan.key_size, &Description::OuterAxis::key),
+      .value = has_packed_rows(plan, plan.value, plan.value_size, &Description::OuterAxis::value),
+      .out = has_packed_rows(plan, plan.out, plan.value_size, &Description::OuterAxis::out),
   };
 }
 
 void Attention::plan_tiles(const Path& path) {
-  const Plan& plan = params_.plan;
+  const Description& plan = params_.plan;
   attention::Tiling& tiling = params_.tiling;
   tiling.step_keys = path.step_keys;
   tiling.bundles_per_group = divisor_of(ceil_div(tiling.group, path.rows));
@@ -121,7 +123,7 @@ void Attention::plan_tiles(const Path& path) {
 }
 
 void Attention::plan_pieces(const Path& path, bool decodes) {
-  const Plan& plan = params_.plan;
+  const Description& plan = params_.plan;
   attention::Tiling& tiling = params_.tiling;
   const int64_t busy_tiles = is_ragged(plan) ? greater(tiling.tiles_per_sequence.value,
                                                        lesser(plan.sequences, plan.queries))
@@ -140,7 +142,7 @@ void Attention::plan_pieces(const Path& path, bool decodes) {
 void Attention::plan_combining() {
   using attention::kCombinedColumns, attention::kCombineThreads;
   constexpr int kPiecesPerThread = 4;
-  const Plan& plan = params_.plan;
+  const Description& plan = params_.plan;
   const attention::Tiling& tiling = params_.tiling;
   attention::Partials& partials = params_.partials;
   partials.pitch = round_up(greater(plan.value_size, 1), kCombinedColumns);
@@ -157,7 +159,7 @@ void Attention::plan_combining() {
 }
 
 void Attention::plan_appending(DType rotated_dtype) {
-  Plan& plan = params_.plan;
+  Description& plan = params_.plan;
   const bool rotates = plan.rotary_pairs > 0;
   const int64_t token_size = plan.heads * plan.key_size;
   append_params_.plan = plan;

@@ -8,7 +8,7 @@
 
 namespace hotops::simt::attention {
 
-struct Plan : ops::Attention {
+struct Description : ops::Attention {
   Divisor by_page_size, by_heads_per_key, by_heads_per_value;
 };
 
@@ -52,7 +52,7 @@ struct Packing {
 };
 
 struct Params {
-  Plan plan;
+  Description plan;
   Arguments given;
   Tiling tiling;
   Partials partials;
@@ -62,7 +62,7 @@ struct Params {
 
 // Stores the new tokens, and rotates the queries into `rotated`.
 struct AppendParams {
-  Plan plan;
+  Description plan;
   Arguments given;
   ops::HeadStrides rotated_strides;
   void* rotated;

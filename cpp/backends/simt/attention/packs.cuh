@@ -29,7 +29,7 @@ constexpr int64_t kAbsent = 1;
 template <int kKeys>
 struct RowOffsets {
   template <class T>
-  __device__ __forceinline__ void set(const Plan& plan, int index, Place place, Task& task) {
+  __device__ __forceinline__ void set(const Description& plan, int index, Place place, Task& task) {
     constexpr int kBytes = sizeof(T);
     if (!exists(plan, place) && place.token >= 0) task.context.is_spoiled = true;
     keys[index] = exists(plan, place) ? offset_of(plan.key, place) * kBytes : kAbsent;

@@ -37,7 +37,7 @@ __device__ __forceinline__ int64_t first_partial(const Params& p, const Task& ta
 template <class T>
 __device__ __forceinline__ void write_result(const Params& p, const Task& task, Row row, int column,
                                              const State& state) {
-  const Plan& plan = p.plan;
+  const Description& plan = p.plan;
   const auto [highest, total] = state.tally;
   if (column == 0 && plan.log_sum_exp) {
     static_cast<float*>(p.given.log_sum_exp)[task.log_sum_exp + offset_of(plan.log_sum_exp, row)] =

@@ -40,7 +40,7 @@ class Sight {
   // be NaN. T is the queries' type.
   template <class T, int kCount, class KeyOf>
   __device__ __forceinline__ void adjust(float (&scores)[kCount], KeyOf key_of) const {
-    const Plan& plan = p_.plan;
+    const Description& plan = p_.plan;
     if (const float cap = p_.given.softcap; cap != 0) {
       const float inverse = 1 / cap;
 #pragma unroll
@@ -70,7 +70,7 @@ class Sight {
  private:
   template <class T, int kCount, class KeyOf>
   __device__ __forceinline__ void apply_masks(float (&scores)[kCount], KeyOf key_of) const {
-    const Plan& plan = p_.plan;
+    const Description& plan = p_.plan;
     if (plan.mask.dtype == DType::kBool) {
       add_mask<uint8_t>(scores, key_of);
     } else if (plan.mask.dtype == DType::kFloat32) {

@@ -26,7 +26,7 @@ struct Context {
 
 __device__ __forceinline__ Context spoiled_context() { return {0, 0, 0, 0, true}; }
 
-__device__ __forceinline__ Context cached_context(const Plan& plan, const Arguments& given,
+__device__ __forceinline__ Context cached_context(const Description& plan, const Arguments& given,
                                                   int64_t sequence) {
   const int64_t cached =
       plan.cached ? entry(given.cached, plan.cached, sequence) : given.all_cached;
@@ -39,8 +39,8 @@ __device__ __forceinline__ Context cached_context(const Plan& plan, const Argume
   return is_valid ? Context{padding, cached + plan.appended, row, 0, false} : spoiled_context();
 }
 
-__device__ __forceinline__ Context cumulative_context(const Plan& plan, const Arguments& given,
-                                                      int64_t sequence) {
+__device__ __forceinline__ Context cumulative_context(const Description& plan,
+                                                      const Arguments& given, int64_t sequence) {
   if (sequence < 0 || sequence >= plan.sequences) return {};
   const int64_t first = entry(given.key_starts, plan.key_starts, sequence);
   const int64_t next = entry(given.key_starts, plan.key_starts, sequence + 1);
@@ -60,7 +60,7 @@ struct Place {
 __device__ __forceinline__ Place nowhere() { return {~uint64_t{0}, -1}; }
 
 // Does nothing with the entry that it loads, so that a caller can work while that arrives.
-__device__ __forceinline__ Place place_of(const Plan& plan, const Arguments& given,
+__device__ __forceinline__ Place place_of(const Description& plan, const Arguments& given,
                                           const Context& context, int64_t slot) {
   if (slot >= context.end) return nowhere();
   if (!plan.page_table) return {static_cast<uint64_t>(context.row), context.first_token + slot};
@@ -73,7 +73,7 @@ __device__ __forceinline__ Place place_of(const Plan& plan, const Arguments& giv
 }
 
 // The plan has set `pages` so that a negative entry, read as unsigned, is beyond them.
-__device__ __forceinline__ bool exists(const Plan& plan, Place place) {
+__device__ __forceinline__ bool exists(const Description& plan, Place place) {
   return place.page < static_cast<uint64_t>(plan.pages);
 }
 

@@ -77,10 +77,11 @@ __device__ __forceinline__ Tile find_ragged_tile(const Params& p, int64_t tile) 
   return {low - 1, low_start, high_start - low_start, (tile - first_tile) * tokens};
 }
 
-__device__ __forceinline__ void add_outer_axes(const Plan& plan, int64_t number, Task& task) {
+__device__ __forceinline__ void add_outer_axes(const Description& plan, int64_t number,
+                                               Task& task) {
 #pragma unroll 1
   for (int i = plan.outer_rank - 1; i >= 0; --i) {
-    const Plan::OuterAxis& axis = plan.outer[i];
+    const Description::OuterAxis& axis = plan.outer[i];
     const int64_t index = number % axis.length;
     number /= axis.length;
     task.query += index * axis.query;
@@ -110,7 +111,7 @@ __device__ __forceinline__ void cut_to_piece(const Params& p, Task& task) {
 
 // Tasks are numbered by tile, then by each of `pieces`, then by bundle.
 __device__ __forceinline__ Task find_task(const Params& p, int64_t number, int pieces) {
-  const Plan& plan = p.plan;
+  const Description& plan = p.plan;
   const Tiling& tiling = p.tiling;
   const auto [piece_of_tile, bundle] = divide(number, tiling.bundles);
   // Under a causal mask the last tokens take longest, so they go first.
@@ -119,7 +120,7 @@ __device__ __forceinline__ Task find_task(const Params& p, int64_t number, int p
   task.piece = static_cast<int>(piece_of_tile % pieces);
 
   Tile tile;
-  if (plan.lengths == Plan::Lengths::kCumulative) {
+  if (plan.lengths == Description::Lengths::kCumulative) {
     tile = find_ragged_tile(p, tile_number);
     task.context = cumulative_context(plan, p.given, tile.sequence);
     task.first_result = tile.sequence_start;
@@ -131,7 +132,7 @@ __device__ __forceinline__ Task find_task(const Params& p, int64_t number, int p
       add_outer_axes(plan, tile.sequence / plan.sequences, task);
       tile.sequence %= plan.sequences;
     }
-    task.context = plan.lengths == Plan::Lengths::kCached
+    task.context = plan.lengths == Description::Lengths::kCached
                        ? cached_context(plan, p.given, tile.sequence)
                        : Context{0, plan.slots, tile.sequence, 0, false};
   }

@@ -10,9 +10,9 @@ namespace hotops::device {
 //
 // What crosses is an image of the host's tensor that has no gaps. The host repacks a tensor that
 // has some, and the device does the rest where its own tensor differs from the image.
-class Crossing {
+class HostTransfer {
  public:
-  Crossing(const Operand& to, const Operand& from);
+  HostTransfer(const Operand& to, const Operand& from);
 
   void run(void* to, const void* from, bool non_blocking, void* stream) const;
 

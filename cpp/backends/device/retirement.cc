@@ -1,4 +1,4 @@
-#include "backends/device/keeping.h"
+#include "backends/device/retirement.h"
 
 #include <atomic>
 #include <exception>

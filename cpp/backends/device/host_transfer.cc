@@ -1,4 +1,4 @@
-#include "backends/device/crossing.h"
+#include "backends/device/host_transfer.h"
 
 #include <algorithm>
 #include <numeric>
@@ -33,7 +33,7 @@ Operand without_gaps(Operand tensor, const Operand& other) {
 
 }  // namespace
 
-Crossing::Crossing(const Operand& to, const Operand& from)
+HostTransfer::HostTransfer(const Operand& to, const Operand& from)
     : is_upload_(from.device == kHost),
       host_(is_upload_ ? without_repeats(from) : to),
       repacks_(span_bytes(host_) > host_.shape.count() * size_of(host_.dtype)),
@@ -47,7 +47,7 @@ Crossing::Crossing(const Operand& to, const Operand& from)
   on_device_ = is_upload_ ? Transfer(to, image_) : Transfer(image_, from);
 }
 
-void Crossing::run(void* to, const void* from, bool non_blocking, void* stream) const {
+void HostTransfer::run(void* to, const void* from, bool non_blocking, void* stream) const {
   // The host's buffer must outlive the copy, and a download is unpacked from it afterwards.
   const bool waits = !non_blocking || repacks_;
   if (waits && is_capturing(stream)) {

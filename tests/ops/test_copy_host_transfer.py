@@ -36,7 +36,8 @@ def test_any_layout_broadcast_and_dtype(accelerator, uploads, data, dtype, shape
     source_device, out_device = ("cpu", accelerator.device)[:: 1 if uploads else -1]
     values = random_values(data.draw(broadcastable_to(shape)), scale=20).clamp(-100, 100).to(dtype)
     source = Placed.holding(values, data.draw(layouts()), source_device)
-    out_dtype = data.draw(st.just(dtype) | st.sampled_from(DTYPES))
+    results = [result for result in DTYPES if accelerator.casts(dtype, result)]
+    out_dtype = data.draw(st.just(dtype) | st.sampled_from(results))
     out = Placed(shape, out_dtype, data.draw(layouts(writable=True)), out_device)
     assert accelerator.call(hotops.copy, source, non_blocking, out) is out.tensor
     to_torch(accelerator.tensor(torch.ones(1)))  # waits for the stream
