@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <vector>
 
+#include "core/merged_axes.h"
+
 namespace hotops::library {
 
 Shape dense_strides(const Shape& shape) {
@@ -115,35 +117,23 @@ std::optional<Value> Value::viewed(const Shape& to) const {
 
 void simplify_axes(std::span<Value> values) {
   const Value lead = values[0];
-  std::vector<int> order;
   for (int axis = 0; axis < lead.rank(); ++axis) {
-    if (lead.shape[axis] != 1) order.push_back(axis);
     if (lead.strides[axis] >= 0) continue;
     for (Value& value : values) {
       value = value.sliced(axis, lead.shape[axis] - 1, lead.shape[axis], -1);
     }
   }
-  std::ranges::stable_sort(order, std::greater(),
-                           [&](int axis) { return magnitude(lead.strides[axis]); });
-  Shape shape, innermost;
-  for (int axis : order) {
-    const auto follows_on = [&](const Value& value) {
-      return value.strides[innermost[-1]] == value.strides[axis] * value.shape[axis];
-    };
-    if (shape.rank() > 0 && std::ranges::all_of(values, follows_on)) {
-      shape[-1] *= lead.shape[axis];
-      innermost[-1] = axis;
-    } else {
-      shape.push_back(lead.shape[axis]);
-      innermost.push_back(axis);
-    }
-  }
+  std::vector<Shape> strides;
+  for (const Value& value : values) strides.push_back(value.strides);
+  const auto [lengths, sources] = merge_axes(lead.shape, strides, true);
   for (Value& value : values) {
-    Shape strides;
-    for (int64_t axis : innermost) strides.push_back(value.strides[axis]);
-    value.shape = shape;
-    value.strides = strides;
-    if (order.empty()) value = value.unsqueezed(0);
+    const Shape given = value.strides;
+    value.shape = value.strides = {};
+    for (int axis = lengths.rank() - 1; axis >= 0; --axis) {
+      value.shape.push_back(lengths[axis]);
+      value.strides.push_back(given[sources[axis]]);
+    }
+    if (lengths.rank() == 0) value = value.unsqueezed(0);
   }
 }
 

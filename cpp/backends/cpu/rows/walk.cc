@@ -2,31 +2,17 @@
 
 #include <algorithm>
 
+#include "core/merged_axes.h"
+
 namespace hotops::cpu {
 
 Walk::Walk(const Shape& shape, std::span<const Shape> strides, bool in_memory_order)
     : steps_(shape.count()) {
-  int count = 0;
-  for (int axis = shape.rank() - 1; axis >= 0; --axis) {
-    if (shape[axis] == 1) continue;
-    Axis next{shape[axis], {}};
-    for (size_t i = 0; i < strides.size(); ++i) next.strides[i] = strides[i][axis];
-    int place = count++;
-    for (; in_memory_order && place > 0 &&
-           magnitude(axes_[place - 1].strides[0]) > magnitude(next.strides[0]);
-         --place) {
-      axes_[place] = axes_[place - 1];
-    }
-    axes_[place] = next;
-  }
-  for (const Axis& axis : std::span(axes_, count)) {
-    Offsets past_inner{};
-    if (rank_ > 0) advance(past_inner, axes_[rank_ - 1], axes_[rank_ - 1].length);
-    if (rank_ > 0 && past_inner == axis.strides) {
-      axes_[rank_ - 1].length *= axis.length;
-    } else {
-      axes_[rank_++] = axis;
-    }
+  const auto [lengths, sources] = merge_axes(shape, strides, in_memory_order);
+  rank_ = lengths.rank();
+  for (int axis = 0; axis < rank_; ++axis) {
+    axes_[axis] = {lengths[axis], {}};
+    for (size_t i = 0; i < strides.size(); ++i) axes_[axis].strides[i] = strides[i][sources[axis]];
   }
 }
 

@@ -3,16 +3,9 @@
 #include <algorithm>
 #include <span>
 
+#include "core/merged_axes.h"
+
 namespace hotops::simt {
-namespace {
-
-bool follows_on(const Axes::Axis& outer, const Axes::Axis& inner) {
-  return std::ranges::equal(outer.strides, inner.strides, [&](int64_t step, int64_t stride) {
-    return step == stride * inner.size;
-  });
-}
-
-}  // namespace
 
 Axes Axes::row_major(const Shape& shape, std::initializer_list<Shape> strides) {
   return {shape, strides, false};
@@ -23,26 +16,13 @@ Axes Axes::in_memory_order(const Shape& shape, std::initializer_list<Shape> stri
 }
 
 Axes::Axes(const Shape& shape, std::initializer_list<Shape> strides, bool sorts) {
-  Axis found[kMaxRank];
-  int count = 0;
-  for (int axis = shape.rank() - 1; axis >= 0; --axis) {
-    if (shape[axis] == 1) continue;
-    found[count] = {shape[axis], {}};
-    std::ranges::transform(strides, found[count++].strides.begin(),
-                           [axis](const Shape& tensor) { return tensor[axis]; });
+  const auto [lengths, sources] = merge_axes(shape, strides, sorts);
+  rank_ = std::max(lengths.rank(), 1);
+  for (int axis = 0; axis < lengths.rank(); ++axis) {
+    axes_[axis].size = lengths[axis];
+    int64_t* to = axes_[axis].strides.data();
+    for (const Shape& tensor : strides) *to++ = tensor[sources[axis]];
   }
-  const std::span axes(found, count);
-  if (sorts) {
-    std::ranges::stable_sort(axes, {}, [](const Axis& axis) { return magnitude(axis.strides[0]); });
-  }
-  for (const Axis& axis : axes) {
-    if (rank_ > 0 && follows_on(axis, axes_[rank_ - 1])) {
-      axes_[rank_ - 1].size *= axis.size;
-    } else {
-      axes_[rank_++] = axis;
-    }
-  }
-  rank_ = std::max(rank_, 1);
 }
 
 int64_t Axes::count() const {
