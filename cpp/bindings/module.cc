@@ -1,14 +1,13 @@
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
 
-#include "backends/cpu/cores.h"
-#include "backends/cpu/isa.h"
-#include "backends/cpu/threads.h"
 #include "bindings/duck.h"
 #include "bindings/graph.h"
 #include "bindings/operator.h"
 #include "bindings/tensor.h"
 #include "bindings/torch_library.h"
 #include "bindings/values.h"
+#include "core/host_controls.h"
 #include "core/plugins.h"
 
 namespace hotops::python {
@@ -61,29 +60,19 @@ void bind_profiling(nb::module_& module) {
 }
 
 void bind_cpu(nb::module_& module) {
-  module.attr("MAX_THREADS") = cpu::kMaxThreads;
-  module.def("get_num_threads", cpu::thread_count, "The most threads that a CPU kernel uses.");
+  module.attr("MAX_THREADS") = max_num_threads();
+  module.def("get_num_threads", get_num_threads, "The most threads that a CPU kernel uses.");
   module.def(
       "set_num_threads",
       [](nb::handle n) {
-        named("set_num_threads", [&] { cpu::set_thread_count(read_integer(n.ptr(), {"n"})); });
+        named("set_num_threads", [&] { set_num_threads(read_integer(n.ptr(), {"n"})); });
       },
       "n"_a.none(), "Sets the most threads that a CPU kernel uses. Results do not depend on it.");
-  module.def("usable_cores", cpu::usable_cores);
-  module.def("cpu_isa", [] { return name_of(cpu::active_isa()); });
-  module.def("supported_cpu_isas", [] {
-    nb::list names;
-    for (cpu::Isa isa : cpu::kAllIsas) {
-      if (is_supported(isa)) names.append(name_of(isa));
-    }
-    return names;
-  });
+  module.def("usable_cores", usable_cores);
+  module.def("cpu_isa", cpu_isa);
+  module.def("supported_cpu_isas", supported_cpu_isas);
   module.def("set_cpu_isa", [](std::string_view name) {
-    const auto* found =
-        std::ranges::find_if(cpu::kAllIsas, [&](cpu::Isa isa) { return name == name_of(isa); });
-    if (found == std::end(cpu::kAllIsas))
-      fail(ErrorKind::kValue, "no instruction set is named ", name);
-    cpu::set_active_isa(*found);
+    set_cpu_isa(name);
     clear_cache();
   });
 }

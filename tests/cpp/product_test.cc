@@ -299,12 +299,12 @@ void check(const Case& test) {
     const cpu::TunedProduct plan(product);
     cpu::set_thread_count(1);
     Operand alone = run(plan);
-    verify(alone, name_of(isa));
+    verify(alone, isa.name);
     for (int threads : {2, 3}) {
       cpu::set_thread_count(threads);
       (threads == 2 ? a : b).move_by_one_element();
       if (run(plan).bytes() != alone.bytes()) {
-        report(test, name_of(isa), "threads or addresses change the bits");
+        report(test, isa.name, "threads or addresses change the bits");
       }
     }
   }

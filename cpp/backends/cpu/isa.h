@@ -1,25 +1,57 @@
 #pragma once
 
+#include <cstdint>
+
 namespace hotops::cpu {
 
-enum class Isa { kBaseline, kNeon, kAvx2, kAvx512 };
-constexpr Isa kAllIsas[] = {Isa::kBaseline, Isa::kNeon, Isa::kAvx2, Isa::kAvx512};
+// A mask of what a machine has, or of what a kernel needs.
+using Features = uint32_t;
 
-const char* name_of(Isa isa);
-bool is_supported(Isa isa);
-// Whether the machine also has that set's instruction for sums of four products of bytes.
-bool has_byte_dot_product(Isa isa);
+namespace feature {
+constexpr Features kNeon = 1 << 0;
+constexpr Features kNeonDot = 1 << 1;
+constexpr Features kAvx2 = 1 << 2;  // with FMA, F16C and BMI2
+constexpr Features kAvxVnni = 1 << 3;
+constexpr Features kAvx512 = 1 << 4;  // F, BW, DQ and VL
+constexpr Features kAvx512Vnni = 1 << 5;
+constexpr Features kAvx512Bf16 = 1 << 6;
+}  // namespace feature
+
+// What `*.isa.cc` files are compiled for. As a cap, it hides the features of those listed after it.
+struct Isa {
+  const char* name;
+  Features needs;
+  Features byte_dot_product;  // its instruction for sums of four products of bytes
+  Features other_extensions = 0;
+};
+
+constexpr Isa kAllIsas[] = {
+    {"baseline", 0, 0},
+    {"neon", feature::kNeon, feature::kNeonDot},
+    {"avx2", feature::kAvx2, feature::kAvxVnni},
+    {"avx512", feature::kAvx2 | feature::kAvx512, feature::kAvx512Vnni, feature::kAvx512Bf16},
+};
+
+// Whether the machine has all of them, and HOTOPS_CPU_ISA allows them.
+bool has_features(Features features);
+
+// The best one whose features it has.
+const Isa& active_isa();
+bool has_byte_dot_product(const Isa& isa);
 
 // Whether memory is read fastest as few streams, each with prefetches far ahead.
 bool prefers_few_streams();
 
-// The best instruction set that the machine has and HOTOPS_CPU_ISA allows.
-Isa active_isa();
-
-// For tests. Plans made earlier keep their kernels.
-void set_active_isa(Isa isa);
+// For tests: these ignore HOTOPS_CPU_ISA. Plans made earlier keep their kernels.
+bool is_supported(const Isa& isa);
+void set_active_isa(const Isa& isa);
 
 }  // namespace hotops::cpu
+
+#define HOTOPS_QUOTE(...) #__VA_ARGS__
+#define HOTOPS_QUOTE_VALUE(...) HOTOPS_QUOTE(__VA_ARGS__)
+// In a `*.isa.cc` file, a name such as "tiles_avx2".
+#define HOTOPS_KERNEL_NAME(stem) stem "_" HOTOPS_QUOTE_VALUE(HOTOPS_ISA)
 
 // A `*.isa.cc` file is compiled once per instruction set, into the namespace HOTOPS_ISA. It may
 // call no inline function with external linkage from outside that namespace (so no standard
@@ -35,10 +67,10 @@ void set_active_isa(Isa isa);
   namespace avx512 {                \
   __VA_ARGS__;                      \
   }
-#define HOTOPS_FOR_ACTIVE_ISA(name)            \
-  (active_isa() == Isa::kAvx512 ? avx512::name \
-   : active_isa() == Isa::kAvx2 ? avx2::name   \
-                                : baseline::name)
+#define HOTOPS_FOR_ACTIVE_ISA(name)              \
+  (has_features(feature::kAvx512) ? avx512::name \
+   : has_features(feature::kAvx2) ? avx2::name   \
+                                  : baseline::name)
 #elif defined(__aarch64__)
 #define HOTOPS_DECLARE_PER_ISA(...) \
   namespace baseline {              \
@@ -47,7 +79,7 @@ void set_active_isa(Isa isa);
   namespace neon {                  \
   __VA_ARGS__;                      \
   }
-#define HOTOPS_FOR_ACTIVE_ISA(name) (active_isa() == Isa::kNeon ? neon::name : baseline::name)
+#define HOTOPS_FOR_ACTIVE_ISA(name) (has_features(feature::kNeon) ? neon::name : baseline::name)
 #else
 #define HOTOPS_DECLARE_PER_ISA(...) \
   namespace baseline {              \

@@ -7,11 +7,10 @@
 #include <string>
 #include <thread>
 
-#include "backends/cpu/cores.h"
 #include "backends/cpu/threads.h"
 #include "core/arithmetic.h"
+#include "core/host_controls.h"
 #include "hotops/error.h"
-#include "hotops/threads.h"
 
 namespace hotops::cpu {
 namespace {
@@ -79,11 +78,6 @@ std::atomic<int>& chosen() {
 
 }  // namespace
 
-int usable_cores() {
-  return static_cast<int>(
-      std::min({cores_in_affinity(), cores_in_cgroup_v1(), cores_in_cgroup_v2()}));
-}
-
 int thread_count() { return chosen().load(std::memory_order_relaxed); }
 
 void set_thread_count(int64_t count) {
@@ -96,5 +90,11 @@ void set_thread_count(int64_t count) {
 
 }  // namespace hotops::cpu
 
+int hotops::usable_cores() {
+  return static_cast<int>(
+      std::min({cpu::cores_in_affinity(), cpu::cores_in_cgroup_v1(), cpu::cores_in_cgroup_v2()}));
+}
+
+int hotops::max_num_threads() { return cpu::kMaxThreads; }
 int hotops::get_num_threads() { return cpu::thread_count(); }
 void hotops::set_num_threads(int64_t count) { cpu::set_thread_count(count); }

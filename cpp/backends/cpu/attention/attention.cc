@@ -58,6 +58,10 @@ AttentionPlan in_bytes(const ops::Attention& description) {
   return plan;
 }
 
+bool suits_decoding(const AttentionPlan& plan, int64_t queries) {
+  return queries == 1 || queries * plan.group <= kFewRows;
+}
+
 Span all_visible_slots(const Sequence& sequence) {
   return attention::visible_slots(sequence, 0, sequence.queries - 1);
 }
@@ -120,7 +124,7 @@ class Attention::Schedule {
       const Sequence sequence = sequences_[number];
       const Span slots = all_visible_slots(sequence);
       const int64_t rows = sequence.queries * plan_.group, keys = slots.end - slots.begin;
-      const bool decodes = rows > 0 && (sequence.queries == 1 || rows <= kFewRows);
+      const bool decodes = rows > 0 && suits_decoding(plan_, sequence.queries);
       shares_[number] = {rows, decodes ? pieces_of(keys) : 0, 0, 0};
       if (!decodes) panels_ += ceil_div(rows, kernels_.panel_rows) * plan_.groups * repeats();
       if (rows == 0) continue;
@@ -254,6 +258,11 @@ Attention::Attention(const ops::Attention& description)
   const float per_slot =
       sequences * groups * nanoseconds_per_key_ + queries * plan_.heads * nanoseconds_per_score_;
   is_long_ = (plan_.slots + 1.0f) * per_slot > kLongNanoseconds;
+}
+
+const char* Attention::name() const {
+  if (suits_decoding(plan_, plan_.queries)) return kernels_.decode_name;
+  return plan_.query_starts ? kernels_.ragged_name : kernels_.tiles_name;
 }
 
 void Attention::run(const Arguments& arguments) const {

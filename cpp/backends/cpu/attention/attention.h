@@ -12,6 +12,7 @@ class Attention {
 
   void run(const attention::Arguments& arguments) const;
   bool is_long() const { return is_long_; }
+  const char* name() const;
 
  protected:
   // With its strides in bytes.

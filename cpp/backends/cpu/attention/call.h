@@ -97,6 +97,10 @@ static constexpr int64_t state_size(int64_t value_size) {
 }
 
 struct Kernels {
+  // Of a call that takes one of the two ways below, and of one where each sequence's length
+  // decides.
+  const char *tiles_name, *decode_name, *ragged_name;
+
   // Many rows of one group, starting at a multiple of `panel_rows`, over all their keys.
   void (*attend_tiles)(const Sequence&, int64_t group, Range rows, std::byte* scratch);
   int64_t (*tiles_scratch_bytes)(const AttentionPlan&, int64_t rows);

@@ -5,6 +5,9 @@ namespace {
 
 template <class W>
 constexpr attention::Kernels kKernels = {
+    .tiles_name = HOTOPS_KERNEL_NAME("tiles"),
+    .decode_name = HOTOPS_KERNEL_NAME("decode"),
+    .ragged_name = HOTOPS_KERNEL_NAME("ragged"),
     .attend_tiles = attending::TilePath<W>::attend,
     .tiles_scratch_bytes = attending::TilePath<W>::scratch_bytes,
     .panel_rows = attending::TilePath<W>::kPanelRows,

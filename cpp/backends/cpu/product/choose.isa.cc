@@ -3,6 +3,17 @@
 namespace hotops::cpu::HOTOPS_ISA {
 namespace {
 
+// A plan takes the first that the machine can run and that suits it. The last suits any.
+constexpr const KernelDescriptor* kKernels[] = {&kRegisters,    &kDirect,
+#if HOTOPS_HAS_PAIRED
+                                                &kDotsInPairs,
+#endif
+                                                &kDots,         &kRowSums,
+#if HOTOPS_HAS_PAIRED
+                                                &kTilesInPairs,
+#endif
+                                                &kTilesInPlace, &kTiles};
+
 constexpr float kOneBlockNanoseconds = 4'000;
 
 float estimate_nanoseconds(const ProductPlan& plan) {
@@ -16,16 +27,6 @@ float estimate_nanoseconds(const ProductPlan& plan) {
   return per_matrix * static_cast<float>(plan.batch_size);
 }
 
-// A dot product ends by adding up its lanes, which takes a long enough k to repay.
-bool suits_dots(int64_t rows, int64_t k, bool is_dense_along_k) {
-  const int64_t least_k = kIsAvx512 && rows > kFewRows ? 24 * rows : lesser(16 * rows, 320);
-  return rows <= kMostDotRows && is_dense_along_k && k >= least_k;
-}
-
-bool suits_row_sums(int64_t rows, int64_t columns, bool has_dense_rows) {
-  return rows <= kMostSummedRows && has_dense_rows && columns >= kVectorBytes;
-}
-
 bool is_better_transposed(const ProductPlan& plan) {
   if (plan.n < plan.m && plan.n <= kFewRows &&
       (suits_dots(plan.n, plan.k, has_dense_rows(plan.a)) ||
@@ -35,33 +36,39 @@ bool is_better_transposed(const ProductPlan& plan) {
   return plan.m > kFewRows && has_dense_columns(plan.out) && !has_dense_rows(plan.out);
 }
 
+const KernelDescriptor* find_kernel(const ProductPlan& plan, bool packs) {
+  for (const KernelDescriptor* kernel : kKernels) {
+    if ((kernel->packing != Packing::kNone) == packs && kernel->suits(plan) &&
+        has_features(kernel->features))
+      return kernel;
+  }
+  return nullptr;
+}
+
 }  // namespace
 
-void choose_product_path(ProductPlan& plan) {
+void choose_product_kernel(ProductPlan& plan) {
   plan.nanoseconds = estimate_nanoseconds(plan);
   if (plan.k == 0) {
     plan.entry = product::run_without_product;
     return;
   }
-  product::Entry one_block = product::run_as_one_block;
-  if (fits_registers(plan)) {
-    one_block = plan_registers(plan);
-  } else if (suits_direct(plan)) {
-    one_block = plan_direct(plan);
-  } else {
+  // Only kernels that pack can compute the transposed product.
+  plan.descriptor = find_kernel(plan, false);
+  if (plan.descriptor == nullptr) {
     if (is_better_transposed(plan)) product::transpose(plan);
-    if (suits_dots(plan.m, plan.k, has_dense_columns(plan.b))) {
-      plan_dots(plan);
-    } else if (suits_row_sums(plan.m, plan.n, has_dense_rows(plan.b)) && !reads_b_in_place(plan)) {
-      plan_row_sums(plan);
-    } else {
-      plan_tiles(plan);
-    }
+    plan.descriptor = find_kernel(plan, true);
   }
+  plan.entry = product::run_as_one_block;
+  plan.most_rows = plan.m;
+  plan.most_columns = plan.n;
+  plan.depth = plan.k;
+  plan.column_grain = plan.least_shared_columns = plan.descriptor->tile.columns;
+  plan.descriptor->prepare(plan);
   const bool is_one_block = plan.batch_rank == 0 && plan.nanoseconds < kOneBlockNanoseconds &&
                             plan.m <= plan.most_rows && plan.n <= plan.most_columns &&
                             plan.scratch_bytes <= product::kStackScratchBytes;
-  plan.entry = is_one_block ? one_block : product::run_in_blocks;
+  if (!is_one_block) plan.entry = product::run_in_blocks;
 }
 
 }  // namespace hotops::cpu::HOTOPS_ISA

@@ -90,24 +90,25 @@ void multiply_block(const ProductPlan& plan, const Block& block, std::byte*) {
                            block.alpha, block.beta);
 }
 
-}  // namespace
-
-bool suits_direct(const ProductPlan& plan) {
+bool suits(const ProductPlan& plan) {
   const int64_t row_bytes = plan.n * sum_size(plan);
   return row_bytes % kPanelBytes == 0 && has_only_rows_of_sums(plan) && reads_b_in_place(plan) &&
          plan.k * row_bytes <= kMostBBytes;
 }
 
-product::Entry plan_direct(ProductPlan& plan) {
+void prepare(ProductPlan& plan) {
   const bool is_double = plan.out.dtype == DType::kFloat64;
   plan.kernel = is_double ? multiply_block<double> : multiply_block<float>;
-  plan.scratch_bytes = 0;
-  plan.most_rows = plan.m;
-  plan.most_columns = plan.n;
-  plan.depth = plan.k;
-  plan.column_grain = kTileVectors * kLanes<float>;
+  plan.entry = is_double ? multiply_whole<double> : multiply_whole<float>;
   plan.least_shared_columns = INT32_MAX;
-  return is_double ? multiply_whole<double> : multiply_whole<float>;
 }
+
+}  // namespace
+
+constinit const KernelDescriptor kDirect = {.name = HOTOPS_KERNEL_NAME("direct"),
+                                            .tile = {kTileRows, kTileVectors * kLanes<float>},
+                                            .packing = Packing::kNone,
+                                            .suits = suits,
+                                            .prepare = prepare};
 
 }  // namespace hotops::cpu::HOTOPS_ISA

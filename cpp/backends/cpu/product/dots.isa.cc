@@ -354,29 +354,45 @@ void multiply(const ProductPlan& plan, const Block& block, std::byte* scratch) {
 }
 
 template <class Math>
-void plan_as(ProductPlan& plan) {
+void prepare_as(ProductPlan& plan) {
   constexpr int64_t kLineTerms = kCacheLineBytes / sizeof(typename Math::Element);
   const int64_t most_depth = kPackedRowsBytes / sizeof(typename Math::Unit) * Math::kTerms / plan.m;
   plan.depth = plan.k <= most_depth
                    ? plan.k
                    : round_up(ceil_div(plan.k, ceil_div(plan.k, most_depth)), kLineTerms);
   plan.kernel = multiply<Math>;
-  plan.most_rows = plan.m;
   plan.most_columns = lesser(plan.n, kMostColumns);
-  plan.column_grain = kColumnGrain;
   plan.least_shared_columns = plan.m <= 2 ? kColumnGrain : 2 * kColumnGrain;
   plan.scratch_bytes = Layout<Math>(plan).end;
 }
 
-}  // namespace
-
-void plan_dots(ProductPlan& plan) {
-#if HOTOPS_HAS_PAIRED
-  if (multiplies_in_pairs(plan)) return plan_as<InPairs>(plan);
-#endif
+void prepare(ProductPlan& plan) {
   visit_float(plan.b.dtype, [&]<class T>(T) {
-    plan_as<std::conditional_t<std::is_same_v<T, BFloat16>, EvenThenOdd, Widened<T>>>(plan);
+    prepare_as<std::conditional_t<std::is_same_v<T, BFloat16>, EvenThenOdd, Widened<T>>>(plan);
   });
 }
+
+bool suits(const ProductPlan& plan) {
+  return suits_dots(plan.m, plan.k, has_dense_columns(plan.b));
+}
+
+}  // namespace
+
+constinit const KernelDescriptor kDots = {.name = HOTOPS_KERNEL_NAME("dots"),
+                                          .tile = {kTileRows, kColumnGrain},
+                                          .packing = Packing::kA,
+                                          .suits = suits,
+                                          .prepare = prepare};
+
+#if HOTOPS_HAS_PAIRED
+constinit const KernelDescriptor kDotsInPairs = {
+    .name = "dots_avx512bf16",
+    .features = feature::kAvx512Bf16,
+    .tile = {kTileRows, kColumnGrain},
+    .packing = Packing::kA,
+    .suits =
+        [](const ProductPlan& plan) { return plan.out.dtype == DType::kBFloat16 && suits(plan); },
+    .prepare = prepare_as<InPairs>};
+#endif
 
 }  // namespace hotops::cpu::HOTOPS_ISA

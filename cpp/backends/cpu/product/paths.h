@@ -4,6 +4,10 @@
 
 namespace hotops::cpu::HOTOPS_ISA {
 
+using product::KernelDescriptor;
+using product::Packing;
+
+constexpr int kTileRows = 6;
 // Up to this many rows, reading `b` once is most of the work, and packing it would not pay.
 constexpr int kFewRows = 8;
 // On x86 the paths that stream `b` stay ahead of packing it for longer, most with narrow tiles.
@@ -12,14 +16,6 @@ constexpr int kMostSummedRows = kHasManyRegisters && !kIsAvx512 ? kFewRows : 24;
 
 HOTOPS_INLINE int sum_size(const ProductPlan& plan) {
   return plan.out.dtype == DType::kFloat64 ? sizeof(double) : sizeof(float);
-}
-
-HOTOPS_INLINE bool multiplies_in_pairs([[maybe_unused]] const ProductPlan& plan) {
-#if HOTOPS_HAS_PAIRED
-  return plan.out.dtype == DType::kBFloat16 && Paired::is_supported();
-#else
-  return false;
-#endif
 }
 
 // Whether the rows of a matrix can be used where they lie, as float32 or float64.
@@ -32,24 +28,21 @@ HOTOPS_INLINE bool has_only_rows_of_sums(const ProductPlan& plan) {
          (plan.c.dtype == DType::kNone || has_rows_of_sums(plan.c));
 }
 
-// Each `plan_` function sets the kernel and its tiling.
+// A dot product ends by adding up its lanes, which takes a long enough k to repay.
+HOTOPS_INLINE bool suits_dots(int64_t rows, int64_t k, bool is_dense_along_k) {
+  const int64_t least_k = kIsAvx512 && rows > kFewRows ? 24 * rows : lesser(16 * rows, 320);
+  return rows <= kMostDotRows && is_dense_along_k && k >= least_k;
+}
 
-// All of `b` stays in registers. Returns the entry for one matrix that is too small to share.
-bool fits_registers(const ProductPlan& plan);
-product::Entry plan_registers(ProductPlan& plan);
+HOTOPS_INLINE bool suits_row_sums(int64_t rows, int64_t columns, bool has_dense_rows) {
+  return rows <= kMostSummedRows && has_dense_rows && columns >= kVectorBytes;
+}
 
-// A small `b` of whole panels, and no operand that needs packing. Returns the entry likewise.
-bool suits_direct(const ProductPlan& plan);
-product::Entry plan_direct(ProductPlan& plan);
-
-// Few rows, and `b` has dense columns: each output is a dot product.
-void plan_dots(ProductPlan& plan);
-
-// Few rows, and `b` has dense rows: each output row is a weighted sum of them.
-void plan_row_sums(ProductPlan& plan);
-
-// Any product.
+// Whether `b` is small enough for tiles to read it where it lies.
 bool reads_b_in_place(const ProductPlan& plan);
-void plan_tiles(ProductPlan& plan);
+
+// Each is defined in the file of its name.
+extern const KernelDescriptor kRegisters, kDirect, kDotsInPairs, kDots, kRowSums, kTilesInPairs,
+    kTilesInPlace, kTiles;
 
 }  // namespace hotops::cpu::HOTOPS_ISA

@@ -44,6 +44,22 @@ using Entry = void (*)(const ProductPlan&, const void* a, const void* b, const v
 // The order in which a kernel sums may not depend on the block, since threads decide the blocks.
 using Kernel = void (*)(const ProductPlan&, const Block&, std::byte* scratch);
 
+// Which operands a kernel may copy into scratch, in the order and the type that it reads.
+enum class Packing : uint8_t { kNone, kA, kAAndB };
+
+// A kernel that plans may choose. `choose.isa.cc` lists them.
+struct KernelDescriptor {
+  const char* name;
+  Features features = 0;  // beyond those of the instruction set that it is compiled for
+  struct {
+    int32_t rows, columns;
+  } tile;  // blocks start at multiples of it
+  Packing packing;
+  bool (*suits)(const ProductPlan&);
+  // Sets `kernel`, and changes what it must of a plan for one block with no scratch.
+  void (*prepare)(ProductPlan&);
+};
+
 struct ProductPlan {
   Entry entry;
   int64_t m, n, k;
@@ -52,6 +68,7 @@ struct ProductPlan {
   bool is_transposed;  // computed as out' = b' a', so `a` here is the caller's `b`
   int8_t batch_rank;
 
+  const KernelDescriptor* descriptor;  // null if there is nothing to multiply
   Kernel kernel;
   int64_t scratch_bytes;         // for each thread
   int64_t most_rows;             // of a block
@@ -65,9 +82,6 @@ struct ProductPlan {
 };
 
 using Plan = ProductPlan;
-
-// Blocks start at multiples of this, the height of a tile.
-constexpr int64_t kRowGrain = 6;
 
 static constexpr bool has_dense_rows(const Matrix& matrix) {
   return matrix.column_stride == size_of(matrix.dtype);
@@ -99,7 +113,7 @@ void run_without_product(const ProductPlan&, const void* a, const void* b, const
 namespace hotops::cpu {
 
 // Fills in the entry, the kernel and its tiling, for a product whose output is not empty.
-HOTOPS_DECLARE_PER_ISA(void choose_product_path(product::ProductPlan& plan))
+HOTOPS_DECLARE_PER_ISA(void choose_product_kernel(product::ProductPlan& plan))
 
 // Writes beta * c, or zeros.
 HOTOPS_DECLARE_PER_ISA(void write_second_term(const product::ProductPlan&, const product::Block&))

@@ -23,6 +23,7 @@ class TunedProduct {
   }
 
   bool is_long() const { return plan_.nanoseconds > product::kLongNanoseconds; }
+  const char* name() const { return plan_.descriptor ? plan_.descriptor->name : ""; }
   // The most workspace that a run asks for on each thread.
   int64_t scratch_bytes() const { return round_up(plan_.scratch_bytes, product::kPageBytes); }
 
@@ -37,6 +38,7 @@ class ReferenceProduct {
 
   void run(const void* a, const void* b, const void* c, void* out, double alpha, double beta) const;
   bool is_long() const;
+  const char* name() const { return "reference"; }
 
  private:
   ops::Product product_;

@@ -72,29 +72,30 @@ void multiply_block(const ProductPlan& plan, const Block& block, std::byte*) {
 }
 
 template <class W, int... kIndex>
-product::Entry choose_depth(ProductPlan& plan, std::integer_sequence<int, kIndex...>) {
+void choose_depth(ProductPlan& plan, std::integer_sequence<int, kIndex...>) {
   static constexpr product::Entry kEntries[] = {multiply_whole<W, kIndex + 1>...};
   static constexpr product::Kernel kKernels[] = {multiply_block<W, kIndex + 1>...};
   plan.kernel = kKernels[plan.k - 1];
-  return kEntries[plan.k - 1];
+  plan.entry = kEntries[plan.k - 1];
 }
 
-}  // namespace
-
-bool fits_registers(const ProductPlan& plan) {
+bool suits(const ProductPlan& plan) {
   return plan.k <= kMostDepth && plan.n * sum_size(plan) <= kVectorBytes &&
          has_only_rows_of_sums(plan);
 }
 
-product::Entry plan_registers(ProductPlan& plan) {
-  plan.scratch_bytes = 0;
-  plan.most_rows = plan.m;
-  plan.most_columns = plan.n;
-  plan.depth = plan.k;
-  plan.column_grain = plan.least_shared_columns = kLanes<float>;
+void prepare(ProductPlan& plan) {
   constexpr std::make_integer_sequence<int, kMostDepth> kDepths;
-  return plan.out.dtype == DType::kFloat64 ? choose_depth<double>(plan, kDepths)
-                                           : choose_depth<float>(plan, kDepths);
+  plan.out.dtype == DType::kFloat64 ? choose_depth<double>(plan, kDepths)
+                                    : choose_depth<float>(plan, kDepths);
 }
+
+}  // namespace
+
+constinit const KernelDescriptor kRegisters = {.name = HOTOPS_KERNEL_NAME("registers"),
+                                               .tile = {kTileRows, kLanes<float>},
+                                               .packing = Packing::kNone,
+                                               .suits = suits,
+                                               .prepare = prepare};
 
 }  // namespace hotops::cpu::HOTOPS_ISA

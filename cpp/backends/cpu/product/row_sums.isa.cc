@@ -100,19 +100,27 @@ void multiply(const ProductPlan& plan, const Block& block, std::byte* scratch) {
   finish(plan, block, Sums<W>{sums, stride, 0, 0, block.rows, block.columns});
 }
 
-}  // namespace
+bool suits(const ProductPlan& plan) {
+  return suits_row_sums(plan.m, plan.n, has_dense_rows(plan.b)) && !reads_b_in_place(plan);
+}
 
-void plan_row_sums(ProductPlan& plan) {
+void prepare(ProductPlan& plan) {
   plan.kernel =
       visit_float(plan.b.dtype, []<class T>(T) -> product::Kernel { return multiply<T>; });
   plan.depth = kPackedDepth;
-  plan.most_rows = plan.m;
   plan.most_columns =
       lesser(plan.n, round_up(kSumsBytes / (plan.m * sum_size(plan)), kColumnGrain));
-  plan.column_grain = kColumnGrain;
   // Short pieces of rows waste memory bandwidth.
   plan.least_shared_columns = static_cast<int32_t>(lesser(1024, greater(kColumnGrain, plan.n / 2)));
   plan.scratch_bytes = plan.m * (kPackedDepth + sums_stride(plan.most_columns)) * sum_size(plan);
 }
+
+}  // namespace
+
+constinit const KernelDescriptor kRowSums = {.name = HOTOPS_KERNEL_NAME("row_sums"),
+                                             .tile = {kTileRows, kColumnGrain},
+                                             .packing = Packing::kA,
+                                             .suits = suits,
+                                             .prepare = prepare};
 
 }  // namespace hotops::cpu::HOTOPS_ISA

@@ -36,7 +36,7 @@ struct Tasks {
 // Whole matrices are shared first, then columns, and last rows, whose blocks each pack `b` anew.
 Tasks cut_into_tasks(const ProductPlan& plan, int threads) {
   Tasks tasks{{plan.batch_size, 1, 1},
-              {plan.m, kRowGrain, ceil_div(plan.m, plan.most_rows)},
+              {plan.m, plan.descriptor->tile.rows, ceil_div(plan.m, plan.most_rows)},
               {plan.n, plan.column_grain, ceil_div(plan.n, plan.most_columns)}};
   if (threads == 1) return tasks;
   const int64_t wanted =

@@ -2,11 +2,10 @@
 
 // The innermost kernel of large products: a tile of sums that stays in registers along k.
 
-#include "backends/cpu/product/verbs.h"
+#include "backends/cpu/product/paths.h"
 
 namespace hotops::cpu::HOTOPS_ISA {
 
-constexpr int kTileRows = product::kRowGrain;
 constexpr int kTileVectors = kHasManyRegisters ? 4 : 2;
 
 constexpr int64_t kPanelBytes = kTileVectors * kVectorBytes;

@@ -14,7 +14,7 @@ constexpr int64_t kPackedBBytes = 256 << 10;
 constexpr int64_t kMostSteps = 1024;
 constexpr int64_t kInPlaceBBytes = (kIsAvx512 ? 64 : 24) << 10;
 constexpr int64_t kGroupRows = kIsAvx512 ? 48 : 24;
-constexpr int64_t kMostRowsWithSums = 1026;
+constexpr int64_t kMostRowsWithSums = round_up(1024, kTileRows);
 constexpr int64_t kLookaheadNanoseconds = 30000;
 
 template <class Math>
@@ -34,7 +34,7 @@ struct Layout {
     const int64_t row_bytes = round_up(plan.most_columns, kLanes<W>) * sizeof(W);
     a_stride = round_up(steps, kLanes<W>) * sizeof(W) + kVectorBytes;
     sums_stride = row_bytes + kVectorBytes;
-    b_bytes = reads_b_in_place(plan) ? 0 : steps * row_bytes;
+    b_bytes = plan.descriptor->packing == Packing::kAAndB ? steps * row_bytes : 0;
     a_bytes = reads_a_in_place<Math>(plan) ? 0 : lesser(plan.m, kGroupRows) * a_stride;
     sums_bytes = plan.depth < plan.k ? plan.most_rows * sums_stride : 0;
   }
@@ -200,7 +200,7 @@ void multiply(const ProductPlan& plan, const Block& block, std::byte* scratch) {
 }
 
 template <class Math>
-void plan_as(ProductPlan& plan) {
+void prepare_as(ProductPlan& plan) {
   using W = typename Math::Sum;
   constexpr int64_t kPanelColumns = kTileVectors * kLanes<W>;
   // With few rows, packing takes much of the time, and wide blocks read the rows of `b` faster.
@@ -211,9 +211,7 @@ void plan_as(ProductPlan& plan) {
   plan.depth =
       is_one_stretch ? plan.k : round_up(ceil_div(plan.k, ceil_div(plan.k, most_depth)), 32);
   plan.most_rows = is_one_stretch ? plan.m : lesser(plan.m, kMostRowsWithSums);
-  plan.column_grain = kLanes<W>;
-  if (reads_b_in_place(plan)) {
-    plan.most_columns = plan.n;
+  if (plan.descriptor->packing == Packing::kA) {
     plan.least_shared_columns = plan.m >= plan.n ? INT32_MAX : kPanelColumns;
   } else {
     const int64_t panels = kPackedBBytes / (ceil_div(plan.depth, Math::kTerms) * kPanelBytes);
@@ -222,6 +220,11 @@ void plan_as(ProductPlan& plan) {
   }
   const Layout<Math> layout(plan);
   plan.scratch_bytes = layout.b_bytes + layout.a_bytes + layout.sums_bytes;
+}
+
+void prepare(ProductPlan& plan) {
+  plan.out.dtype == DType::kFloat64 ? prepare_as<Fused<double>>(plan)
+                                    : prepare_as<Fused<float>>(plan);
 }
 
 }  // namespace
@@ -233,11 +236,27 @@ bool reads_b_in_place(const ProductPlan& plan) {
                                        plan.k * row_bytes <= kInPlaceBBytes));
 }
 
-void plan_tiles(ProductPlan& plan) {
+// Their narrowest tile is one vector wide.
+constinit const KernelDescriptor kTiles = {.name = HOTOPS_KERNEL_NAME("tiles"),
+                                           .tile = {kTileRows, kLanes<float>},
+                                           .packing = Packing::kAAndB,
+                                           .suits = [](const ProductPlan&) { return true; },
+                                           .prepare = prepare};
+
+constinit const KernelDescriptor kTilesInPlace = {.name = HOTOPS_KERNEL_NAME("tiles_in_place"),
+                                                  .tile = {kTileRows, kLanes<float>},
+                                                  .packing = Packing::kA,
+                                                  .suits = reads_b_in_place,
+                                                  .prepare = prepare};
+
 #if HOTOPS_HAS_PAIRED
-  if (multiplies_in_pairs(plan)) return plan_as<Paired>(plan);
+constinit const KernelDescriptor kTilesInPairs = {
+    .name = "tiles_avx512bf16",
+    .features = feature::kAvx512Bf16,
+    .tile = {kTileRows, kLanes<float>},
+    .packing = Packing::kAAndB,
+    .suits = [](const ProductPlan& plan) { return plan.out.dtype == DType::kBFloat16; },
+    .prepare = prepare_as<Paired>};
 #endif
-  plan.out.dtype == DType::kFloat64 ? plan_as<Fused<double>>(plan) : plan_as<Fused<float>>(plan);
-}
 
 }  // namespace hotops::cpu::HOTOPS_ISA

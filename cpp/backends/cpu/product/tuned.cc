@@ -80,6 +80,7 @@ bool product::describe(ProductPlan& plan, const ops::Product& given) {
   plan.c = in_bytes(given.c, given.m, given.n);
   plan.out = in_bytes(given.out, given.m, given.n);
   plan.is_transposed = false;
+  plan.descriptor = nullptr;
   plan.scratch_bytes = 0;
   take_batch(plan, given);
   return true;
@@ -87,7 +88,7 @@ bool product::describe(ProductPlan& plan, const ops::Product& given) {
 
 TunedProduct::TunedProduct(const ops::Product& given) {
   if (product::describe(plan_, given)) {
-    HOTOPS_FOR_ACTIVE_ISA(choose_product_path)(plan_);
+    HOTOPS_FOR_ACTIVE_ISA(choose_product_kernel)(plan_);
   } else {
     plan_ = {};
     plan_.entry = do_nothing;

@@ -116,8 +116,6 @@ struct Paired {
   using Sum = float;
   static constexpr int kTerms = 2;
 
-  static bool is_supported() { return __builtin_cpu_supports("avx512bf16"); }
-
   // The intrinsic would need a target attribute on each template that this is inlined into.
   HOTOPS_INLINE static F32 add_product(U32 a, U32 b, F32 sum) {
     asm("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));

@@ -1,8 +1,0 @@
-#pragma once
-
-namespace hotops::cpu {
-
-// The cores that the process's affinity and its cgroup's quota allow.
-int usable_cores();
-
-}  // namespace hotops::cpu
