@@ -51,6 +51,7 @@ def test_a_call_has_its_operator_tensors_implementation_and_plan(path):
     tensors = {"input": "float32(2, 8)", "weight": "float16(4, 8)", "out": "float32(2, 4)"}
     squared = {"a": "float32(2, 8)", "b": "float32(8, 2)", "out": "float32(2, 2)"}
     items = {"tensors[0]": "float32(2, 8)", "tensors[1]": "float32(1, 8)", "out": "float32(3, 8)"}
+    tensors["kernel"], squared["kernel"] = plan.kernel, "reference"
     assert calls_in(path) == [
         ("linear", {"cache": "miss", "implementation": 0, **tensors}),
         ("linear", {"cache": "hit", "implementation": 0, **tensors}),

@@ -54,6 +54,7 @@ void ObservedCall::note_tensor(ArgumentName name, const Layout& layout) {
 void ObservedCall::note_run(const PreparedCall& prepared, const Frame&) {
   if (trace_ == 0) return;
   note_implementation(prepared.implementation());
+  description_.kernel = prepared.kernel_name();
   // The plan also knows the outputs that the call left out.
   description_.tensors.clear();
   for (const Operand& tensor : prepared.operands()) {

@@ -18,7 +18,8 @@ void append_bytes(std::string& key, Values... values) {
 // Names are compared by address: they are all literals, and two copies only make two kinds.
 void make_key(const CallDescription& call, std::string& key) {
   key.clear();
-  append_bytes(key, call.name, call.source, call.implementation, call.tensors.size());
+  append_bytes(key, call.name, call.kernel.data(), call.source, call.implementation,
+               call.tensors.size());
   for (const TracedTensor& tensor : call.tensors) {
     append_bytes(key, tensor.name.name, tensor.name.index, tensor.dtype, tensor.device.type,
                  tensor.device.id, tensor.shape.rank());
@@ -48,6 +49,7 @@ std::string members_of(const CallDescription& call) {
     add("cache", json_string(source));
   }
   if (call.implementation >= 0) add("implementation", std::to_string(call.implementation));
+  if (!call.kernel.empty()) add("kernel", json_string(call.kernel));
   for (const TracedTensor& tensor : call.tensors)
     add(name_of(tensor), json_string(type_of(tensor)));
   if (!call.error.empty()) add("error", json_string(call.error));
@@ -75,8 +77,13 @@ int TraceLog::kind_of(const CallDescription& call) {
   const bool has_details = !call.tensors.empty() || call.error != plain_error;
   if (has_details && !take_bytes(3 * sizeof(Kind) + 2 * key_.size() +
                                  call.tensors.size() * sizeof(TracedTensor))) {
-    return kind_of(
-        {call.name, call.is_operator, call.source, call.implementation, {}, plain_error});
+    return kind_of({call.name,
+                    call.is_operator,
+                    call.source,
+                    call.implementation,
+                    {},
+                    plain_error,
+                    call.kernel});
   }
   kinds_.push_back({call});
   return kinds_by_key_[key_] = static_cast<int>(kinds_.size() - 1);
@@ -115,6 +122,7 @@ TraceSummary TraceLog::summary() const {
     total.misses += call.source == PlanSource::kMiss ? calls : 0;
     total.failures += call.error.empty() ? 0 : calls;
     total.nanoseconds += nanoseconds;
+    if (!call.kernel.empty()) total.kernels.emplace(call.kernel);
   }
   TraceSummary summary{{}, dropped_events_};
   for (auto& [key, total] : totals) summary.totals.push_back(std::move(total));

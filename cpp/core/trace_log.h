@@ -31,6 +31,7 @@ struct CallDescription {
   int implementation = -1;
   std::vector<TracedTensor> tensors{};
   std::string error{};
+  std::string_view kernel{};
 };
 
 struct TimedRange {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -16,6 +17,7 @@ struct CallTotal {
   int64_t misses = 0;
   int64_t failures = 0;
   int64_t nanoseconds = 0;
+  std::set<std::string> kernels{};  // those that ran, where the operator has a choice
 };
 
 struct TraceSummary {

@@ -4,15 +4,20 @@ namespace hotops::cpu::HOTOPS_ISA {
 namespace {
 
 // A plan takes the first that the machine can run and that suits it. The last suits any.
-constexpr const KernelDescriptor* kKernels[] = {&kRegisters,    &kDirect,
+constexpr const KernelDescriptor* kKernels[] = {
+    &kRegisters,  // all of `b` stays in registers
+    &kDirect,     // tiles with nothing to set up
 #if HOTOPS_HAS_PAIRED
-                                                &kDotsInPairs,
+    &kDotsInPairs,  // two bfloat16 products in each lane
 #endif
-                                                &kDots,         &kRowSums,
+    &kDots,     // each output is a dot product
+    &kRowSums,  // each row of the output is a weighted sum of the rows of `b`
 #if HOTOPS_HAS_PAIRED
-                                                &kTilesInPairs,
+    &kTilesInPairs,
 #endif
-                                                &kTilesInPlace, &kTiles};
+    &kTilesInPlace,  // `b` is read where it lies
+    &kTiles,
+};
 
 constexpr float kOneBlockNanoseconds = 4'000;
 
