@@ -38,6 +38,9 @@ endfunction()
 # adds the SDK.
 function(hotops_add_composed_library vendor)
   hotops_host_sources(shared library)
+  if(NOT top_k_top_p_sampling_from_logits IN_LIST hotops_operators)
+    list(FILTER shared EXCLUDE REGEX "/draw_settings\\.cc$")  # needs that operator's schema
+  endif()
   hotops_add_shared_code(library ${shared})
   hotops_host_sources(own ${vendor})
   hotops_add_backend(${vendor} library ${own})
