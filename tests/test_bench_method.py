@@ -13,10 +13,11 @@ from hotops._bench.cpu.cases import all_cases, gemm_cases
 from hotops._bench.harness.arrays import check_close, normal, tensor_of, unwritten
 from hotops._bench.harness.errors import BenchError
 from hotops._bench.harness.machine import Machine
-from hotops._bench.harness.report import Report, Row, Target, format_quantity, format_table
+from hotops._bench.harness.report import Report, Row, Target, format_quantity
 from hotops._bench.harness.selection import matching
 from hotops._bench.harness.timing import call_effort, interleave, seconds_per_call
 from hotops._bench.harness.worker import Worker
+from hotops._tables import format_table
 
 MACHINE = Machine("Some CPU", "avx2", 2, {"numpy": "2.0"})
 

@@ -12,7 +12,7 @@ import numpy as np
 import hotops
 from hotops._bench.harness.arrays import Array, check_close, float64_of, normal, to_framework
 from hotops._bench.harness.machine import describe_machine, is_installed
-from hotops._bench.harness.report import format_quantity, format_table
+from hotops._bench.harness.report import format_quantity
 from hotops._bench.harness.timing import (
     Effort,
     calls_to_fill,
@@ -21,6 +21,7 @@ from hotops._bench.harness.timing import (
     take_turn,
     wait_until_idle,
 )
+from hotops._tables import format_table
 
 _Function = Callable[..., Any]
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from hotops import _native
+from hotops._tables import format_table
 
 _MOST_MISSING_SHAPES = 10
 
@@ -73,11 +74,7 @@ class TraceSummary:
 
 def _table(rows: Sequence[Sequence[str]]) -> str:
     """The first and last columns hold text, and the others numbers."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join(
-        "  ".join([first.ljust(widths[0]), *map(str.rjust, numbers, widths[1:]), last]).rstrip()
-        for first, *numbers, last in rows
-    )
+    return format_table(rows, "<" + ">" * (len(rows[0]) - 2) + "<")
 
 
 @contextlib.contextmanager

@@ -11,7 +11,7 @@ import torch
 
 from hotops import _cli
 from hotops._bench.harness.errors import BenchError
-from hotops._bench.model import llama_cpp, on_folder, on_gguf
+from hotops._bench.model import llama_cpp, on_gguf, race
 from hotops.llama._checkpoint import Checkpoint
 from support.gguf_models import write_gguf
 from support.llama_models import BLOCK_SIZES, VOCAB, edit_json, write_model
@@ -148,9 +148,9 @@ def test_context_too_short(bench, editable):
 )
 def test_wrong_logits_are_noticed(dtype, wrong):
     theirs = {("transformers", "float32"): [1.0, 2.0], ("transformers", "bfloat16"): [1.01, 2.0]}
-    on_folder.check_logits(theirs | {("hotops", dtype): [1.0001, 2.0]})
+    race.check_logits(theirs | {("hotops", dtype): [1.0001, 2.0]})
     with pytest.raises(BenchError, match=f"hotops in {dtype}"):
-        on_folder.check_logits(theirs | {("hotops", dtype): [wrong, 2.0]})
+        race.check_logits(theirs | {("hotops", dtype): [wrong, 2.0]})
 
 
 @pytest.mark.parametrize("wrong", [1.5, float("nan")])

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import json
-import os
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 from typing import Any
 
-from hotops._bench.harness.errors import BenchError, process_failure
+from hotops._bench.harness.errors import BenchError
+from hotops._bench.harness.programs import output_of
 from hotops._bench.harness.worker import thread_environment
 
 
@@ -31,22 +30,10 @@ class Build:
     def _run(self, *arguments: str) -> dict[str, Any]:
         script = Path(__file__).with_name("build_process.py")
         name = f"the build '{self.given}'"
+        command = [self._interpreter, script, self._folder, *arguments]
+        printed = output_of(name, command, thread_environment("hotops", 1))
         try:
-            done = subprocess.run(
-                [self._interpreter, str(script), self._folder, *arguments],
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                text=True,
-                errors="replace",
-                env={**os.environ, **thread_environment("hotops", 1)},
-                check=False,
-            )
-        except OSError as error:
-            raise BenchError(f"{name} cannot be started: {error.strerror}") from None
-        if done.returncode != 0:
-            raise process_failure(name, done.returncode, done.stderr)
-        try:
-            return dict(json.loads(done.stdout.splitlines()[-1]))
+            return dict(json.loads(printed.splitlines()[-1]))
         except (IndexError, TypeError, ValueError):
             raise BenchError(f"{name} is not a Python interpreter") from None
 

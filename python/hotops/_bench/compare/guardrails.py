@@ -11,9 +11,10 @@ from hotops._bench.compare.builds import Build
 from hotops._bench.compare.stats import Estimate, Verdict, judge, paired_bootstrap
 from hotops._bench.harness.errors import BenchError
 from hotops._bench.harness.machine import Machine, describe_machine
-from hotops._bench.harness.report import QUICK_NOTE, announce, format_quantity, format_table
+from hotops._bench.harness.report import QUICK_NOTE, announce, format_quantity
 from hotops._bench.harness.selection import select_rows
 from hotops._bench.harness.timing import there_and_back
+from hotops._tables import format_table
 
 GUARDRAILS = {"repeated": 0.03, "alternating": 0.05, "64-warm": 0.05, "new": 0.10}
 

@@ -8,7 +8,7 @@ import hotops
 from hotops._bench.harness.errors import BenchError
 from hotops._bench.harness.machine import describe_machine
 from hotops._bench.harness.memory import resident_bytes
-from hotops._bench.harness.native import run_native
+from hotops._bench.harness.programs import run_native
 from hotops._bench.harness.report import Report, Row, Target
 from hotops._bench.harness.selection import select_rows
 from hotops._bench.harness.timing import call_effort, seconds_per_call

@@ -89,7 +89,7 @@ def measure(patterns: list[str], threads: int, quick: bool) -> Report:
     report.notes.append("Each row is one float32 16x16 product.")
     # One thread is every library's best setting at this size.
     with Worker("timing", thread_environment("hotops", 1)) as worker:
-        for name in with_progress({name: name for name in names}):
+        for name in with_progress(names):
             contest = _CONTESTS[name]
             seconds = worker.call(_time_contest, name, quick)
             rival = min(contest.rivals, key=seconds.__getitem__)

@@ -8,13 +8,22 @@ from functools import partial
 from itertools import product
 from typing import Any, NamedTuple, get_args
 
+from hotops._bench.harness.arrays import ITEM_SIZES
 from hotops._bench.harness.bandwidth import beyond_cache_bytes
 from hotops._bench.harness.machine import is_installed
-from hotops._bench.workloads import attention, experts, products, quantized, rows, sampling
+from hotops._bench.workloads import (
+    attention,
+    experts,
+    products,
+    quantized,
+    references,
+    rows,
+    sampling,
+)
 from hotops._bench.workloads.base import Workload
 from hotops._formats import BlockFormat
 
-_DTYPES = {"float32": 4, "bfloat16": 2}
+_DTYPES = ("float32", "bfloat16")
 
 
 class Case(NamedTuple):
@@ -76,8 +85,8 @@ def all_cases(threads: int, quick: bool) -> dict[str, Case]:
 
 
 def _streamed_cases(threads: int, quick: bool) -> Iterator[Case]:
-    for dtype, element_bytes in _DTYPES.items():
-        matrix_bytes = math.prod(products.STREAMED_WEIGHT_SHAPE) * element_bytes
+    for dtype in _DTYPES:
+        matrix_bytes = math.prod(products.STREAMED_WEIGHT_SHAPE) * ITEM_SIZES[dtype]
         matrices = beyond_cache_bytes(quick=quick) // matrix_bytes
         peers = ("torch", "numpy") if dtype == "float32" else ("torch",)
         for count in (1, 8) if quick else range(1, 9):
@@ -128,7 +137,7 @@ def _row_cases(threads: int, dtype: str, tokens: int, quick: bool) -> Iterator[C
     yield case("fused_add_rms_norm", rows.fused_add_rms_norm, tokens, width)
     yield case("layer_norm", rows.layer_norm, tokens, width)
     yield case("silu_and_mul", rows.silu_and_mul, tokens, width, least=2.0)
-    for name in rows.ACTIVATIONS:
+    for name in references.ACTIVATIONS:
         yield case(name, partial(rows.activation, name=name), tokens, width)
     yield case("causal_softmax", rows.causal_softmax, 32 if tokens == 1 else 8, tokens, keys)
     yield case("rotary_embedding", attention.rotary_embedding, tokens)

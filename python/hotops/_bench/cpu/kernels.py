@@ -75,7 +75,7 @@ def measure(patterns: list[str], threads: int, quick: bool) -> Report:
     streamed: dict[str, float] = {}
     reached: list[Bandwidth] = []
     with _Arena(threads, quick) as arena:
-        for name in with_progress({name: name for name in names}):
+        for name in with_progress(names):
             if name == _MEMORY_ROW:
                 rows[name] = _memory_row(threads, quick, report.notes)
                 continue

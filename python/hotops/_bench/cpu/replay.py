@@ -32,7 +32,7 @@ def measure(patterns: list[str], threads: int, quick: bool) -> Report:
         f"Times are per call, kernel included, in a chain of {_CALLS} sums of {_ELEMENTS} floats."
     )
     with Worker("timing", thread_environment("hotops", 1)) as worker:
-        for name in with_progress({name: name for name in names}):
+        for name in with_progress(names):
             replayed, eager = worker.call(_time_chain, *name.split("/"), quick)
             report.rows += [
                 Row(f"{name}/time", replayed, "-", None, _TARGET, "figure"),

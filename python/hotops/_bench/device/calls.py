@@ -15,6 +15,7 @@ from hotops._bench.device.site import Site, Tensors
 from hotops._bench.harness.arrays import Array, check_close, float64_of, normal
 from hotops._bench.harness.report import Measure, Row, Target
 from hotops._bench.harness.timing import Stopwatch, call_effort, seconds_per_call
+from hotops._bench.workloads import references
 from hotops._bench.workloads.scenarios import SCENARIOS, ScenarioStopwatch, strided_views
 
 _SHAPE = (16, 16)
@@ -29,16 +30,18 @@ class _Contest(NamedTuple):
     expected: Callable[[Array, Array], Array] = np.matmul
 
 
-def _rms_norm(a: Array, b: Array) -> Array:
-    return np.asarray(a / np.sqrt((a * a).mean(-1, keepdims=True) + 1e-6) * b[0])
-
-
 _NEAR_BARE = Target("<=", 0.6e-6)
 _CONTESTS = {
     "gemm/time": _Contest(_GEMM, None, Target("<=", 5e-6), "figure"),
     "gemm/torch": _Contest(_GEMM, _TORCH_MM, Target(">=", 1.5), "speedup"),
     "add": _Contest("add(a, b, out)", _BARE, _NEAR_BARE, "growth", np.add),
-    "rms_norm": _Contest("rms_norm(a, weight, out)", _BARE, _NEAR_BARE, "growth", _rms_norm),
+    "rms_norm": _Contest(
+        "rms_norm(a, weight, out)",
+        _BARE,
+        _NEAR_BARE,
+        "growth",
+        lambda a, b: references.rms_norm(a, b[0]),
+    ),
     **{
         f"explicit-implementation/{index}": _Contest(
             f"gemm(a, b, out, implementation_index={index})", _GEMM, None, "growth"

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from hotops._bench.device import workloads
 from hotops._bench.device.site import Site, Tensors
+from hotops._bench.harness.arrays import ITEM_SIZES
 from hotops._bench.harness.errors import BenchError
 from hotops._bench.harness.report import Row, Target
 from hotops._bench.harness.timing import Effort, Stopwatch, calls_to_fill, interleave, take_turn
@@ -16,7 +17,6 @@ from hotops._bench.workloads.experts import expert_layer
 from hotops._formats import BLOCKS, QUANTIZE_FORMATS
 
 _SAMPLE_SECONDS = 0.02
-_ITEM_SIZES = {"float32": 4, "float16": 2, "bfloat16": 2}
 _OF_COPY, _OF_TORCH, _OF_FLASH = Target(">=", 0.85), Target(">=", 0.98), Target(">=", 0.7)
 
 
@@ -60,9 +60,7 @@ def _streamed_cases(quick: bool) -> dict[str, Streamed]:
         for dtype in ["float32"] * (name in ("add", "rms_norm")) + ["bfloat16"]:
             build = partial(workloads.row_wise, name=name, dtype=dtype, **shape)
             target = None if name == "softmax" else _OF_COPY
-            found[f"{name}/{dtype}"] = Streamed(
-                build, count * elements * _ITEM_SIZES[dtype], target
-            )
+            found[f"{name}/{dtype}"] = Streamed(build, count * elements * ITEM_SIZES[dtype], target)
     build = partial(workloads.fused_add_rms_norm, dtype="bfloat16", **shape)
     found["fused_add_rms_norm/bfloat16"] = Streamed(build, 4 * elements * 2)
 
@@ -84,7 +82,7 @@ def _raced_cases(quick: bool) -> dict[str, Raced]:
     found = {}
     sizes: dict[str, Any]
     large, larger = (32, 48) if quick else (4096, 8192)
-    for dtype, size in [*((each, large) for each in _ITEM_SIZES), ("bfloat16", larger)]:
+    for dtype, size in [*((each, large) for each in ITEM_SIZES), ("bfloat16", larger)]:
         build = partial(workloads.gemm, dtype=dtype, size=size)
         found[f"gemm/{dtype}/{size}"] = Raced(build, _OF_TORCH)
     for index in (0, 1):

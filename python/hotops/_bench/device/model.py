@@ -9,12 +9,8 @@ from hotops._bench.harness.machine import is_installed
 from hotops._bench.harness.report import Report, Row, announce
 from hotops._bench.harness.selection import matching
 from hotops._bench.harness.timing import interleave
-from hotops._bench.model.on_folder import check_logits
-from hotops._bench.model.race import make_work
+from hotops._bench.model.race import check_logits, open_folder
 from hotops._bench.model.runners import HotopsRunner, Runner, TransformersRunner
-from hotops.llama._config import read_config
-from hotops.llama._files import find_folder
-from hotops.llama._model import CONFIG_FILES, WEIGHT_FILES
 
 ROWS = ["prefill/transformers", "decode/transformers"]
 
@@ -22,12 +18,8 @@ ROWS = ["prefill/transformers", "decode/transformers"]
 def measure(site: Site, model: str, patterns: list[str], quick: bool) -> Report:
     report = site.start_report("model", ["torch", "transformers"], quick)
     names = matching(ROWS, patterns)
-    config = read_config(find_folder(model, CONFIG_FILES))
-    work = make_work(find_folder(model, WEIGHT_FILES), config, report.quick)
-    report.notes.append(
-        f"{model}. Times are per token, for a prompt of {len(work.prompt)} tokens and the "
-        f"{work.steps} decoded after it."
-    )
+    _, work = open_folder(model, report.quick)
+    report.notes.append(f"{model}. {work}")
     runners: dict[tuple[str, str], Runner] = {}
     for dtype in ("float32", "bfloat16"):
         announce(f"loading in {dtype}")

@@ -45,6 +45,6 @@ class Suite:
 def measure(site: Site, benchmark: str, patterns: list[str], quick: bool) -> Report:
     suite = Suite(site, benchmark, quick)
     names = matching(row_names(site, benchmark, quick), patterns)
-    for name in with_progress({name: name for name in names}):
+    for name in with_progress(names):
         suite.report.add(suite.row(name))
     return suite.report

@@ -13,12 +13,11 @@ import hotops
 from hotops._bench.device.site import Tensors
 from hotops._bench.harness.arrays import Array, check_close, float64_of, normal, repeating
 from hotops._bench.harness.errors import BenchError
+from hotops._bench.workloads import references
 from hotops._bench.workloads.attention import check_causal_attention
 from hotops._bench.workloads.base import Forms, Workload, close_to
-from hotops._bench.workloads.rows import softmax_of
+from hotops._bench.workloads.references import ACTIVATIONS, EPS
 from hotops._formats import QuantizeFormat
-
-_EPS = 1e-6
 
 
 def _sample(count: int) -> list[int]:
@@ -44,38 +43,30 @@ def copy(tensors: Tensors, library: str, dtype: str, rows: int, width: int) -> W
     return Workload(forms, _rows_close_to(lambda chosen: values[chosen], rows, dtype))
 
 
-def _silu(x: Array) -> Array:
-    return np.asarray(x / (1 + np.exp(-x)))
-
-
-def _normalised(x: Array) -> Array:
-    return np.asarray(x / np.sqrt((x * x).mean(-1, keepdims=True) + _EPS))
-
-
-# Each is given two matrices and a vector. For hotops an output follows.
+# hotops' call and the reference, of two matrices and a vector. For hotops an output follows.
 _ROW_WISE: dict[str, tuple[Callable[..., Any], Callable[..., Any]]] = {
     "add": (lambda x, y, w, out: hotops.add(x, y, out), lambda x, y, w: x + y),
     "mul": (lambda x, y, w, out: hotops.mul(x, y, out), lambda x, y, w: x * y),
-    "silu": (lambda x, y, w, out: hotops.silu(x, out), lambda x, y, w: _silu(x)),
+    "silu": (lambda x, y, w, out: hotops.silu(x, out), lambda x, y, w: ACTIVATIONS["silu"](x)),
     "gelu": (
         lambda x, y, w, out: hotops.gelu(x, "none", out),
-        lambda x, y, w: x / 2 * (1 + np.vectorize(math.erf)(x / math.sqrt(2))),
+        lambda x, y, w: ACTIVATIONS["gelu"](x),
     ),
     "silu_and_mul": (
         lambda x, y, w, out: hotops.silu_and_mul(x, out),
-        lambda x, y, w: _silu(np.split(x, 2, -1)[0]) * np.split(x, 2, -1)[1],
+        lambda x, y, w: references.silu_and_mul(x),
     ),
     "rms_norm": (
-        lambda x, y, w, out: hotops.rms_norm(x, w, _EPS, out),
-        lambda x, y, w: _normalised(x) * w,
+        lambda x, y, w, out: hotops.rms_norm(x, w, EPS, out),
+        lambda x, y, w: references.rms_norm(x, w),
     ),
     "layer_norm": (
-        lambda x, y, w, out: hotops.layer_norm(x, w.shape, w, w, _EPS, out),
-        lambda x, y, w: _normalised(x - x.mean(-1, keepdims=True)) * w + w,
+        lambda x, y, w, out: hotops.layer_norm(x, w.shape, w, w, EPS, out),
+        lambda x, y, w: references.layer_norm(x, w, w),
     ),
     "softmax": (
         lambda x, y, w, out: hotops.softmax(x, -1, None, out),
-        lambda x, y, w: softmax_of(x),
+        lambda x, y, w: references.softmax(x),
     ),
 }
 
@@ -102,9 +93,11 @@ def fused_add_rms_norm(tensors: Tensors, dtype: str, rows: int, width: int) -> W
 
     def check(what: str, _: object) -> None:
         _rows_close_to(total, rows, dtype)(what, residual)
-        _rows_close_to(lambda chosen: _normalised(total(chosen)) * gain, rows, dtype)(what, x)
+        _rows_close_to(lambda chosen: references.rms_norm(total(chosen), gain), rows, dtype)(
+            what, x
+        )
 
-    return Workload({"fused": lambda: hotops.fused_add_rms_norm(x, residual, weight, _EPS)}, check)
+    return Workload({"fused": lambda: hotops.fused_add_rms_norm(x, residual, weight, EPS)}, check)
 
 
 def decode_attention(
@@ -129,7 +122,9 @@ def decode_attention(
                 float64_of(each[table[sequence], :, head // group]).reshape(context, head_size)
                 for each in (keys, values)
             )
-            weights = softmax_of(own_keys @ queries[sequence, 0, head] / math.sqrt(head_size))
+            weights = references.softmax(
+                own_keys @ queries[sequence, 0, head] / math.sqrt(head_size)
+            )
             check_close(what, result[sequence, 0, head], weights @ own_values, dtype)
 
     return Workload({"decode": lambda: hotops.flash_attn_with_kvcache(q, k, v, **options)}, check)

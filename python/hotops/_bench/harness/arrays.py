@@ -15,6 +15,8 @@ from hotops._bench.harness.errors import BenchError
 
 Array = NDArray[Any]
 
+ITEM_SIZES = {"float32": 4, "float16": 2, "bfloat16": 2}
+
 # The largest error allowed, as a share of the largest expected value. The peers must pass too,
 # and their 16-bit expressions round after every step.
 _TOLERANCES = {"float32": 1e-4, "float16": 4e-3, "bfloat16": 3e-2}

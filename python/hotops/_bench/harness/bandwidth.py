@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from hotops._bench.harness.native import run_native
+from hotops._bench.harness.programs import run_native
 
 _MIB = 1 << 20
 

@@ -6,17 +6,17 @@ import operator
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple
 
 from hotops._bench.harness.machine import Machine
-
-Item = TypeVar("Item")
+from hotops._tables import format_table
 
 Unit = Literal["s", "B", "B/s"]
 Measure = Literal["speedup", "multiple", "share", "gap", "growth", "figure"]
 
 QUICK_NOTE = "A quick run only shows that the benchmark works, so it gives no verdicts."
 
+_JSON_FIELDS = ("name", "unit", "hotops", "against", "baseline", "ratio", "measure", "result")
 _RELATIONS = {">=": operator.ge, "<=": operator.le, "<": operator.lt}
 _SCALES = {
     "s": [(1e-9, "ns"), (1e-6, "us"), (1e-3, "ms"), (1.0, "s")],
@@ -87,14 +87,7 @@ class Report:
     def as_json(self) -> dict[str, Any]:
         rows = [
             {
-                "name": row.name,
-                "unit": row.unit,
-                "hotops": row.hotops,
-                "against": row.against,
-                "baseline": row.baseline,
-                "ratio": row.ratio,
-                "measure": row.measure,
-                "result": row.result,
+                **{name: getattr(row, name) for name in _JSON_FIELDS},
                 "target": row.target._asdict() if row.target else None,
                 "met": None if self.quick else row.met,
             }
@@ -145,21 +138,14 @@ def format_quantity(value: float, unit: Unit) -> str:
     return f"{scaled:.{decimals}f} {suffix}"
 
 
-def format_table(lines: Sequence[Sequence[str]], alignments: str) -> str:
-    """`alignments` has "<" or ">" for each column."""
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    specs = [f"{side}{width}" for side, width in zip(alignments, widths, strict=True)]
-    return "\n".join("  ".join(map(format, cells, specs)).rstrip() for cells in lines)
-
-
 def announce(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
 
-def with_progress(steps: dict[str, Item]) -> Iterator[Item]:
-    for number, (name, step) in enumerate(steps.items(), start=1):
-        announce(f"[{number}/{len(steps)}] {name}")
-        yield step
+def with_progress(names: Sequence[str]) -> Iterator[str]:
+    for number, name in enumerate(names, start=1):
+        announce(f"[{number}/{len(names)}] {name}")
+        yield name
 
 
 def _format_result(row: Row, result: float) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 
 from hotops._bench.harness.errors import BenchError
@@ -23,16 +23,22 @@ def select_rows(needs: Mapping[str, str], patterns: Sequence[str], notes: list[s
     Rows that are left out for want of their framework are counted in `notes`.
     """
     wanted = matching(list(needs), patterns)
-    missing = sorted(peer for peer in {needs[name] for name in wanted} if not is_installed(peer))
-    runnable = [name for name in wanted if needs[name] not in missing]
+    absent = missing(needs[name] for name in wanted)
+    runnable = [name for name in wanted if needs[name] not in absent]
     if not runnable:
-        raise BenchError(
-            f"these rows need {' and '.join(missing)}: pip install {' '.join(missing)}"
-        )
-    for peer in missing:
+        raise lack_of(absent)
+    for peer in absent:
         count = sum(needs[name] == peer for name in wanted)
         notes.append(f"{peer} is not installed, which leaves out {count} of the rows.")
     return runnable
+
+
+def missing(peers: Iterable[str]) -> list[str]:
+    return sorted(peer for peer in set(peers) if not is_installed(peer))
+
+
+def lack_of(peers: Sequence[str]) -> BenchError:
+    return BenchError(f"these rows need {' and '.join(peers)}: pip install {' '.join(peers)}")
 
 
 def _matches(name: str, pattern: str) -> bool:

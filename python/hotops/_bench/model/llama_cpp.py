@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import importlib
 import json
-import os
 import shutil
-import subprocess
 from collections.abc import Mapping
 from itertools import product
 from pathlib import Path
@@ -14,8 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hotops._bench.harness.errors import BenchError, process_failure
+from hotops._bench.harness.errors import BenchError
 from hotops._bench.harness.machine import is_installed
+from hotops._bench.harness.programs import output_of
 from hotops._bench.harness.worker import KEEP_FREED_MEMORY, thread_environment
 from hotops._bench.model.runners import Work
 from hotops.llama._checkpoint import Checkpoint
@@ -45,8 +44,8 @@ def why_absent() -> str | None:
 class LlamaCpp:
     def __init__(self, work: Work, files: Mapping[str, Path], threads: int) -> None:
         self._work, self._files, self._threads = work, files, threads
-        self._has_load_mode = "--load-mode" in self._run(["--help"])
-        self._has_blas = "BLAS" in self._run(["--list-devices"])
+        self._has_load_mode = "--load-mode" in self._run("--help")
+        self._has_blas = "BLAS" in self._run("--list-devices")
         self.version = ""
 
     def settings(self, phase: str) -> list[Settings]:
@@ -73,7 +72,7 @@ class LlamaCpp:
             options["--load-mode"] = "mmap" if settings.mapped else "none"
         else:
             options["--mmap"] = int(settings.mapped)
-        printed = self._run([str(word) for option in options.items() for word in option])
+        printed = self._run(*(word for option in options.items() for word in option))
         try:
             (result,) = json.loads(printed)
             self.version = f"build {result['build_number']} ({result['build_commit']})"
@@ -81,19 +80,10 @@ class LlamaCpp:
         except (ValueError, KeyError, TypeError) as error:
             raise BenchError(f"cannot read what {_PROGRAM} printed: {error}") from error
 
-    def _run(self, arguments: list[str]) -> str:
-        done = subprocess.run(
-            [_PROGRAM, *arguments],
-            # It may be built on OpenMP and on any BLAS, as NumPy may.
-            env=os.environ | thread_environment("numpy", self._threads) | KEEP_FREED_MEMORY,
-            capture_output=True,
-            text=True,
-            errors="replace",
-            check=False,
-        )
-        if done.returncode != 0:
-            raise process_failure(_PROGRAM, done.returncode, done.stderr)
-        return done.stdout
+    def _run(self, *arguments: object) -> str:
+        # It may be built on OpenMP and on any BLAS, as NumPy may.
+        environment = thread_environment("numpy", self._threads) | KEEP_FREED_MEMORY
+        return output_of(_PROGRAM, [_PROGRAM, *arguments], environment)
 
 
 def write_gguf(folder: Path, dtype: str, path: Path) -> None:

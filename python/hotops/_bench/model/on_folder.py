@@ -13,21 +13,24 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
-from hotops._bench.harness.errors import BenchError
-from hotops._bench.harness.machine import describe_machine, is_installed
+from hotops._bench.harness.arrays import ITEM_SIZES
+from hotops._bench.harness.machine import describe_machine
 from hotops._bench.harness.report import Report, Row, Target, announce
-from hotops._bench.harness.selection import matching
+from hotops._bench.harness.selection import matching, missing
 from hotops._bench.harness.timing import interleave
 from hotops._bench.harness.worker import Worker
 from hotops._bench.model import llama_cpp, runners
-from hotops._bench.model.race import BANDWIDTH_ROW, Field, make_work, runnable, start_worker
+from hotops._bench.model.race import (
+    BANDWIDTH_ROW,
+    Field,
+    check_logits,
+    open_folder,
+    runnable,
+    start_worker,
+)
 from hotops._bench.model.runners import Work
 from hotops.llama._checkpoint import Checkpoint
-from hotops.llama._config import Config, read_config
-from hotops.llama._files import find_folder
-from hotops.llama._model import CONFIG_FILES, WEIGHT_FILES
+from hotops.llama._config import Config
 
 _BUSY_ROW = "decode/2-threads-beside-a-busy-process"
 ROWS = {  # each with its target
@@ -38,17 +41,14 @@ ROWS = {  # each with its target
     BANDWIDTH_ROW: 0.8,
     _BUSY_ROW: 0.8,
 }
-_ITEM_SIZES = {"float32": 4, "float16": 2, "bfloat16": 2}
 _SPIN = "import os; parent = os.getppid()\nwhile os.getppid() == parent: sum(range(100000))"
 
 
 def measure(model: str, patterns: list[str], threads: int, quick: bool) -> Report:
     report = Report("model", describe_machine(threads, ["torch", "transformers"]), quick)
     names = runnable(matching(list(ROWS), patterns), _obstacles(), report.notes)
-    config = read_config(find_folder(model, CONFIG_FILES))
-    folder = find_folder(model, WEIGHT_FILES)
-    weights = _count_weights(Checkpoint(folder), config)
-    work = make_work(folder, config, quick)
+    config, work = open_folder(model, quick)
+    weights = _count_weights(Checkpoint(Path(work.path)), config)
     report.notes.append(f"{model}, {' and '.join(weights)} weights. {work}")
     if raced := [name for name in names if name != _BUSY_ROW]:
         _add_races(report, raced, work, weights)
@@ -58,7 +58,7 @@ def measure(model: str, patterns: list[str], threads: int, quick: bool) -> Repor
 
 
 def _obstacles() -> dict[str, str | None]:
-    absent = [name for name in ("torch", "transformers") if not is_installed(name)]
+    absent = missing(["torch", "transformers"])
     return {
         "transformers": f"{absent[0]} is not installed" if absent else None,
         "llama.cpp": llama_cpp.why_absent(),
@@ -79,10 +79,10 @@ def _count_weights(checkpoint: Checkpoint, config: Config) -> Counter[str]:
 
 def _add_races(report: Report, names: list[str], work: Work, weights: Counter[str]) -> None:
     def sizes(dtypes: Iterable[str]) -> dict[str, int]:
-        return {dtype: weights.total() * _ITEM_SIZES[dtype] for dtype in dtypes}
+        return {dtype: weights.total() * ITEM_SIZES[dtype] for dtype in dtypes}
 
     stored = weights.most_common(1)[0][0]
-    as_stored = sum(count * _ITEM_SIZES[dtype] for dtype, count in weights.items())
+    as_stored = sum(count * ITEM_SIZES[dtype] for dtype, count in weights.items())
     rivals = {name.split("/")[1] for name in names}
     with Field(work, report) as field:
         # With float32 activations, hotops leaves the weights as they are.
@@ -100,16 +100,6 @@ def _add_races(report: Report, names: list[str], work: Work, weights: Counter[st
                 llama_cpp.write_gguf(Path(work.path), dtype, path)
             field.add_llama_cpp(files, sizes(dtypes))
         field.add_rows({name: ROWS[name] for name in names})
-
-
-def check_logits(logits: dict[tuple[str, str], list[float]]) -> None:
-    exact = np.array(logits["transformers", "float32"])
-    errors = {who: np.linalg.norm(values - exact) for who, values in logits.items()}
-    for (library, dtype), error in errors.items():
-        # One position is a noisy sample of 16-bit rounding, hence the margin.
-        rounding = 3 * errors["transformers", "bfloat16"] * (dtype != "float32")
-        if not error <= rounding + 1e-3 * np.linalg.norm(exact):
-            raise BenchError(f"the logits of {library} in {dtype} differ from transformers'")
 
 
 def _busy_row(work: Work, quick: bool) -> Row:

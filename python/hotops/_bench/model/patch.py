@@ -8,17 +8,13 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from hotops._bench.harness.errors import BenchError
-from hotops._bench.harness.machine import describe_machine, is_installed
+from hotops._bench.harness.machine import describe_machine
 from hotops._bench.harness.report import Report, Row, Target, announce
-from hotops._bench.harness.selection import matching
+from hotops._bench.harness.selection import lack_of, matching, missing
 from hotops._bench.harness.timing import there_and_back
 from hotops._bench.harness.worker import KEEP_FREED_MEMORY, Worker, thread_environment
 from hotops._bench.model import patch_runner
-from hotops._bench.model.on_folder import check_logits
-from hotops._bench.model.race import make_work
-from hotops.llama._config import read_config
-from hotops.llama._files import find_folder
-from hotops.llama._model import CONFIG_FILES, WEIGHT_FILES
+from hotops._bench.model.race import check_logits, open_folder
 
 
 class _Case(NamedTuple):
@@ -42,11 +38,10 @@ Run = Callable[[str, int], dict[str, Any]]
 
 def measure(model: str, patterns: list[str], threads: int, quick: bool) -> Report:
     names = matching(ROWS, patterns)
-    if absent := [peer for peer in _PEERS if not is_installed(peer)]:
-        raise BenchError(f"these rows need {' and '.join(absent)}: pip install {' '.join(absent)}")
+    if absent := missing(_PEERS):
+        raise lack_of(absent)
     report = Report("patch", describe_machine(threads, _PEERS), quick)
-    config = read_config(find_folder(model, CONFIG_FILES))
-    work = make_work(find_folder(model, WEIGHT_FILES), config, quick)
+    _, work = open_folder(model, quick)
     # A user who patches a model changes no setting, so there torch keeps its threads too.
     settings = thread_environment("torch", threads) | KEEP_FREED_MEMORY
     with (

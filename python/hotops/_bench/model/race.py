@@ -18,7 +18,9 @@ from hotops._bench.harness.worker import KEEP_FREED_MEMORY, Worker, thread_envir
 from hotops._bench.model import runners
 from hotops._bench.model.llama_cpp import LlamaCpp
 from hotops._bench.model.runners import Work
-from hotops.llama._config import Config
+from hotops.llama._config import Config, read_config
+from hotops.llama._files import find_folder
+from hotops.llama._model import CONFIG_FILES, WEIGHT_FILES
 
 BANDWIDTH_ROW = "decode/bandwidth"
 # Settings this much slower than their library's best, in the trial, are not timed further.
@@ -92,6 +94,21 @@ def make_work(path: Path, config: Config, quick: bool) -> Work:
         raise BenchError(f"the model's context length is under the {prompt + steps} tokens needed")
     tokens = np.random.default_rng(0).integers(config.vocab_size, size=prompt)
     return Work(str(path), tokens.tolist(), steps)
+
+
+def open_folder(model: str, quick: bool) -> tuple[Config, Work]:
+    config = read_config(find_folder(model, CONFIG_FILES))
+    return config, make_work(find_folder(model, WEIGHT_FILES), config, quick)
+
+
+def check_logits(logits: dict[tuple[str, str], list[float]]) -> None:
+    exact = np.array(logits["transformers", "float32"])
+    errors = {who: np.linalg.norm(values - exact) for who, values in logits.items()}
+    for (library, dtype), error in errors.items():
+        # One position is a noisy sample of 16-bit rounding, hence the margin.
+        rounding = 3 * errors["transformers", "bfloat16"] * (dtype != "float32")
+        if not error <= rounding + 1e-3 * np.linalg.norm(exact):
+            raise BenchError(f"the logits of {library} in {dtype} differ from transformers'")
 
 
 def _race(phase: str, entrants: list[_Entrant], quick: bool) -> dict[_Entrant, float]:

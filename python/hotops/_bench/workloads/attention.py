@@ -10,8 +10,8 @@ import numpy as np
 import hotops
 from hotops._bench.harness.arrays import check_close, float64_of, normal, tensor_of, unwritten
 from hotops._bench.harness.memory import peak_resident_bytes, resident_bytes
+from hotops._bench.workloads import references
 from hotops._bench.workloads.base import Forms, Workload, import_torch
-from hotops._bench.workloads.rows import softmax_of
 
 HEAD_SIZE = 128
 _QUERY_HEADS, _KEY_HEADS = 32, 8
@@ -47,7 +47,7 @@ def check_causal_attention(what: str, result: Any, inputs: list[Any], dtype: str
     hidden = np.arange(tokens) > np.array(rows)[:, None]
     for head in range(heads):
         scores = float64_of(q[0, head][rows]) @ float64_of(k[0, head]).T / math.sqrt(head_size)
-        expected = softmax_of(np.where(hidden, -np.inf, scores)) @ float64_of(v[0, head])
+        expected = references.softmax(np.where(hidden, -np.inf, scores)) @ float64_of(v[0, head])
         for row, values in zip(rows, expected, strict=True):  # late rows are small beside row 0
             check_close(what, result[0, head, row], values, dtype)
 

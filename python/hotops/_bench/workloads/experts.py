@@ -12,8 +12,8 @@ import numpy as np
 
 import hotops
 from hotops._bench.harness.arrays import Array, float64_of, repeating, tensor_of, unwritten
+from hotops._bench.workloads import references
 from hotops._bench.workloads.base import Forms, Workload, close_to, import_torch
-from hotops._bench.workloads.rows import softmax_of
 
 EXPERTS, CHOSEN = 8, 2
 
@@ -150,11 +150,12 @@ def _transformers_layer(weights: _Weights, kind: str) -> Callable[[Any], Any]:
 def _reference(x: Array, weights: _Weights) -> Array:
     logits = x @ weights.router.T
     chosen = np.argsort(logits)[:, -CHOSEN:]
-    shares = softmax_of(np.take_along_axis(logits, chosen, 1))
+    shares = references.softmax(np.take_along_axis(logits, chosen, 1))
     out = np.zeros_like(x)
     for expert in np.unique(chosen):
         tokens, places = np.nonzero(chosen == expert)
-        gate, up = np.split(x[tokens] @ weights.gate_up[expert].T, 2, 1)
-        result = (gate / (1 + np.exp(-gate)) * up) @ weights.down[expert].T
+        result = (
+            references.silu_and_mul(x[tokens] @ weights.gate_up[expert].T) @ weights.down[expert].T
+        )
         out[tokens] += shares[tokens, places, None] * result
     return out

@@ -2,37 +2,34 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 import hotops
 from hotops._bench.harness.arrays import (
-    Array,
     check_close,
     float64_of,
     normal,
     tensor_of,
     unwritten,
 )
+from hotops._bench.workloads import references
 from hotops._bench.workloads.base import Forms, Workload, close_to, import_torch
-
-_EPS = 1e-6
+from hotops._bench.workloads.references import EPS
 
 
 def rms_norm(library: str, dtype: str, rows: int, width: int) -> Workload:
     torch, functional = import_torch()
     x, out = _input_and_output(dtype, rows, width)
     weight = _norm_weight(dtype, width)
-    forms: Forms = {"rms_norm": lambda: hotops.rms_norm(x, weight, _EPS, out)}
+    forms: Forms = {"rms_norm": lambda: hotops.rms_norm(x, weight, EPS, out)}
     if library == "torch":
         forms = {
-            "rms_norm": lambda: functional.rms_norm(x, (width,), weight, _EPS),
+            "rms_norm": lambda: functional.rms_norm(x, (width,), weight, EPS),
             "expression": lambda: torch.mul(x, _inverse_rms(x), out=out).mul_(weight),
         }
-    return Workload(forms, close_to(_normalised(float64_of(x)) * float64_of(weight), dtype))
+    return Workload(forms, close_to(references.rms_norm(float64_of(x), float64_of(weight)), dtype))
 
 
 def fused_add_rms_norm(library: str, dtype: str, rows: int, width: int) -> Workload:
@@ -44,13 +41,13 @@ def fused_add_rms_norm(library: str, dtype: str, rows: int, width: int) -> Workl
 
     def check(what: str, result: Any) -> None:
         check_close(what, residual, total, dtype)
-        expected = _normalised(total) * float64_of(weight)
+        expected = references.rms_norm(total, float64_of(weight))
         check_close(what, x if result is None else result, expected, dtype)
 
-    forms: Forms = {"fused": lambda: hotops.fused_add_rms_norm(x, residual, weight, _EPS)}
+    forms: Forms = {"fused": lambda: hotops.fused_add_rms_norm(x, residual, weight, EPS)}
     if library == "torch":
         forms = {
-            "add, rms_norm": lambda: functional.rms_norm(residual.add_(x), (width,), weight, _EPS),
+            "add, rms_norm": lambda: functional.rms_norm(residual.add_(x), (width,), weight, EPS),
             "expression": lambda: torch.mul(residual.add_(x), _inverse_rms(residual), out=x).mul_(
                 weight
             ),
@@ -63,11 +60,10 @@ def layer_norm(library: str, dtype: str, rows: int, width: int) -> Workload:
     x, out = _input_and_output(dtype, rows, width)
     weight, bias = _norm_weight(dtype, width), tensor_of(normal(4, width), "torch", dtype)
     shape = (width,)
-    forms: Forms = {"layer_norm": lambda: hotops.layer_norm(x, shape, weight, bias, _EPS, out)}
+    forms: Forms = {"layer_norm": lambda: hotops.layer_norm(x, shape, weight, bias, EPS, out)}
     if library == "torch":
-        forms = {"layer_norm": lambda: torch.layer_norm(x, shape, weight, bias, _EPS)}
-    centred = float64_of(x) - float64_of(x).mean(axis=-1, keepdims=True)
-    expected = _normalised(centred) * float64_of(weight) + float64_of(bias)
+        forms = {"layer_norm": lambda: torch.layer_norm(x, shape, weight, bias, EPS)}
+    expected = references.layer_norm(*map(float64_of, (x, weight, bias)))
     return Workload(forms, close_to(expected, dtype))
 
 
@@ -87,8 +83,7 @@ def silu_and_mul(library: str, dtype: str, rows: int, width: int) -> Workload:
             "slices, silu, mul": lambda: functional.silu(x[:, :half]).mul_(x[:, half:]),
             "chunk, silu, mul": with_chunk,
         }
-    gate, up = np.split(float64_of(x), 2, axis=-1)
-    return Workload(forms, close_to(gate * _sigmoid(gate) * up, dtype))
+    return Workload(forms, close_to(references.silu_and_mul(float64_of(x)), dtype))
 
 
 def activation(library: str, dtype: str, rows: int, width: int, *, name: str) -> Workload:
@@ -129,7 +124,7 @@ def activation(library: str, dtype: str, rows: int, width: int, *, name: str) ->
         },
     }
     forms = theirs[name] if library == "torch" else {name: ours[name]}
-    return Workload(forms, close_to(ACTIVATIONS[name](float64_of(x)), dtype))
+    return Workload(forms, close_to(references.ACTIVATIONS[name](float64_of(x)), dtype))
 
 
 def causal_softmax(library: str, dtype: str, heads: int, queries: int, keys: int) -> Workload:
@@ -142,24 +137,11 @@ def causal_softmax(library: str, dtype: str, heads: int, queries: int, keys: int
         forms = {"add, softmax": lambda: torch.softmax(x + mask, -1, out=out)}
         if queries == 1:  # the mask hides nothing
             forms["softmax"] = lambda: torch.softmax(x, -1, out=out)
-    return Workload(forms, close_to(softmax_of(float64_of(x) + hidden), dtype))
-
-
-def softmax_of(x: Array) -> Array:
-    powers = np.exp(x - x.max(axis=-1, keepdims=True))
-    return np.asarray(powers / powers.sum(axis=-1, keepdims=True))
-
-
-def _sigmoid(x: Array) -> Array:
-    return np.asarray(1 / (1 + np.exp(-x)))
-
-
-def _normalised(x: Array) -> Array:
-    return np.asarray(x / np.sqrt((x * x).mean(axis=-1, keepdims=True) + _EPS))
+    return Workload(forms, close_to(references.softmax(float64_of(x) + hidden), dtype))
 
 
 def _inverse_rms(x: Any) -> Any:
-    return (x * x).mean(-1, keepdim=True).add_(_EPS).rsqrt_()
+    return (x * x).mean(-1, keepdim=True).add_(EPS).rsqrt_()
 
 
 def _input_and_output(dtype: str, *shape: int) -> tuple[Any, Any]:
@@ -168,14 +150,3 @@ def _input_and_output(dtype: str, *shape: int) -> tuple[Any, Any]:
 
 def _norm_weight(dtype: str, width: int) -> Any:
     return tensor_of(1 + normal(3, width) / 10, "torch", dtype)
-
-
-ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
-    "relu": lambda x: np.maximum(x, 0),
-    "silu": lambda x: x * _sigmoid(x),
-    "sigmoid": _sigmoid,
-    "gelu": lambda x: x / 2 * (1 + np.vectorize(math.erf)(x / math.sqrt(2))),
-    "gelu_tanh": lambda x: x * _sigmoid(math.sqrt(8 / math.pi) * x * (1 + 0.044715 * x * x)),
-    "softmax": softmax_of,
-}
-"""Each one's float64 reference."""

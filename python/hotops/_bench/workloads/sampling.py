@@ -9,8 +9,8 @@ import numpy as np
 import hotops
 from hotops._bench.harness.arrays import float64_of, normal, tensor_of
 from hotops._bench.harness.errors import BenchError
+from hotops._bench.workloads import references
 from hotops._bench.workloads.base import Forms, Workload, import_torch
-from hotops._bench.workloads.rows import softmax_of
 
 _TOP_P = 0.9
 
@@ -31,7 +31,7 @@ def sample(library: str, dtype: str, rows: int, vocabulary: int, *, top_k: int) 
     def check(what: str, result: Any) -> None:
         for values, token in zip(float64_of(logits), result.flatten().tolist(), strict=True):
             best = np.sort(values)[::-1][:top_k]
-            chances = softmax_of(best)
+            chances = references.softmax(best)
             kept = best[np.cumsum(chances) - chances < _TOP_P + 1e-4]
             if not 0 <= token < vocabulary or values[token] < kept[-1]:
                 raise BenchError(f"{what} drew the token {token}, which is filtered out")
