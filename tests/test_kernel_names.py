@@ -56,6 +56,15 @@ def test_sequences_of_any_lengths_each_choose_for_themselves(isa):
     assert plan.kernel == f"ragged_{isa}"
 
 
+def test_a_quantized_product_names_its_dot_product(isa):
+    with open("/proc/cpuinfo") as info:
+        flag = {"avx2": "avx_vnni", "avx512": "avx512_vnni", "neon": "asimddp"}.get(isa)
+        kernel = "fused_bytes" if flag in info.read().split() else "bytes"
+    blocks = torch.zeros(4, 34, dtype=torch.uint8)
+    plan = hotops.QuantizedLinear(torch.ones(1, 32), blocks, format="q8_0")
+    assert plan.kernel == f"{kernel}_{isa}"
+
+
 def test_a_plan_with_nothing_to_choose_has_no_name():
     assert hotops.Matmul(torch.ones(2, 0), torch.ones(0, 2)).kernel is None
     assert hotops.Matmul(torch.ones(0, 2), torch.ones(2, 2)).kernel is None
@@ -66,10 +75,13 @@ def test_a_trace_tells_apart_the_kernels_of_one_shape(isa, tmp_path):
     a, b = torch.ones(2, 512), torch.ones(512, 512)
     with hotops.record() as graph:
         hotops.matmul(a, b)
-    with hotops.trace(tmp_path / "run.json"):
+    with hotops.trace(tmp_path / "run.json") as summary:
         hotops.matmul(a, b)
         hotops.matmul(a, b.T)
         graph.replay()
     events = json.loads((tmp_path / "run.json").read_text())["traceEvents"]
     kernels = [event["args"]["kernel"] for event in events if event["name"] == "matmul"]
     assert kernels == [f"row_sums_{isa}", f"dots_{isa}", f"row_sums_{isa}"]
+    names = (f"dots_{isa}", f"row_sums_{isa}")
+    assert [total.kernels for total in summary.shapes + summary.operators] == [names, names]
+    assert str(summary).splitlines()[1].endswith(", ".join(names))

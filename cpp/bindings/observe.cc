@@ -1,5 +1,6 @@
 #include "bindings/observe.h"
 
+#include <nanobind/stl/set.h>
 #include <nanobind/stl/string.h>
 
 #include <optional>
@@ -116,7 +117,7 @@ class TraceObject {
     nb::list totals;
     for (const CallTotal& total : summary.totals) {
       totals.append(nb::make_tuple(total.operator_name, total.tensors, total.calls, total.misses,
-                                   total.failures, total.nanoseconds));
+                                   total.failures, total.nanoseconds, total.kernels));
     }
     return nb::make_tuple(totals, summary.dropped_events);
   }

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from hotops import _native
@@ -22,6 +22,7 @@ class CallTotal(NamedTuple):
     misses: int
     failures: int
     seconds: float
+    kernels: tuple[str, ...]
 
 
 class TraceSummary:
@@ -47,6 +48,7 @@ class TraceSummary:
                 sum(total.misses for total in group),
                 sum(total.failures for total in group),
                 sum(total.seconds for total in group),
+                tuple(sorted({kernel for total in group for kernel in total.kernels})),
             )
             for operator, group in groups.items()
         ]
@@ -54,27 +56,23 @@ class TraceSummary:
 
     def __str__(self) -> str:
         whole = sum(total.seconds for total in self.shapes) or 1.0
-        rows = [("operator", "calls", "misses", "failed", "ms", "share", "")]
-        for operator, _, calls, misses, failures, seconds in self.operators:
+        rows = [("operator", "calls", "misses", "failed", "ms", "share", "kernels")]
+        for operator, _, calls, misses, failures, seconds, kernels in self.operators:
             counts = (str(calls), str(misses), str(failures))
-            rows.append((operator, *counts, f"{seconds * 1e3:.3f}", f"{seconds / whole:.1%}", ""))
-        parts = [_table(rows)]
+            times = (f"{seconds * 1e3:.3f}", f"{seconds / whole:.1%}")
+            rows.append((operator, *counts, *times, ", ".join(kernels)))
+        parts = [format_table(rows, "<>>>>><")]
 
         missing = sorted((t for t in self.shapes if t.misses), key=lambda total: -total.misses)
         if missing:
             shown = missing[:_MOST_MISSING_SHAPES]
             listed = [(t.operator, str(t.calls), str(t.misses), t.tensors) for t in shown]
-            parts.append(_table([("missed", "calls", "misses", "tensors"), *listed]))
+            parts.append(format_table([("missed", "calls", "misses", "tensors"), *listed], "<>><"))
             if len(missing) > len(shown):
                 parts[-1] += f"\nand {len(missing) - len(shown)} more shapes"
         if self.dropped_events:
             parts.append(f"The file lacks the last {self.dropped_events} events: see max_events.")
         return "\n\n".join(parts)
-
-
-def _table(rows: Sequence[Sequence[str]]) -> str:
-    """The first and last columns hold text, and the others numbers."""
-    return format_table(rows, "<" + ">" * (len(rows[0]) - 2) + "<")
 
 
 @contextlib.contextmanager
@@ -91,5 +89,7 @@ def trace(
         yield summary
     finally:
         totals, summary.dropped_events = running.finish()
-        shapes = [CallTotal(*total[:5], total[5] / 1e9) for total in totals]
+        shapes = [
+            CallTotal(*total[:5], total[5] / 1e9, tuple(sorted(total[6]))) for total in totals
+        ]
         summary.shapes = sorted(shapes, key=lambda total: -total.seconds)

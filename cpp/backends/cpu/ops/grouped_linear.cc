@@ -62,6 +62,7 @@ class GroupedLinear {
     }
   }
   bool is_long() const { return is_long_; }
+  const char* name() const { return quantized_ ? quantized_->name() : "by_expert"; }
 
  private:
   // An expert's number of rows is data, and decides which kernel suits it.

@@ -81,8 +81,6 @@ struct ProductPlan {
   BatchAxis batch[kMaxRank];  // innermost first
 };
 
-using Plan = ProductPlan;
-
 static constexpr bool has_dense_rows(const Matrix& matrix) {
   return matrix.column_stride == size_of(matrix.dtype);
 }

@@ -7,6 +7,9 @@
 #include "backends/cpu/quantized/plan.h"
 
 namespace hotops::cpu::HOTOPS_ISA {
+
+using quantized::QuantizedPlan;
+
 namespace {
 
 constexpr int64_t kMostRows = 256;
@@ -17,11 +20,11 @@ constexpr int64_t kColumnsOfOneRow = 512;
 // A thread's scratch holds the sums, a panel, and either a row of `a` or a panel's blocks.
 constexpr int64_t kSpareOffset = kSumsBytes + kPanelBytes;
 
-const QuantizedKernels& kernels_of(const quantized::Plan& plan) {
+const QuantizedKernels& kernels_of(const QuantizedPlan& plan) {
   return *static_cast<const QuantizedKernels*>(plan.inner_loops);
 }
 
-void round_rows(const quantized::Plan& plan, const Block& block, std::byte* rounded,
+void round_rows(const QuantizedPlan& plan, const Block& block, std::byte* rounded,
                 std::byte* scratch) {
   const QuantizedKernels& kernels = kernels_of(plan);
   const bool is_plain = plan.a.dtype == DType::kFloat32 && has_dense_rows(plan.a);
@@ -35,7 +38,7 @@ void round_rows(const quantized::Plan& plan, const Block& block, std::byte* roun
 }
 
 // The inner loops take `wanted` columns of dense bytes. Fewer, or strided ones, are copied.
-Columns dense_columns(const quantized::Plan& plan, const std::byte* first, int64_t count,
+Columns dense_columns(const QuantizedPlan& plan, const std::byte* first, int64_t count,
                       int64_t wanted, std::byte* scratch) {
   const int64_t step = plan.b.row_stride, bytes = plan.row_bytes;
   if (count == wanted && step == 1) return {first, plan.b.column_stride};
@@ -55,8 +58,8 @@ Columns dense_columns(const quantized::Plan& plan, const std::byte* first, int64
 
 // Infinities were left out of the integer sums.
 template <int kParts>
-[[gnu::cold]] void add_infinities(const quantized::Plan& plan, float* sums,
-                                  const std::byte* rounded, Columns columns, int64_t count) {
+[[gnu::cold]] void add_infinities(const QuantizedPlan& plan, float* sums, const std::byte* rounded,
+                                  Columns columns, int64_t count) {
   const int length = block_length(plan.format), bytes = block_bytes(plan.format);
   for (int64_t i = 0; i < plan.k; ++i) {
     const auto& piece = as<RoundedPiece<kParts>>(rounded)[i / kPieceLength];
@@ -70,14 +73,14 @@ template <int kParts>
   }
 }
 
-HOTOPS_INLINE void complete_row(const quantized::Plan& plan, float* sums, const std::byte* rounded,
+HOTOPS_INLINE void complete_row(const QuantizedPlan& plan, float* sums, const std::byte* rounded,
                                 Columns columns, int64_t count) {
   if (!as<RowEnd>(rounded + plan.rounded_row_bytes)[-1].has_infinity) return;
   (kernels_of(plan).parts == 1 ? add_infinities<1> : add_infinities<2>)(plan, sums, rounded,
                                                                         columns, count);
 }
 
-void multiply_one_row(const quantized::Plan& plan, const Block& block, const std::byte* rounded,
+void multiply_one_row(const QuantizedPlan& plan, const Block& block, const std::byte* rounded,
                       std::byte* scratch) {
   float* const sums = as<float>(scratch);
   const int64_t most = plan.b.row_stride == 1 ? kColumnsOfOneRow : kColumns;
@@ -93,7 +96,7 @@ void multiply_one_row(const quantized::Plan& plan, const Block& block, const std
   }
 }
 
-void multiply(const quantized::Plan& plan, const Block& block, const std::byte* rounded,
+void multiply(const QuantizedPlan& plan, const Block& block, const std::byte* rounded,
               std::byte* scratch) {
   if (block.rows == 1) return multiply_one_row(plan, block, rounded, scratch);
   const QuantizedKernels& kernels = kernels_of(plan);
@@ -122,11 +125,13 @@ void multiply(const quantized::Plan& plan, const Block& block, const std::byte* 
 
 }  // namespace
 
-void choose_quantized_kernels(quantized::Plan& plan, bool has_byte_dot_product) {
+void choose_quantized_kernels(QuantizedPlan& plan, bool has_byte_dot_product) {
   const QuantizedKernels& kernels = quantized_kernels(plan.format, has_byte_dot_product);
   const int64_t pieces = plan.k / kPieceLength;
   const int64_t most_depth =
       kPanelBytes / kernels.panel_piece_bytes / (block_length(plan.format) / kPieceLength);
+  plan.name =
+      has_byte_dot_product ? HOTOPS_KERNEL_NAME("fused_bytes") : HOTOPS_KERNEL_NAME("bytes");
   plan.round_rows = round_rows;
   plan.multiply = multiply;
   plan.inner_loops = &kernels;

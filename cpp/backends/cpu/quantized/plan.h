@@ -7,13 +7,15 @@ namespace hotops::cpu::quantized {
 
 // A product whose `b` is blocks: its row stride parts their bytes. The kernels work in pieces of 32
 // steps along k. They round each piece of a row of `a` to 8 bits, and multiply integers.
-struct Plan : product::Plan {
+struct QuantizedPlan : product::ProductPlan {
   // Rounds the rows of a block's `a`, into `rounded_row_bytes` each.
-  void (*round_rows)(const Plan&, const product::Block&, std::byte* rounded, std::byte* scratch);
+  void (*round_rows)(const QuantizedPlan&, const product::Block&, std::byte* rounded,
+                     std::byte* scratch);
   // Writes a block's output from those rows. A result does not depend on the block that it is in.
-  void (*multiply)(const Plan&, const product::Block&, const std::byte* rounded,
+  void (*multiply)(const QuantizedPlan&, const product::Block&, const std::byte* rounded,
                    std::byte* scratch);
 
+  const char* name = "";
   const void* inner_loops;  // of the instruction set's own type
 
   ops::BlockFormat format;
@@ -28,7 +30,7 @@ struct Plan : product::Plan {
 namespace hotops::cpu {
 
 // Fills in the kernels, their tiling and their costs, for a product that has a format and some k.
-HOTOPS_DECLARE_PER_ISA(void choose_quantized_kernels(quantized::Plan& plan,
+HOTOPS_DECLARE_PER_ISA(void choose_quantized_kernels(quantized::QuantizedPlan& plan,
                                                      bool has_byte_dot_product))
 
 }  // namespace hotops::cpu

@@ -10,7 +10,7 @@ namespace hotops::cpu {
 namespace {
 
 using product::Block;
-using quantized::Plan;
+using quantized::QuantizedPlan;
 
 // With less work than this, a thread does not repay the cost of joining in.
 constexpr float kNanosecondsPerThread = 1'500;
@@ -29,11 +29,11 @@ struct Part {
   int64_t rounded_offset;
 };
 
-float nanoseconds_of(const Plan& plan, float parts, float rows) {
+float nanoseconds_of(const QuantizedPlan& plan, float parts, float rows) {
   return (parts * plan.column_nanoseconds + rows * plan.output_nanoseconds) * plan.n;
 }
 
-Block rows_of(const Plan& plan, Block block, int64_t first, int64_t count) {
+Block rows_of(const QuantizedPlan& plan, Block block, int64_t first, int64_t count) {
   block.a = element_at(block.a, plan.a, first, 0);
   block.out = element_at(block.out, plan.out, first, 0);
   if (block.c != nullptr) block.c = element_at(block.c, plan.c, first, 0);
@@ -41,7 +41,7 @@ Block rows_of(const Plan& plan, Block block, int64_t first, int64_t count) {
   return block;
 }
 
-Block columns_of(const Plan& plan, Block block, int64_t first, int64_t count) {
+Block columns_of(const QuantizedPlan& plan, Block block, int64_t first, int64_t count) {
   block.b = element_at(block.b, plan.b, 0, first);
   block.out = element_at(block.out, plan.out, 0, first);
   if (block.c != nullptr) block.c = element_at(block.c, plan.c, 0, first);
@@ -59,7 +59,8 @@ struct Crew {
   std::byte* rounded() const { return scratch(threads); }
 };
 
-void round_parts(const Plan& plan, std::span<const Part> parts, int64_t rows, const Crew& crew) {
+void round_parts(const QuantizedPlan& plan, std::span<const Part> parts, int64_t rows,
+                 const Crew& crew) {
   int64_t slices = 0;
   for (const Part& part : parts) {
     slices = greater(slices, ceil_div(part.block.rows, kRowsRoundedAtOnce));
@@ -76,7 +77,8 @@ void round_parts(const Plan& plan, std::span<const Part> parts, int64_t rows, co
   });
 }
 
-void multiply_parts(const Plan& plan, std::span<const Part> parts, int64_t rows, Crew crew) {
+void multiply_parts(const QuantizedPlan& plan, std::span<const Part> parts, int64_t rows,
+                    Crew crew) {
   const int64_t count = parts.size(), grains = ceil_div(plan.n, plan.column_grain);
   const float nanoseconds = nanoseconds_of(plan, count, rows);
   const int threads = shares_of(nanoseconds, kNanosecondsPerThread, crew.threads);
@@ -123,7 +125,7 @@ void QuantizedProduct::run(const void* a, const void* b, const void* c, void* ou
 }
 
 void QuantizedProduct::run(std::span<const Block> matrices) const {
-  const Plan& plan = plan_;
+  const QuantizedPlan& plan = plan_;
   int64_t all_rows = 0;
   for (const Block& matrix : matrices) all_rows += matrix.rows;
   const int64_t most_rows =

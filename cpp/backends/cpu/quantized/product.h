@@ -18,9 +18,10 @@ class QuantizedProduct {
   void run(std::span<const product::Block> matrices) const;
 
   bool is_long() const { return plan_.nanoseconds > product::kLongNanoseconds; }
+  const char* name() const { return plan_.name; }
 
  private:
-  quantized::Plan plan_{};
+  quantized::QuantizedPlan plan_{};
 };
 
 }  // namespace hotops::cpu
