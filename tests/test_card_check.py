@@ -122,6 +122,15 @@ def test_an_overlay_sees_this_environment_and_comes_first(tmp_path):
     overlay.run("-c", f"import pytest; assert pytest.__file__.startswith({str(own)!r})")
 
 
+def test_a_second_fill_replaces_only_the_first(tmp_path):
+    folder = tmp_path / "wheels"
+    for name in "first.whl", "second.whl":
+        (tmp_path / name).touch()
+        wheels.replace_wheels(folder, [tmp_path / name])
+        (folder / "own.whl").touch()
+    assert {wheel.name for wheel in folder.glob("*.whl")} == {"own.whl", "second.whl"}
+
+
 def test_optional_wheels_come_only_if_all_fit(tmp_path):
     def wheel(name, mebibytes):
         (path := tmp_path / f"{name}-py3-none-any.whl").touch()

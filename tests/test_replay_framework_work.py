@@ -88,6 +88,8 @@ def test_and_work_that_an_inner_replay_reads(framework, mode):
 
 def test_torchs_writes_are_seen_on_any_device_and_whatever_they_change(target):
     x, buffer = (target.inout(torch.zeros(4)).tensor for _ in range(2))
+    if not isinstance(x, torch.Tensor):
+        pytest.skip("torch does not drive this device")
     for write in (lambda y: y.mul_(2), buffer.copy_, lambda y: torch.neg(y, out=buffer)):
         with refused, hotops.record():
             hotops.relu(write(hotops.relu(x)))

@@ -81,6 +81,7 @@ def _pytest(check, stage, wheels, *words):
         *(check.python, "-m", "pytest", "-pxdist", "-phypothesispytest", "-pcard_check.plugin"),
         *(f"--backend={check.vendor}", f"--outcomes={outcomes_file(check, stage)}"),
         *("--numprocesses=logical", f"--maxprocesses={_MOST_PROCESSES}", "--dist=worksteal"),
+        "--max-worker-restart=1000",  # each test of a kernel that faults takes a process with it
         *("--continue-on-collection-errors", "--tb=short", "-rfE", "--durations=10", *words),
     ]
     # The machine's own plugins could change what runs.

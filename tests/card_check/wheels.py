@@ -55,6 +55,17 @@ def size_of(wheels):
     return sum(wheel.stat().st_size for wheel in wheels)
 
 
+def replace_wheels(folder, chosen):
+    """Those of an earlier fill go. Any that its owner put there stay."""
+    folder.mkdir(parents=True, exist_ok=True)
+    listing = folder / "filled.txt"
+    for name in listing.read_text().split() if listing.exists() else ():
+        (folder / name).unlink(missing_ok=True)
+    for wheel in chosen:
+        shutil.copy(wheel, folder)
+    listing.write_text("\n".join(wheel.name for wheel in chosen))
+
+
 def fill(folder, python, machine, have):
     tests = [*requirements.TESTS, *(package for package in have if package.startswith("numpy=="))]
     build = [*requirements.BUILD, requirements.CMAKE, *_FOR_OLDER_PYTHONS]
@@ -64,9 +75,7 @@ def fill(folder, python, machine, have):
             for number, wanted in enumerate([build, tests, [*tests, requirements.MODEL_FOLDERS]])
         )
         chosen = choose(for_build + for_tests, optional, have)
-        folder.mkdir(parents=True, exist_ok=True)
-        for wheel in chosen:
-            shutil.copy(wheel, folder)
+        replace_wheels(folder, chosen)
     held = list(folder.glob("*.whl"))
     print(f"{folder} holds {len(held)} wheels, {size_of(held) / MIB:.1f} MiB.")
     if not any(is_one_of(wheel, ["transformers"]) for wheel in held):

@@ -52,6 +52,40 @@ def test_torch_captures_warm_plans(card):
     assert_is_mlp(result, inputs)
 
 
+def test_parallel_branches_of_a_graph_have_their_own_workspace(card):
+    """An output that overlaps its input sends the input through workspace."""
+    weight = (random_values((256, 256)) / 16).cuda()
+    values = [random_values((512, 256), seed=seed) for seed in (1, 2)]
+    first, second = (each.cuda() for each in values)
+    graph, side = torch.cuda.CUDAGraph(), torch.cuda.Stream()
+    hotops.linear(first, weight, out=first)
+    with torch.cuda.graph(graph):
+        side.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(side):
+            hotops.linear(second, weight, out=second)
+        hotops.linear(first, weight, out=first)
+        torch.cuda.current_stream().wait_stream(side)
+    first.copy_(values[0])
+    graph.replay()
+    for result, x in zip((first, second), values, strict=True):
+        exact = x.double() @ weight.cpu().double().T
+        torch.testing.assert_close(result.cpu().double(), exact, rtol=1e-4, atol=1e-4)
+
+
+def test_a_graphs_workspace_outlives_the_cache_and_its_neighbours(card):
+    inputs, graphs = mlp_inputs(), []
+    for _ in range(20):
+        mlp(*inputs)
+        with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+            result = mlp(*inputs)
+        graphs = [*graphs[-1:], (graph, result)]
+        hotops.clear_cache()
+        inputs[0].neg_()
+        for graph, result in graphs:
+            graph.replay()
+            assert_is_mlp(result, inputs)
+
+
 def test_a_second_card(card):
     if torch.cuda.device_count() < 2:
         pytest.skip("needs two cards")

@@ -247,7 +247,7 @@ def test_the_output_may_be_an_input(target, shared):
 
 def test_the_fourth_argument_is_the_mask(target):
     q, k, v = tensors(16, 16)
-    mask = random_values(q.shape, seed=7)
+    mask = random_values(q.shape[-2:], seed=7)
     attend(q, k, v, mask).check(target.call(sdpa, *map(target.input, (q, k, v, mask))))
 
 

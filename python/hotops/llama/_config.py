@@ -8,7 +8,6 @@ from hotops.llama._family import Family
 from hotops.llama._files import CheckpointError, read_json
 from hotops.llama._folder_tokenizer import import_transformers
 from hotops.llama._settings import Settings
-from hotops.llama._sizes import Config as Config
 from hotops.llama._sizes import plain_frequencies, read_sizes
 
 # Settings that would change transformers' result, and the values with which they do not.

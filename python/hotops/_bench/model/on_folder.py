@@ -29,8 +29,8 @@ from hotops._bench.model.race import (
     start_worker,
 )
 from hotops._bench.model.runners import Work
+from hotops.llama import Config
 from hotops.llama._checkpoint import Checkpoint
-from hotops.llama._config import Config
 
 _BUSY_ROW = "decode/2-threads-beside-a-busy-process"
 ROWS = {  # each with its target

@@ -18,7 +18,7 @@ from hotops._bench.harness.worker import Worker, thread_environment
 from hotops._bench.model import llama_cpp, runners
 from hotops._bench.model.race import BANDWIDTH_ROW, Field, make_work, runnable
 from hotops._bench.model.runners import Work
-from hotops.llama._config import Config
+from hotops.llama import Config
 from hotops.llama._gguf_config import read_gguf_config
 from hotops.llama._gguf_file import GgufFile
 

@@ -18,7 +18,8 @@ from hotops._bench.harness.worker import KEEP_FREED_MEMORY, Worker, thread_envir
 from hotops._bench.model import runners
 from hotops._bench.model.llama_cpp import LlamaCpp
 from hotops._bench.model.runners import Work
-from hotops.llama._config import Config, read_config
+from hotops.llama import Config
+from hotops.llama._config import read_config
 from hotops.llama._files import find_folder
 from hotops.llama._model import CONFIG_FILES, WEIGHT_FILES
 
