@@ -15,6 +15,12 @@ CHECKS = """\
   static void check_request(const PlanRequest& request);
   static void check_numbers(const PlanRequest& request, const Number* values);
 """
+# Of a call that has been checked. The operator's file in cpp/ops defines them.
+REDUCTIONS = {
+    "product": "Product product_of(const {0}::Spec&);\n\n",
+    "attention": "Attention attention_of(const {0}::Spec&);\n"
+    "AttentionArguments arguments_of(const {0}::Args&, const Attention&);\n\n",
+}
 
 
 @dataclass
@@ -210,9 +216,12 @@ def emit_description(operator: Operator, operator_id: int) -> str:
         len(operator.positional),
     ]
     text += f"\n  static constexpr Schema schema{braced(schema)};\n"
-    header = "ops/families.h" if member else "core/schema.h"
+    includes, reductions = f'#include "{"ops/families.h" if member else "core/schema.h"}"\n', ""
+    if operator.reduces_to:
+        includes += f'#include "ops/{operator.reduces_to}.h"\n'
+        reductions = REDUCTIONS[operator.reduces_to].format(operator.class_name)
     return (
-        f'{BANNER}#pragma once\n\n#include "{header}"\n\nnamespace hotops::ops {{\n\n'
-        f"struct {operator.class_name} {{\n{text}}};\n\n"
+        f"{BANNER}#pragma once\n\n{includes}\nnamespace hotops::ops {{\n\n"
+        f"struct {operator.class_name} {{\n{text}}};\n\n{reductions}"
         "}  // namespace hotops::ops\n"
     )

@@ -95,6 +95,7 @@ class Operator:
     short_form_least: int
     checks_layouts: bool
     checks_numbers: bool
+    reduces_to: str | None
     results: tuple[Result, ...] = ()
     member: Member | None = None
 

@@ -272,7 +272,10 @@ def parse_schema(path: Path) -> Operator:
         short_form_least=table.take("short_form_least", int, len(short_form)),
         checks_layouts=not family and table.take("checks_layouts", bool, True),
         checks_numbers=table.take("checks_numbers", bool, False),
+        reduces_to=table.take("reduces_to", str, None),
     )
+    if operator.reduces_to not in (None, "product", "attention"):
+        table.fail("reduces_to", "is unknown, expected product or attention")
     if family:
         operator = replace(operator, member=parse_member(table, operator, family, integers))
     results = Table(path, "results.", table.take("results", dict, {}))

@@ -1,4 +1,4 @@
-#include "ops/gemm.h"
+#include "schemas/gemm.h"
 
 #include "ops/checks.h"
 #include "ops/make_product.h"

@@ -1,4 +1,4 @@
-#include "ops/linear.h"
+#include "schemas/linear.h"
 
 #include "ops/checks.h"
 #include "ops/make_product.h"

@@ -1,4 +1,4 @@
-#include "ops/matmul.h"
+#include "schemas/matmul.h"
 
 #include "ops/checks.h"
 #include "ops/make_product.h"

@@ -1,4 +1,4 @@
-#include "ops/quantized_linear.h"
+#include "schemas/quantized_linear.h"
 
 #include "ops/block_checks.h"
 #include "ops/checks.h"
@@ -12,6 +12,7 @@ void QuantizedLinear::check(const Spec& spec) {
   expect_broadcasts_to(spec.bias, shape_of_out(spec));
 }
 
+// Here `b` is the uint8 blocks: its row stride parts their bytes, and its column stride their rows.
 Product product_of(const QuantizedLinear::Spec& spec) {
   return make_linear_product(spec.input, spec.blocks, spec.bias, spec.out);
 }

@@ -1,4 +1,4 @@
-#include "ops/flash_attn_varlen_func.h"
+#include "schemas/flash_attn_varlen_func.h"
 
 #include "backends/cpu/attention/attention.h"
 #include "backends/cpu/backend.h"

@@ -1,4 +1,4 @@
-#include "ops/gemm.h"
+#include "schemas/gemm.h"
 #include "backends/cpu/backend.h"
 #include "backends/cpu/product/product.h"
 

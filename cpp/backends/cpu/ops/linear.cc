@@ -1,4 +1,4 @@
-#include "ops/linear.h"
+#include "schemas/linear.h"
 #include "backends/cpu/backend.h"
 #include "backends/cpu/product/product.h"
 

@@ -1,4 +1,4 @@
-#include "ops/matmul.h"
+#include "schemas/matmul.h"
 #include "backends/cpu/backend.h"
 #include "backends/cpu/product/product.h"
 

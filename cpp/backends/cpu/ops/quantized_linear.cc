@@ -1,4 +1,4 @@
-#include "ops/quantized_linear.h"
+#include "schemas/quantized_linear.h"
 #include "backends/cpu/backend.h"
 #include "backends/cpu/quantized/product.h"
 #include "ops/block_checks.h"

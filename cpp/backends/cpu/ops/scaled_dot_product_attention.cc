@@ -1,4 +1,4 @@
-#include "ops/scaled_dot_product_attention.h"
+#include "schemas/scaled_dot_product_attention.h"
 
 #include "backends/cpu/attention/attention.h"
 #include "backends/cpu/backend.h"

@@ -1,4 +1,4 @@
-#include "ops/flash_attn_with_kvcache.h"
+#include "schemas/flash_attn_with_kvcache.h"
 
 #include <cmath>
 

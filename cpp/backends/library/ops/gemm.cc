@@ -1,4 +1,4 @@
-#include "ops/gemm.h"
+#include "schemas/gemm.h"
 
 #include "backends/library/composition.h"
 #include "backends/library/product.h"

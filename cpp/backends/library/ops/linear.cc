@@ -1,4 +1,4 @@
-#include "ops/linear.h"
+#include "schemas/linear.h"
 
 #include "backends/library/composition.h"
 #include "backends/library/product.h"

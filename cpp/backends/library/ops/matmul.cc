@@ -1,4 +1,4 @@
-#include "ops/matmul.h"
+#include "schemas/matmul.h"
 
 #include "backends/library/composition.h"
 #include "backends/library/product.h"

@@ -1,4 +1,4 @@
-#include "ops/flash_attn_varlen_func.h"
+#include "schemas/flash_attn_varlen_func.h"
 
 #include "backends/simt/attention/attention.h"
 #include "backends/simt/backend.h"

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "backends/simt/product/product.h"
-#include "ops/gemm.h"
+#include "schemas/gemm.h"
 
 namespace hotops::simt {
 

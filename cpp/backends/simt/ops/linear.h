@@ -1,7 +1,7 @@
 #pragma once
 
 #include "backends/simt/product/product.h"
-#include "ops/linear.h"
+#include "schemas/linear.h"
 
 namespace hotops::simt {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "backends/simt/product/product.h"
-#include "ops/matmul.h"
+#include "schemas/matmul.h"
 
 namespace hotops::simt {
 

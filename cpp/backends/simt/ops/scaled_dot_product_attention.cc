@@ -1,4 +1,4 @@
-#include "ops/scaled_dot_product_attention.h"
+#include "schemas/scaled_dot_product_attention.h"
 
 #include "backends/simt/attention/attention.h"
 #include "backends/simt/backend.h"
