@@ -33,4 +33,13 @@ class Attention {
   attention::AttentionPlan plan_;
 };
 
+// The plan of an operator that reduces to an attention.
+template <class Op>
+struct AttentionOf : Attention {
+  explicit AttentionOf(const typename Op::Spec& spec) : Attention(attention_of(spec)) {}
+  void run(const typename Op::Args& args) const {
+    Attention::run(arguments_of(args, description()));
+  }
+};
+
 }  // namespace hotops::cpu

@@ -6,17 +6,8 @@
 namespace hotops::cpu {
 namespace {
 
-class FlashAttnVarlenFunc : public Attention {
- public:
-  explicit FlashAttnVarlenFunc(const ops::FlashAttnVarlenFunc::Spec& spec)
-      : Attention(attention_of(spec)) {}
-
-  void run(const ops::FlashAttnVarlenFunc::Args& args) const {
-    Attention::run(arguments_of(args, description()));
-  }
-};
-
-const Registration<ops::FlashAttnVarlenFunc, FlashAttnVarlenFunc> registration(backend());
+using Op = ops::FlashAttnVarlenFunc;
+const Registration<Op, AttentionOf<Op>> registration(backend());
 
 }  // namespace
 }  // namespace hotops::cpu

@@ -6,17 +6,8 @@
 namespace hotops::cpu {
 namespace {
 
-class FlashAttnWithKvcache : public Attention {
- public:
-  explicit FlashAttnWithKvcache(const ops::FlashAttnWithKvcache::Spec& spec)
-      : Attention(attention_of(spec)) {}
-
-  void run(const ops::FlashAttnWithKvcache::Args& args) const {
-    Attention::run(arguments_of(args, description()));
-  }
-};
-
-const Registration<ops::FlashAttnWithKvcache, FlashAttnWithKvcache> registration(backend());
+using Op = ops::FlashAttnWithKvcache;
+const Registration<Op, AttentionOf<Op>> registration(backend());
 
 }  // namespace
 }  // namespace hotops::cpu

@@ -6,18 +6,8 @@
 namespace hotops::cpu {
 namespace {
 
-class ScaledDotProductAttention : public Attention {
- public:
-  explicit ScaledDotProductAttention(const ops::ScaledDotProductAttention::Spec& spec)
-      : Attention(attention_of(spec)) {}
-
-  void run(const ops::ScaledDotProductAttention::Args& args) const {
-    Attention::run(arguments_of(args, description()));
-  }
-};
-
-const Registration<ops::ScaledDotProductAttention, ScaledDotProductAttention> registration(
-    backend());
+using Op = ops::ScaledDotProductAttention;
+const Registration<Op, AttentionOf<Op>> registration(backend());
 
 }  // namespace
 }  // namespace hotops::cpu

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "backends/device/rotary_positions.h"
 #include "backends/simt/attention/kernels.h"
 #include "backends/simt/launch.h"
 
@@ -30,6 +31,17 @@ class Attention {
   int64_t combine_blocks_ = 0;
   // The workspace holds the rotated queries, the pieces' sums and their tallies.
   int64_t rotated_bytes_ = 0, sums_bytes_ = 0, tallies_bytes_ = 0;
+};
+
+// The plan of an operator that reduces to an attention.
+template <class Op>
+struct AttentionOf : Attention {
+  explicit AttentionOf(const typename Op::Spec& spec) : Attention(attention_of(spec)) {}
+  void run(const typename Op::Args& args) const {
+    const ops::AttentionArguments arguments = arguments_of(args, description());
+    check_rotary_positions(description(), arguments.all_cached);
+    Attention::run(arguments, args.stream);
+  }
 };
 
 }  // namespace hotops::simt

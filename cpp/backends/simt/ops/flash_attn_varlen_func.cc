@@ -6,17 +6,8 @@
 namespace hotops::simt {
 namespace {
 
-class FlashAttnVarlenFunc : public Attention {
- public:
-  explicit FlashAttnVarlenFunc(const ops::FlashAttnVarlenFunc::Spec& spec)
-      : Attention(attention_of(spec)) {}
-
-  void run(const ops::FlashAttnVarlenFunc::Args& args) const {
-    Attention::run(arguments_of(args, description()), args.stream);
-  }
-};
-
-const DeviceRegistration<ops::FlashAttnVarlenFunc, FlashAttnVarlenFunc> registration;
+using Op = ops::FlashAttnVarlenFunc;
+const DeviceRegistration<Op, AttentionOf<Op>> registration;
 
 }  // namespace
 }  // namespace hotops::simt

@@ -6,17 +6,8 @@
 namespace hotops::simt {
 namespace {
 
-class ScaledDotProductAttention : public Attention {
- public:
-  explicit ScaledDotProductAttention(const ops::ScaledDotProductAttention::Spec& spec)
-      : Attention(attention_of(spec)) {}
-
-  void run(const ops::ScaledDotProductAttention::Args& args) const {
-    Attention::run(arguments_of(args, description()), args.stream);
-  }
-};
-
-const DeviceRegistration<ops::ScaledDotProductAttention, ScaledDotProductAttention> registration;
+using Op = ops::ScaledDotProductAttention;
+const DeviceRegistration<Op, AttentionOf<Op>> registration;
 
 }  // namespace
 }  // namespace hotops::simt
