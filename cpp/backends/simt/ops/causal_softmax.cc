@@ -5,17 +5,13 @@
 namespace hotops::simt {
 namespace {
 
-class CausalSoftmax {
- public:
+struct CausalSoftmax : SoftmaxPlan {
   explicit CausalSoftmax(const ops::CausalSoftmax::Spec& spec)
-      : softmax_(spec.out, spec.input, true) {}
+      : SoftmaxPlan(spec.out, spec.input, true) {}
 
   void run(const ops::CausalSoftmax::Args& args) const {
-    softmax_.run(args.out, args.input, args.stream);
+    SoftmaxPlan::run(args.out, args.input, args.stream);
   }
-
- private:
-  SoftmaxPlan softmax_;
 };
 
 const DeviceRegistration<ops::CausalSoftmax, CausalSoftmax> registration;

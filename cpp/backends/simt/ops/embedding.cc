@@ -7,17 +7,13 @@ namespace {
 
 constexpr uint64_t kNans = ~uint64_t{0};  // in every float type
 
-class Embedding {
- public:
+struct Embedding : RowLookup {
   explicit Embedding(const ops::Embedding::Spec& spec)
-      : lookup_(spec.out, spec.weight, spec.input, kNans) {}
+      : RowLookup(spec.out, spec.weight, spec.input, kNans) {}
 
   void run(const ops::Embedding::Args& args) const {
-    lookup_.run(args.out, args.weight, args.input, args.stream);
+    RowLookup::run(args.out, args.weight, args.input, args.stream);
   }
-
- private:
-  RowLookup lookup_;
 };
 
 const DeviceRegistration<ops::Embedding, Embedding> registration;

@@ -5,18 +5,14 @@
 namespace hotops::simt {
 namespace {
 
-class FusedAddRmsNorm {
- public:
+struct FusedAddRmsNorm : NormPlan {
   explicit FusedAddRmsNorm(const ops::FusedAddRmsNorm::Spec& spec)
-      : norm_({&spec.input, &spec.input, &spec.residual, &spec.weight, nullptr}, false) {}
+      : NormPlan({&spec.input, &spec.input, &spec.residual, &spec.weight, nullptr}, false) {}
 
   void run(const ops::FusedAddRmsNorm::Args& args) const {
-    norm_.run({args.input, args.input, args.residual, args.weight, nullptr}, args.epsilon,
-              args.stream);
+    NormPlan::run({args.input, args.input, args.residual, args.weight, nullptr}, args.epsilon,
+                  args.stream);
   }
-
- private:
-  NormPlan norm_;
 };
 
 const DeviceRegistration<ops::FusedAddRmsNorm, FusedAddRmsNorm> registration;

@@ -8,18 +8,14 @@ namespace hotops::simt::quantized {
 namespace {
 
 // No BLAS can take its sizes from device memory, so every size runs in hotops' own kernels.
-class GroupedLinear {
- public:
+struct GroupedLinear : OwnProduct {
   explicit GroupedLinear(const ops::GroupedLinear::Spec& spec)
-      : product_({spec.input, spec.weights, Operand({"bias"}, Layout{}), spec.offsets, spec.out},
-                 has_blocks(spec) ? ops::block_format(spec.format) : BlockFormat{}) {}
+      : OwnProduct({spec.input, spec.weights, Operand({"bias"}, Layout{}), spec.offsets, spec.out},
+                   has_blocks(spec) ? ops::block_format(spec.format) : BlockFormat{}) {}
 
   void run(const ops::GroupedLinear::Args& args) const {
-    product_.run({args.input, args.weights, nullptr, args.offsets, args.out}, args.stream);
+    OwnProduct::run({args.input, args.weights, nullptr, args.offsets, args.out}, args.stream);
   }
-
- private:
-  OwnProduct product_;
 };
 
 const DeviceRegistration<ops::GroupedLinear, GroupedLinear> registration;

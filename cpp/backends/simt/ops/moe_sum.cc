@@ -5,15 +5,13 @@
 namespace hotops::simt {
 namespace {
 
-class MoeSum {
- public:
+struct MoeSum : WeightedSum {
   explicit MoeSum(const ops::MoeSum::Spec& spec)
-      : sum_(spec.out, spec.input, spec.input.shape[1]) {}
+      : WeightedSum(spec.out, spec.input, spec.input.shape[1]) {}
 
-  void run(const ops::MoeSum::Args& args) const { sum_.run(args.out, args.input, args.stream); }
-
- private:
-  WeightedSum sum_;
+  void run(const ops::MoeSum::Args& args) const {
+    WeightedSum::run(args.out, args.input, args.stream);
+  }
 };
 
 const DeviceRegistration<ops::MoeSum, MoeSum> registration;

@@ -6,18 +6,13 @@
 namespace hotops::simt::quantized {
 namespace {
 
-class Quantize {
- public:
+struct Quantize : BlockConversion {
   explicit Quantize(const ops::Quantize::Spec& spec)
-      : conversion_(
-            BlockConversion::to_blocks(spec.out, spec.input, ops::block_format(spec.format))) {}
+      : BlockConversion(to_blocks(spec.out, spec.input, ops::block_format(spec.format))) {}
 
   void run(const ops::Quantize::Args& args) const {
-    conversion_.run(args.out, args.input, args.stream);
+    BlockConversion::run(args.out, args.input, args.stream);
   }
-
- private:
-  BlockConversion conversion_;
 };
 
 const DeviceRegistration<ops::Quantize, Quantize> registration;

@@ -5,17 +5,13 @@
 namespace hotops::simt {
 namespace {
 
-class RmsNorm {
- public:
+struct RmsNorm : NormPlan {
   explicit RmsNorm(const ops::RmsNorm::Spec& spec)
-      : norm_({&spec.out, &spec.input, nullptr, &spec.weight, nullptr}, false) {}
+      : NormPlan({&spec.out, &spec.input, nullptr, &spec.weight, nullptr}, false) {}
 
   void run(const ops::RmsNorm::Args& args) const {
-    norm_.run({args.out, args.input, nullptr, args.weight, nullptr}, args.eps, args.stream);
+    NormPlan::run({args.out, args.input, nullptr, args.weight, nullptr}, args.eps, args.stream);
   }
-
- private:
-  NormPlan norm_;
 };
 
 const DeviceRegistration<ops::RmsNorm, RmsNorm> registration;
