@@ -152,8 +152,8 @@ HOTOPS_INLINE void transpose_square(Vec<W>* square) {
   for (int i = 0; i < kLanes<W>; ++i) {
     if (i & kDistance) continue;
     const Vec<W> x = square[i], y = square[i + kDistance];
-    square[i] = pick_lanes<Unzip<W, kDistance, false>>(x, y);
-    square[i + kDistance] = pick_lanes<Unzip<W, kDistance, true>>(x, y);
+    square[i] = shuffle<Unzip<W, kDistance, false>>(x, y);
+    square[i + kDistance] = shuffle<Unzip<W, kDistance, true>>(x, y);
   }
   if constexpr (2 * kDistance < kLanes<W>) transpose_square<W, 2 * kDistance>(square);
 }

@@ -100,8 +100,8 @@ void rotate(W* row, const Sequence& sequence, int64_t position) {
       const Vec<W> x = load(row + at, lanes), cosine = load(cosines + at / 2),
                    sine = load(sines + at / 2);
       store(row + at,
-            x * pick_lanes<EachTwice>(cosine, cosine) +
-                pick_lanes<Partner<1>>(x, x) * pick_lanes<NegatedThenPlain>(-sine, sine),
+            x * shuffle<EachTwice>(cosine, cosine) +
+                shuffle<Partner<1>>(x, x) * shuffle<NegatedThenPlain>(-sine, sine),
             lanes);
     });
     return;

@@ -21,8 +21,7 @@ HOTOPS_INLINE Vec<W> sum_each(const Vec<W>* vectors) {
   } else {
     const Vec<W> x = sum_each<W, kCount / 2>(vectors);
     const Vec<W> y = sum_each<W, kCount / 2>(vectors + kCount / 2);
-    return pick_lanes<Unzip<W, kCount / 2, false>>(x, y) +
-           pick_lanes<Unzip<W, kCount / 2, true>>(x, y);
+    return shuffle<Unzip<W, kCount / 2, false>>(x, y) + shuffle<Unzip<W, kCount / 2, true>>(x, y);
   }
 }
 

@@ -1,18 +1,9 @@
 #include "backends/cpu/kernels/rotary.h"
 
-#include <utility>
-
 #include "backends/cpu/simd/vector.h"
 
 namespace hotops::cpu::HOTOPS_ISA {
 namespace {
-
-template <class W>
-HOTOPS_INLINE Vec<W> swap_neighbours(Vec<W> vector) {
-  return [=]<int... kLane>(std::integer_sequence<int, kLane...>) {
-    return __builtin_shufflevector(vector, vector, (kLane ^ 1)...);
-  }(std::make_integer_sequence<int, kLanes<W>>());
-}
 
 template <class T>
 void rotate(const Rotation& rotation, void* heads, int64_t head_count, const void* angles,
@@ -40,7 +31,7 @@ void rotate(const Rotation& rotation, void* heads, int64_t head_count, const voi
     } else {
       for_each_vector<T>(2 * pairs, [=](int64_t i, auto lanes) {
         const Vec<W> x = load(features + i, lanes);
-        const Vec<W> crossed = swap_neighbours<W>(x) * load(neighbours + i, lanes);
+        const Vec<W> crossed = shuffle<Partner<1>>(x, x) * load(neighbours + i, lanes);
         store(features + i, fma(x, load(own + i, lanes), crossed), lanes);
       });
     }

@@ -2,8 +2,6 @@
 
 // What the product kernels add to the vector layer.
 
-#include <utility>
-
 #include "backends/cpu/product/plan.h"
 #include "backends/cpu/simd/vector.h"
 
@@ -21,18 +19,8 @@ using product::Block;
 using product::Matrix;
 using product::ProductPlan;
 
-constexpr int kCacheLineBytes = 64;
-constexpr bool kHasManyRegisters = kVectorRegisters >= 32;
 constexpr bool kIsAvx512 = kVectorBytes == 64;
 
-template <class T>
-HOTOPS_INLINE const T* as(const std::byte* address) {
-  return reinterpret_cast<const T*>(address);
-}
-template <class T>
-HOTOPS_INLINE T* as(std::byte* address) {
-  return reinterpret_cast<T*>(address);
-}
 template <class T>
 HOTOPS_INLINE const std::byte* bytes_of(const T* address) {
   return reinterpret_cast<const std::byte*>(address);
@@ -73,16 +61,6 @@ HOTOPS_INLINE void prefetch_to_l2(uintptr_t address) {
 HOTOPS_INLINE const std::byte* opaque(const std::byte* address) {
   asm("" : "+r"(address));
   return address;
-}
-
-// Lane i of the result is lane `Pick::of(i, lanes)` of `x` followed by `y`.
-template <class Pick, class V, int... kLane>
-HOTOPS_INLINE V shuffle(V x, V y, std::integer_sequence<int, kLane...>) {
-  return __builtin_shufflevector(x, y, Pick::of(kLane, sizeof...(kLane))...);
-}
-template <class Pick, class V>
-HOTOPS_INLINE V shuffle(V x, V y) {
-  return shuffle<Pick>(x, y, std::make_integer_sequence<int, sizeof(V) / sizeof(x[0])>{});
 }
 
 // How a kernel multiplies: its operands are `Unit`s, each holding `kTerms` steps along k.

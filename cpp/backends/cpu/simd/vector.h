@@ -4,11 +4,24 @@
 // floats to float32 and stores round back to nearest even. With a lane count they touch no memory
 // past it, and the lanes left over load as 0.
 
+#include <cstddef>
 #include <utility>
 
 #include HOTOPS_ISA_HEADER
 
 namespace hotops::cpu::HOTOPS_ISA {
+
+constexpr int kCacheLineBytes = 64;
+constexpr bool kHasManyRegisters = kVectorRegisters >= 32;
+
+template <class T>
+HOTOPS_INLINE const T* as(const std::byte* address) {
+  return reinterpret_cast<const T*>(address);
+}
+template <class T>
+HOTOPS_INLINE T* as(std::byte* address) {
+  return reinterpret_cast<T*>(address);
+}
 
 template <class T>
 HOTOPS_INLINE Vec<T> load(const T* from)
@@ -140,5 +153,20 @@ HOTOPS_INLINE void store_each(T* to, int64_t count, ValueAt value_at) {
     store(to + i + rest, value_at(i + rest, lanes), lanes);
   });
 }
+
+// Lane i of the result is lane `Pick::of(i, lanes)` of `x` followed by `y`.
+template <class Pick, class V, int... kLane>
+HOTOPS_INLINE V shuffle(V x, V y, std::integer_sequence<int, kLane...>) {
+  return __builtin_shufflevector(x, y, Pick::of(kLane, sizeof...(kLane))...);
+}
+template <class Pick, class V>
+HOTOPS_INLINE V shuffle(V x, V y) {
+  return shuffle<Pick>(x, y, std::make_integer_sequence<int, sizeof(V) / sizeof(x[0])>{});
+}
+
+template <int kDistance>
+struct Partner {
+  static constexpr int of(int lane, int) { return lane ^ kDistance; }
+};
 
 }  // namespace hotops::cpu::HOTOPS_ISA
