@@ -32,11 +32,6 @@ void initialize() {
 }  // namespace
 
 const Vendor& vendor() {
-#ifdef HOTOPS_EMULATED
-  constexpr bool kIsEmulated = true;
-#else
-  constexpr bool kIsEmulated = false;
-#endif
   static constexpr Vendor described{"ascend", "npu", kDLExtDev, kIsEmulated};
   return described;
 }

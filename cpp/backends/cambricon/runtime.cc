@@ -37,11 +37,6 @@ int exchange_capture_mode(int mode) {
 }  // namespace
 
 const Vendor& vendor() {
-#ifdef HOTOPS_EMULATED
-  constexpr bool kIsEmulated = true;
-#else
-  constexpr bool kIsEmulated = false;
-#endif
   static constexpr Vendor described{"cambricon", "mlu", kDLExtDev, kIsEmulated};
   return described;
 }

@@ -8,6 +8,13 @@
 
 namespace hotops::device {
 
+// Only for a vendor's own files: the rest are compiled once for all.
+#ifdef HOTOPS_EMULATED
+constexpr bool kIsEmulated = true;
+#else
+constexpr bool kIsEmulated = false;
+#endif
+
 struct Vendor {
   const char* name;
   const char* device_name;

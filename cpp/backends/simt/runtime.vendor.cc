@@ -99,11 +99,6 @@ DeviceLimits query_limits(int device) {
 }  // namespace
 
 const Vendor& vendor() {
-#ifdef HOTOPS_EMULATED
-  constexpr bool kIsEmulated = true;
-#else
-  constexpr bool kIsEmulated = false;
-#endif
   static constexpr Vendor described{HOTOPS_VENDOR_NAME, HOTOPS_DEVICE_NAME, HOTOPS_DEVICE_TYPE,
                                     kIsEmulated};
   return described;
