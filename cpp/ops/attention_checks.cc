@@ -15,8 +15,7 @@ int64_t window_side(int64_t given) {
 
 void expect_head_size(const Operand& tensor) {
   if (tensor.shape[-1] <= kMaxHeadSize) return;
-  fail(ErrorKind::kValue, tensor.name, " has shape ", tensor.shape,
-       ", expected a head size of at most ", kMaxHeadSize);
+  refuse_shape(tensor, "a head size of at most ", kMaxHeadSize);
 }
 
 void expect_no_dropout(double dropout_p) {
@@ -28,14 +27,13 @@ void expect_no_dropout(double dropout_p) {
 
 void expect_axes(const Operand& tensor, int rank, const char* axes) {
   if (tensor.rank() == rank) return;
-  fail(ErrorKind::kValue, tensor.name, " has shape ", tensor.shape, ", expected (", axes, ")");
+  refuse_shape(tensor, "(", axes, ")");
 }
 
 void expect_same_type_and_shape(const Operand& tensor, const Operand& model) {
   expect_dtype_of(tensor, model);
   if (tensor.shape == model.shape) return;
-  fail(ErrorKind::kValue, tensor.name, " has shape ", tensor.shape, ", expected ", model.shape,
-       " like ", model.name);
+  refuse_shape(tensor, model.shape, " like ", model.name);
 }
 
 void expect_index_vector(const Operand& tensor, std::optional<int64_t> length) {
@@ -43,7 +41,7 @@ void expect_index_vector(const Operand& tensor, std::optional<int64_t> length) {
   expect_index(tensor);
   if (length) return expect_shape(tensor, {*length});
   if (tensor.rank() == 1 && tensor.shape[0] > 0) return;
-  fail(ErrorKind::kValue, tensor.name, " has shape ", tensor.shape, ", expected (batch + 1,)");
+  refuse_shape(tensor, "(batch + 1,)");
 }
 
 void expect_block_table(const Operand& table, std::optional<int64_t> rows) {
@@ -58,14 +56,12 @@ void expect_slopes(const Operand& slopes, int64_t sequences, int64_t heads) {
   expect_dtype(slopes, DType::kFloat32);
   const Shape shared{heads}, each{sequences, heads};
   if (slopes.shape == shared || slopes.shape == each) return;
-  fail(ErrorKind::kValue, slopes.name, " has shape ", slopes.shape, ", expected ", shared, " or ",
-       each);
+  refuse_shape(slopes, shared, " or ", each);
 }
 
 void expect_heads(const Operand& q, const Operand& k, const Operand& v) {
   if (q.dtype != DType::kFloat32 && !is_16_bit_float(q.dtype)) {
-    fail(ErrorKind::kType, q.name, " has dtype ", q.dtype,
-         ", expected float32, float16 or bfloat16");
+    refuse_dtype(q, "float32, float16 or bfloat16");
   }
   expect_dtype_of(k, q);
   expect_same_type_and_shape(v, k);

@@ -10,11 +10,10 @@ int64_t converted_length(const Operand& tensor, std::string_view format, int giv
   expect_least_rank(tensor, 1);
   int64_t length = 0;
   if (tensor.shape[-1] % given != 0) {
-    fail(ErrorKind::kValue, tensor.name, " has shape ", tensor.shape,
-         ", expected a last axis that is a multiple of ", given, ", for blocks of ", format);
+    refuse_shape(tensor, "a last axis that is a multiple of ", given, ", for blocks of ", format);
   }
   if (__builtin_mul_overflow(tensor.shape[-1] / given, wanted, &length)) {
-    fail(ErrorKind::kValue, tensor.name, " has shape ", tensor.shape, ", expected shorter rows");
+    refuse_shape(tensor, "shorter rows");
   }
   return length;
 }

@@ -1,19 +1,6 @@
 #include "ops/checks.h"
 
 namespace hotops::ops {
-namespace {
-
-template <class... Parts>
-[[noreturn]] void refuse_dtype(const Operand& tensor, Parts... expected) {
-  fail(ErrorKind::kType, tensor.name, " has dtype ", tensor.dtype, ", expected ", expected...);
-}
-
-template <class... Parts>
-[[noreturn]] void refuse_shape(const Operand& tensor, Parts... expected) {
-  fail(ErrorKind::kValue, tensor.name, " has shape ", tensor.shape, ", expected ", expected...);
-}
-
-}  // namespace
 
 void expect_float(const Operand& tensor) {
   if (tensor && !is_float(tensor.dtype)) refuse_dtype(tensor, "a float");

@@ -4,6 +4,16 @@
 
 namespace hotops::ops {
 
+template <class... Parts>
+[[noreturn]] void refuse_dtype(const Operand& tensor, Parts... expected) {
+  fail(ErrorKind::kType, tensor.name, " has dtype ", tensor.dtype, ", expected ", expected...);
+}
+
+template <class... Parts>
+[[noreturn]] void refuse_shape(const Operand& tensor, Parts... expected) {
+  fail(ErrorKind::kValue, tensor.name, " has shape ", tensor.shape, ", expected ", expected...);
+}
+
 // Each `expect_` function throws an error that names the argument, and passes an absent tensor.
 
 void expect_float(const Operand& tensor);

@@ -7,8 +7,7 @@ namespace hotops::ops {
 void Embedding::check(const Spec& spec) {
   if (spec.weight.dtype != DType::kUInt8) expect_float(spec.weight);
   if (spec.input.rank() == kMaxRank) {
-    fail(ErrorKind::kValue, "'input' has shape ", spec.input.shape, ", expected at most rank ",
-         kMaxRank - 1);
+    refuse_shape(spec.input, "at most rank ", kMaxRank - 1);
   }
   const bool widens = spec.out.dtype == DType::kFloat32 && is_16_bit_float(spec.weight.dtype);
   if (!widens) expect_dtype(spec.out, spec.weight.dtype);

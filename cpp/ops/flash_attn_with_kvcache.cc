@@ -25,8 +25,7 @@ void check_new_tokens(const Spec& spec) {
   expect_same_type_and_shape(spec.v, spec.k);
   const int64_t slots = slots_in(spec.k_cache, spec.block_table);
   if (appended_tokens(spec) <= slots) return;
-  fail(ErrorKind::kValue, spec.k.name, " has shape ", spec.k.shape, ", expected at most the ",
-       slots, " tokens that a sequence has room for");
+  refuse_shape(spec.k, "at most the ", slots, " tokens that a sequence has room for");
 }
 
 void check_rotary(const Spec& spec) {
@@ -36,13 +35,11 @@ void check_rotary(const Spec& spec) {
   expect_beside(spec.k, cosines);
   if (!cosines) return;
   if (cosines.dtype != DType::kFloat32 && cosines.dtype != spec.q.dtype) {
-    fail(ErrorKind::kType, cosines.name, " has dtype ", cosines.dtype,
-         ", expected float32 or the dtype of ", spec.q.name);
+    refuse_dtype(cosines, "float32 or the dtype of ", spec.q.name);
   }
   expect_axes(cosines, 2, "max_positions, rotary_dim / 2");
   if (cosines.shape[1] > spec.q.shape[3] / 2) {
-    fail(ErrorKind::kValue, cosines.name, " has shape ", cosines.shape, ", expected at most ",
-         spec.q.shape[3] / 2, " columns, half the head size");
+    refuse_shape(cosines, "at most ", spec.q.shape[3] / 2, " columns, half the head size");
   }
   expect_same_type_and_shape(spec.rotary_sin, cosines);
 }
@@ -62,8 +59,7 @@ void FlashAttnWithKvcache::check(const Spec& spec) {
   expect_block_table(spec.block_table,
                      spec.cache_batch_idx ? std::nullopt : std::optional(sequences));
   if (!spec.block_table && !spec.cache_batch_idx && spec.k_cache.shape[0] < sequences) {
-    fail(ErrorKind::kValue, spec.k_cache.name, " has shape ", spec.k_cache.shape,
-         ", expected a row for each of the ", sequences, " sequences of ", spec.q.name);
+    refuse_shape(spec.k_cache, "a row for each of the ", sequences, " sequences of ", spec.q.name);
   }
   check_new_tokens(spec);
   check_rotary(spec);

@@ -18,8 +18,8 @@ void GroupedLinear::check(const Spec& spec) {
     expect_length(spec.weights, 2, spec.input.shape[1], spec.input);
   }
   if (spec.offsets.shape[0] - 1 != spec.weights.shape[0]) {
-    fail(ErrorKind::kValue, "'offsets' has shape ", spec.offsets.shape,
-         ", expected one more than the ", spec.weights.shape[0], " experts of 'weights'");
+    refuse_shape(spec.offsets, "one more than the ", spec.weights.shape[0],
+                 " experts of 'weights'");
   }
 }
 

@@ -26,8 +26,8 @@ void ReshapeAndCacheFlash::check(const Spec& spec) {
     expect_length(spec.value_cache, axis, spec.key_cache.shape[axis], spec.key_cache);
   }
   if (spec.slot_mapping.shape[0] > spec.key.shape[0]) {
-    fail(ErrorKind::kValue, "'slot_mapping' has shape ", spec.slot_mapping.shape,
-         ", expected at most one slot for each of the ", spec.key.shape[0], " tokens");
+    refuse_shape(spec.slot_mapping, "at most one slot for each of the ", spec.key.shape[0],
+                 " tokens");
   }
 }
 

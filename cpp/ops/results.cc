@@ -38,8 +38,8 @@ Shape broadcast(const Operand& a, const Operand& b, int core_rank) {
   for (int axis = -1; axis >= -shorter.rank(); --axis) {
     if (shape[axis] == 1) shape[axis] = shorter[axis];
     if (shorter[axis] == 1 || shorter[axis] == shape[axis]) continue;
-    fail(ErrorKind::kValue, b.name, " has shape ", b.shape, ", expected ",
-         core_rank ? "a batch" : "one", " that broadcasts with ", a.name, " of shape ", a.shape);
+    refuse_shape(b, core_rank ? "a batch" : "one", " that broadcasts with ", a.name, " of shape ",
+                 a.shape);
   }
   return shape;
 }
@@ -76,8 +76,7 @@ Shape joined(std::span<const Operand> tensors, int64_t dim) {
 
 int64_t half_length(const Operand& input) {
   if (input.shape[-1] % 2 == 0) return input.shape[-1] / 2;
-  fail(ErrorKind::kValue, input.name, " has shape ", input.shape,
-       ", expected a last axis of even length");
+  refuse_shape(input, "a last axis of even length");
 }
 
 Shape reduced(const Operand& input, std::optional<int64_t> dim, bool keepdim) {

@@ -46,8 +46,7 @@ void check_mask(const Spec& spec) {
   const Operand& mask = spec.attn_mask;
   if (mask.dtype != DType::kBool && mask.dtype != DType::kFloat32 &&
       mask.dtype != spec.query.dtype) {
-    fail(ErrorKind::kType, mask.name, " has dtype ", mask.dtype,
-         ", expected bool, float32 or the dtype of ", spec.query.name);
+    refuse_dtype(mask, "bool, float32 or the dtype of ", spec.query.name);
   }
   expect_broadcasts_to(mask, scores);
   if (spec.is_causal) {

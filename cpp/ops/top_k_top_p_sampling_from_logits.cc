@@ -37,8 +37,7 @@ uint64_t fresh_seed() {
 
 void TopKTopPSamplingFromLogits::check(const Spec& spec) {
   if (spec.logits.shape[1] == 0) {
-    fail(ErrorKind::kValue, "'logits' has shape ", spec.logits.shape,
-         ", expected a token to choose");
+    refuse_shape(spec.logits, "a token to choose");
   }
   for (const Operand* counter : {&spec.seed, &spec.offset}) {
     if (counter->dtype != DType::kUInt64) expect_index(*counter);
