@@ -4,7 +4,7 @@
 
 #include <mutex>
 
-#include "backends/simt/product/blas.h"
+#include "backends/simt/product/blas_call.h"
 #include "backends/simt/product/blas_names.h"
 
 namespace hotops::simt::product {

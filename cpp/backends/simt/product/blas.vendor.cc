@@ -1,4 +1,4 @@
-#include "backends/simt/product/blas.h"
+#include "backends/simt/product/blas_call.h"
 
 #include "backends/device/thread_handles.h"
 #include "backends/simt/product/blas_names.h"

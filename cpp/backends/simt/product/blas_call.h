@@ -37,4 +37,16 @@ struct BlasCall {
 // Plans a call with one BLAS. It may give null for a call with a bias, and for no other.
 using Library = OwnedStep (*)(const BlasCall& call);
 
+// The Library of every vendor: GemmStridedBatchedEx.
+OwnedStep vendor_blas(const BlasCall& call);
+
+// Whether BLAS can be trusted with factors of `dtype`.
+bool blas_takes(DType dtype);
+
+// What to have BLAS write, so that it sums factors of `dtype` in float32.
+DType blas_result_dtype(DType dtype);
+
+// How much scratch memory a BLAS that takes ours may have.
+int64_t blas_scratch_bytes(const BlasCall& call);
+
 }  // namespace hotops::simt::product

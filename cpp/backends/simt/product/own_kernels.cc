@@ -1,4 +1,4 @@
-#include "backends/simt/product/own_kernels.h"
+#include "backends/simt/product/steps.h"
 
 #include <algorithm>
 #include <bit>

@@ -1,8 +1,6 @@
 #include "backends/simt/product/product.h"
 
-#include "backends/simt/product/own_kernels.h"
-#include "backends/simt/product/split.h"
-#include "backends/simt/product/staged.h"
+#include "backends/simt/product/steps.h"
 
 namespace hotops::simt::product {
 namespace {

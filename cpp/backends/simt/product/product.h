@@ -1,7 +1,7 @@
 #pragma once
 
 #include "backends/device/workspace.h"
-#include "backends/simt/product/blas.h"
+#include "backends/simt/product/blas_call.h"
 #include "backends/simt/runtime.h"
 
 namespace hotops::simt::product {

@@ -1,4 +1,4 @@
-#include "backends/simt/product/split.h"
+#include "backends/simt/product/steps.h"
 
 namespace hotops::simt::product {
 namespace {

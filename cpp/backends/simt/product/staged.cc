@@ -1,10 +1,9 @@
-#include "backends/simt/product/staged.h"
+#include "backends/simt/product/steps.h"
 
 #include <optional>
 
 #include "backends/device/transfer.h"
-#include "backends/simt/product/blas.h"
-#include "backends/simt/product/split.h"
+#include "backends/simt/product/blas_call.h"
 #include "backends/simt/runtime.h"
 #include "core/staging.h"
 

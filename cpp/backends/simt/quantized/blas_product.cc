@@ -1,7 +1,7 @@
 #include "backends/simt/quantized/blas_product.h"
 
 #include "backends/simt/product/product.h"
-#include "backends/simt/product/split.h"
+#include "backends/simt/product/steps.h"
 #include "backends/simt/quantized/conversion.h"
 #include "ops/make_product.h"
 

@@ -4,7 +4,7 @@
 
 #include "backends/simt/layout/axes.h"
 #include "backends/simt/product/few_rows_kernel.h"
-#include "backends/simt/product/own_kernels.h"
+#include "backends/simt/product/steps.h"
 
 namespace hotops::simt::quantized {
 namespace {
