@@ -5,7 +5,7 @@
 
 #include "backends/ascend/status.h"
 #include "backends/ascend/streams.h"
-#include "backends/library/pieces.h"
+#include "backends/library/primitives.h"
 #include "core/failure.h"
 
 namespace hotops::ascend {

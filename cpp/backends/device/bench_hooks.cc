@@ -3,7 +3,6 @@
 #include <exception>
 #include <string>
 
-#include "backends/device/bare_launch.h"
 #include "backends/device/runtime.h"
 
 namespace hotops::device {

@@ -97,4 +97,8 @@ class BesideCapture {
   int mode_;
 };
 
+// Submits the least work that the vendor allows, `count` times, to the default stream. Each family
+// of back ends defines it.
+void launch_bare(int count);
+
 }  // namespace hotops::device

@@ -1,5 +1,3 @@
-#include "backends/device/bare_launch.h"
-
 #include <map>
 
 #include "backends/device/runtime.h"

@@ -1,4 +1,4 @@
-#include "backends/library/casts.h"
+#include "backends/library/moves.h"
 
 #include <cmath>
 

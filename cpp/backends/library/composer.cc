@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "backends/library/pieces.h"
+#include "backends/library/primitives.h"
 
 namespace hotops::library {
 namespace {

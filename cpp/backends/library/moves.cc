@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "backends/library/arithmetic.h"
-#include "backends/library/casts.h"
 
 namespace hotops::library {
 namespace {

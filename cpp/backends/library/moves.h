@@ -35,4 +35,8 @@ Value arange(Composer& composer, int64_t count);
 Value take_rows(const Value& table, const Value& indices);
 void put_rows(const Value& table, const Value& indices, const Value& rows);
 
+// `cast`, between values of one shape and two dtypes. Throws for a pair that a vendor's calls
+// cannot convert exactly.
+void convert(const Value& to, const Value& from);
+
 }  // namespace hotops::library

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "backends/device/workspace.h"
+#include "core/arithmetic.h"
 #include "core/dtype.h"
 #include "core/shape.h"
 
@@ -141,5 +142,12 @@ class Step {
 // It looks at no numbers, and calls nothing of the vendor's.
 bool takes(const Call& call);
 std::unique_ptr<Step> plan_step(const Call& call);
+
+// The room that a temporary takes in a workspace. CANN's kernels may touch the 32 bytes after a
+// tensor's last block of 32, so each piece of an allocation must leave them free.
+inline int64_t room_for(int64_t bytes) {
+  constexpr int64_t kSpare = 32, kAlignment = 256;
+  return round_up(bytes + kSpare, kAlignment);
+}
 
 }  // namespace hotops::library

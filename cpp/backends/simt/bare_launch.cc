@@ -1,4 +1,4 @@
-#include "backends/device/bare_launch.h"
+#include "backends/device/runtime.h"
 
 #include "backends/simt/kernels/empty.h"
 #include "backends/simt/runtime.h"

@@ -2,7 +2,7 @@
 #include <span>
 
 #include "backends/cpu/backend.h"
-#include "backends/cpu/rows/index_table.h"
+#include "backends/cpu/rows/indices.h"
 #include "backends/cpu/rows/strided_copy.h"
 #include "backends/cpu/workspace.h"
 #include "schemas/moe_permute.h"

@@ -1,7 +1,7 @@
 #include "schemas/topk_softmax.h"
 #include "backends/cpu/backend.h"
 #include "backends/cpu/kernels/softmax.h"
-#include "backends/cpu/rows/index_table.h"
+#include "backends/cpu/rows/indices.h"
 #include "backends/cpu/rows/row_loop.h"
 
 namespace hotops::cpu {

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "backends/device/strides.h"
 #include "backends/simt/kernels/weighted_sum.h"
 #include "backends/simt/launch.h"
-#include "backends/simt/layout/rows.h"
 #include "backends/simt/layout/units.h"
 #include "ops/views.h"
 

@@ -1,7 +1,7 @@
 #include "backends/simt/quantized/conversion.h"
 
+#include "backends/device/strides.h"
 #include "backends/simt/layout/axes.h"
-#include "backends/simt/layout/rows.h"
 
 namespace hotops::simt::quantized {
 

@@ -1,7 +1,7 @@
 #include "backends/simt/quantized/dense_rows.h"
 
+#include "backends/device/strides.h"
 #include "backends/simt/layout/axes.h"
-#include "backends/simt/layout/rows.h"
 #include "backends/simt/layout/units.h"
 
 namespace hotops::simt::quantized {
