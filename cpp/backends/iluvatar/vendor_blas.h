@@ -13,6 +13,7 @@
 #define HOTOPS_BLAS_CONSTANT(name) CUBLAS_##name
 #define HOTOPS_BLAS_TYPE(name) CUDA_R_##name
 #define HOTOPS_BLAS_TAKES_WORKSPACE 0
+#define HOTOPS_HAS_CUBLAS_LT 0
 
 namespace hotops::simt {
 

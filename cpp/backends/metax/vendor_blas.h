@@ -8,6 +8,7 @@
 #define HOTOPS_BLAS_CONSTANT(name) MCBLAS_##name
 #define HOTOPS_BLAS_TYPE(name) MACA_R_##name
 #define HOTOPS_BLAS_TAKES_WORKSPACE 1
+#define HOTOPS_HAS_CUBLAS_LT 0
 
 namespace hotops::simt {
 

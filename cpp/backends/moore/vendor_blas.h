@@ -10,6 +10,7 @@
 #define HOTOPS_BLAS_CONSTANT(name) MUBLAS_##name
 #define HOTOPS_BLAS_TYPE(name) MUSA_R_##name
 #define HOTOPS_BLAS_TAKES_WORKSPACE 0
+#define HOTOPS_HAS_CUBLAS_LT 0
 
 namespace hotops::simt {
 

@@ -8,6 +8,7 @@
 #define HOTOPS_BLAS_CONSTANT(name) CUBLAS_##name
 #define HOTOPS_BLAS_TYPE(name) CUDA_R_##name
 #define HOTOPS_BLAS_TAKES_WORKSPACE 1
+#define HOTOPS_HAS_CUBLAS_LT 1
 
 namespace hotops::simt {
 

@@ -1,11 +1,30 @@
-#include "backends/simt/ops/linear.h"
-
-#include "backends/simt/backend.h"
+#include "schemas/linear.h"
+#include "backends/simt/product/product.h"
 
 namespace hotops::simt {
 namespace {
 
-const DeviceRegistration<ops::Linear, Linear<product::vendor_blas>> registration;
+template <int kImplementation>
+class Linear {
+ public:
+  explicit Linear(const ops::Linear::Spec& spec)
+      : product_(product::libraries()[kImplementation], problem_of(spec)) {}
+
+  void run(const ops::Linear::Args& args) const {
+    product_.run({args.input, args.weight, args.bias, args.out, 1, 1, args.stream});
+  }
+
+ private:
+  static product::Problem problem_of(const ops::Linear::Spec& spec) {
+    product::Problem problem(product_of(spec), {&spec.input, &spec.weight, &spec.bias, &spec.out});
+    problem.beta_is_one = true;
+    return problem;
+  }
+
+  product::Product product_;
+};
+
+const product::Registration<ops::Linear, Linear> registration;
 
 }  // namespace
 }  // namespace hotops::simt

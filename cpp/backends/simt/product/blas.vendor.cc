@@ -3,6 +3,10 @@
 #include "backends/device/thread_handles.h"
 #include "backends/simt/product/blas_names.h"
 
+#if HOTOPS_HAS_CUBLAS_LT
+#include "backends/nvidia/product/cublas_lt.h"
+#endif
+
 namespace hotops::simt::product {
 namespace {
 
@@ -80,6 +84,15 @@ class Gemm final : public Step {
 
 OwnedStep vendor_blas(const BlasCall& call) {
   return call.has_bias ? nullptr : std::make_unique<Gemm>(call);
+}
+
+std::span<const Library> libraries() {
+#if HOTOPS_HAS_CUBLAS_LT
+  static constexpr Library kAll[] = {vendor_blas, cublas_lt};
+#else
+  static constexpr Library kAll[] = {vendor_blas};
+#endif
+  return kAll;
 }
 
 bool blas_takes(DType dtype) { return dtype != DType::kFloat16 || kBlasTakesHalf; }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include "backends/simt/product/step.h"
 
 namespace hotops::simt::product {
@@ -39,6 +41,8 @@ using Library = OwnedStep (*)(const BlasCall& call);
 
 // The Library of every vendor: GemmStridedBatchedEx.
 OwnedStep vendor_blas(const BlasCall& call);
+// That one, and then the vendor's second if it has one.
+std::span<const Library> libraries();
 
 // Whether BLAS can be trusted with factors of `dtype`.
 bool blas_takes(DType dtype);

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "backends/device/workspace.h"
+#include "backends/simt/backend.h"
 #include "backends/simt/product/blas_call.h"
-#include "backends/simt/runtime.h"
 
 namespace hotops::simt::product {
 
@@ -21,6 +21,15 @@ class Product {
 
  private:
   OwnedStep step_;
+};
+
+// Registers `Kernel<i>` as implementation `i`, for each of the vendor's libraries.
+template <class Op, template <int> class Kernel>
+struct Registration {
+  Registration() {
+    DeviceRegistration<Op, Kernel<0>>{0};
+    if (libraries().size() > 1) DeviceRegistration<Op, Kernel<1>>{1};
+  }
 };
 
 }  // namespace hotops::simt::product
