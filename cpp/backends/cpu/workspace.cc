@@ -1,6 +1,5 @@
 #include "backends/cpu/workspace.h"
 
-#include "core/arithmetic.h"
 #include "core/host_memory.h"
 #include "core/per_thread.h"
 

@@ -21,11 +21,6 @@ using product::ProductPlan;
 
 constexpr bool kIsAvx512 = kVectorBytes == 64;
 
-template <class T>
-HOTOPS_INLINE const std::byte* bytes_of(const T* address) {
-  return reinterpret_cast<const std::byte*>(address);
-}
-
 // For a lane count that is often a whole vector: only AVX-512 masks at no cost.
 template <class T>
 HOTOPS_INLINE Vec<Wide<T>> load_up_to(const T* from, int count) {

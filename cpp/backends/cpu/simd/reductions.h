@@ -65,12 +65,4 @@ HOTOPS_INLINE double sum(const T* row, int64_t count) {
   return sum_over<Wide<T>>(count, [=](int64_t i, auto lanes) { return load(row + i, lanes); });
 }
 
-// Of floats. It passes over NaN.
-template <class T>
-HOTOPS_INLINE Wide<T> largest(const T* row, int64_t count) {
-  return max_lanes(fold(
-      0, count, -kInfinity<Wide<T>>, [=](int64_t i, auto lanes) { return load(row + i, lanes); },
-      [](auto x, auto y) { return max(x, y); }));
-}
-
 }  // namespace hotops::cpu::HOTOPS_ISA

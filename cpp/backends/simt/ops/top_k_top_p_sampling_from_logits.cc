@@ -6,7 +6,6 @@
 
 #include "backends/device/workspace.h"
 #include "backends/simt/backend.h"
-#include "backends/simt/kernels/teams.h"
 #include "backends/simt/sampling/per_draw.h"
 #include "ops/views.h"
 
