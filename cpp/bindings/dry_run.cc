@@ -1,4 +1,4 @@
-#include "bindings/dry_run.h"
+#include "bindings/fallback.h"
 
 #include <nanobind/stl/string_view.h>
 

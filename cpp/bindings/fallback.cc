@@ -3,7 +3,6 @@
 #include <nanobind/stl/string_view.h>
 
 #include "bindings/capsule.h"
-#include "bindings/dry_run.h"
 #include "bindings/tensor.h"
 #include "bindings/torch_call.h"
 

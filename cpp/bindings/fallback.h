@@ -19,4 +19,8 @@ bool has_torch_implementation(const Schema& schema, std::string_view backend_or_
 
 void bind_fallback(nb::module_& module);
 
+// `DryRun(operator)(values)` makes all of a call's checks and runs nothing, for calls that PyTorch
+// runs or traces. As with an operator's class, later calls must have the layouts of the first.
+void bind_dry_run(nb::module_& module);
+
 }  // namespace hotops::python

@@ -1,4 +1,3 @@
-#include "bindings/graph.h"
 
 #include <atomic>
 #include <utility>

@@ -2,8 +2,8 @@
 #include <nanobind/stl/vector.h>
 
 #include "bindings/duck.h"
-#include "bindings/graph.h"
 #include "bindings/operator.h"
+#include "bindings/recording.h"
 #include "bindings/tensor.h"
 #include "bindings/torch_library.h"
 #include "bindings/values.h"

@@ -40,4 +40,6 @@ class Recording : public std::enable_shared_from_this<Recording> {
   nb::object watchers_;  // a hotops._watchers.Watchers
 };
 
+void bind_graph(nb::module_& module);
+
 }  // namespace hotops::python

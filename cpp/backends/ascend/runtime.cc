@@ -1,7 +1,6 @@
 #include "backends/device/runtime.h"
 
 #include "backends/ascend/status.h"
-#include "backends/ascend/streams.h"
 #include "backends/device/capture.h"
 #include "core/failure.h"
 

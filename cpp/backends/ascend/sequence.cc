@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "backends/ascend/status.h"
-#include "backends/ascend/streams.h"
 #include "backends/library/primitives.h"
 #include "core/failure.h"
 

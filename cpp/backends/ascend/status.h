@@ -27,4 +27,10 @@ inline bool succeeded(aclError status) {
   return status == ACL_SUCCESS;
 }
 
+// Null names the default stream of this thread's context.
+inline aclrtStream named_stream(void* stream) {
+  if (stream == nullptr) check(aclrtCtxGetCurrentDefaultStream(&stream), "find the default stream");
+  return stream;
+}
+
 }  // namespace hotops::ascend

@@ -1,7 +1,6 @@
 #include "backends/device/backend.h"
 
 #include "backends/device/fusing.h"
-#include "backends/device/graph.h"
 #include "backends/device/retirement.h"
 #include "backends/device/transfer.h"
 #include "backends/device/workspace.h"

@@ -1,7 +1,6 @@
-#include "backends/device/graph.h"
-
 #include <optional>
 
+#include "backends/device/backend.h"
 #include "backends/device/graph_needs.h"
 #include "backends/device/retirement.h"
 #include "backends/device/runtime.h"
