@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
 import warnings
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -63,40 +63,32 @@ def retry_class(cls: type, error: Exception, positional: Sequence[Any], keywords
     return _Plan(signature, {name: given[name] for name in kept & set(given)}, call.device, dry_run)
 
 
+@dataclass(eq=False)
 class _Plan:
     """What an operator's class holds when PyTorch runs it."""
 
-    def __init__(
-        self,
-        signature: Signature,
-        attributes: Arguments,
-        device: torch.device,
-        dry_run: _native.DryRun,
-    ) -> None:
-        self._signature, self._attributes = signature, attributes
-        self._device, self._dry_run = device, dry_run
+    signature: Signature
+    attributes: Arguments
+    device: torch.device
+    dry_run: _native.DryRun
 
     def __call__(self, /, *positional: Any, **keywords: Any) -> Any:
-        signature, index = self._signature, hotops.TORCH_IMPLEMENTATION
-        given = self._attributes | bind(signature, positional, keywords, _native.is_tensor)
+        signature, index = self.signature, hotops.TORCH_IMPLEMENTATION
+        given = self.attributes | bind(signature, positional, keywords, _native.is_tensor)
         if (asked := given.pop("implementation_index", None)) not in (None, index):
             raise ValueError(
                 f"{signature.name}: 'implementation_index' is {asked}, "
                 f"expected {index} as when the plan was built"
             )
         # The function refuses what is no tensor, so only layouts remain to be compared.
-        with contextlib.suppress(_Unreadable):
-            device = _checked(signature, given, self._dry_run).device
-            if device != self._device:
+        if _is_readable(signature, given):
+            device = _checked(signature, given, self.dry_run).device
+            if device != self.device:
                 raise ValueError(
                     f"{signature.name}: the tensors are on {device}, "
-                    f"expected {self._device} as when the plan was built"
+                    f"expected {self.device} as when the plan was built"
                 )
         return getattr(hotops, signature.name)(**given, implementation_index=index)
-
-
-class _Unreadable(Exception):
-    """An argument is one that the bindings are right to refuse."""
 
 
 def _bound(signature: Signature, positional: Sequence[Any], keywords: Arguments) -> Any:
@@ -124,10 +116,10 @@ def _prepare(
         or any(_lacks_back_end(tensor) for _, _, tensor in tensors_in(signature, given))
     ):
         return None
+    if not _is_readable(signature, given):
+        return None
     try:
         call = _checked(signature, given, dry_run)
-    except _Unreadable:
-        return None
     except NotImplementedError:
         if is_default and isinstance(error, NotImplementedError):
             return None
@@ -140,17 +132,19 @@ def _prepare(
     return call
 
 
-def _checked(signature: Signature, given: Arguments, dry_run: _native.DryRun | None) -> Call:
-    for _, _, tensor in tensors_in(signature, given):
-        if not _native.is_tensor(tensor) or _producers.refusal(type(tensor)):
-            raise _Unreadable
-        if isinstance(tensor, torch.Tensor) and (
-            tensor.layout != torch.strided
-            or tensor.is_nested
-            or tensor.is_quantized
-            or tensor.is_meta
+def _is_readable(signature: Signature, given: Arguments) -> bool:
+    """False if an argument is one that the bindings are right to refuse."""
+    for _, _, x in tensors_in(signature, given):
+        if not _native.is_tensor(x) or _producers.refusal(type(x)):
+            return False
+        if isinstance(x, torch.Tensor) and (
+            x.layout != torch.strided or x.is_nested or x.is_quantized or x.is_meta
         ):
-            raise _Unreadable
+            return False
+    return True
+
+
+def _checked(signature: Signature, given: Arguments, dry_run: _native.DryRun | None) -> Call:
     return Call(signature, with_defaults(signature, given), given.get("stream"), dry_run)
 
 
