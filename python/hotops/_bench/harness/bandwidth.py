@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,14 +30,6 @@ def probe_bandwidth(threads: int, *, quick: bool = False) -> Bandwidth:
     best = run_native("bandwidth", threads, beyond_cache_bytes(quick=quick) // _MIB, passes)
     source = f"probe ({best['reader']}; its median pass read {best['median'] / 1e9:.1f} GB/s)"
     return Bandwidth(best["bytes_per_second"], source)
-
-
-def read_bandwidth(
-    threads: int, reached: Mapping[str, float] | None = None, *, quick: bool = False
-) -> Bandwidth:
-    """The best of the probe and of `reached`, the bytes per second that others read."""
-    others = [Bandwidth(rate, source) for source, rate in (reached or {}).items()]
-    return max([probe_bandwidth(threads, quick=quick), *others])
 
 
 def _last_level_cache_bytes() -> int:

@@ -61,7 +61,8 @@ def measure(model: str, patterns: list[str], threads: int, quick: bool) -> Repor
             dtype, batch = _CASES[case]
             length = len(work.prompt)
             prompts = [work.prompt[row * length // batch :] for row in range(batch)]
-            ours, theirs = (partial(_generate, each, dtype, prompts) for each in (patched, plain))
+            request = patch_runner.generate, dtype, prompts
+            ours, theirs = partial(patched.call, *request), partial(plain.call, *request)
             rows = _race(case, ours, theirs, work.steps, quick)
             report.rows += [row for row in rows if row.name in names]
     report.notes += [
@@ -70,12 +71,6 @@ def measure(model: str, patterns: list[str], threads: int, quick: bool) -> Repor
         "The logits were checked against the unpatched model's, and in float32 the tokens too.",
     ]
     return report
-
-
-def _generate(
-    worker: Worker, dtype: str, prompts: list[list[int]], attention: str, steps: int
-) -> Any:
-    return worker.call(patch_runner.generate, dtype, attention, prompts, steps)
 
 
 def _race(case: str, ours: Run, theirs: Run, steps: int, quick: bool) -> list[Row]:

@@ -40,7 +40,7 @@ def load(folder: str, dtype: str, is_patched: bool, prompt: list[int]) -> list[f
     return list(logits[0, 0].tolist())
 
 
-def generate(dtype: str, attention: str, prompts: list[list[int]], steps: int) -> dict[str, Any]:
+def generate(dtype: str, prompts: list[list[int]], attention: str, steps: int) -> dict[str, Any]:
     """Gives the seconds to the first token and for each later one, and the new tokens."""
     torch, model, clock = importlib.import_module("torch"), _models[dtype], _Clock()
     model.set_attn_implementation(attention)

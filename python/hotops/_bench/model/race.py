@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hotops._bench.harness.bandwidth import read_bandwidth
+from hotops._bench.harness.bandwidth import Bandwidth, probe_bandwidth
 from hotops._bench.harness.errors import BenchError
 from hotops._bench.harness.report import Report, Row, Target, announce
 from hotops._bench.harness.timing import interleave
@@ -140,8 +140,8 @@ def _row(name: str, bound: float, times: dict[_Entrant, float], report: Report) 
     if name != BANDWIDTH_ROW:
         rival = _best(times, name.split("/")[1])
         return Row(name, times[ours], f"{rival.library} {rival.settings}", times[rival], target)
-    rates = {f"{who.library} {who.settings}": who.weight_bytes / t for who, t in times.items()}
-    best = read_bandwidth(report.machine.threads, rates, quick=report.quick)
+    reached = [Bandwidth(e.weight_bytes / t, f"{e.library} {e.settings}") for e, t in times.items()]
+    best = max(probe_bandwidth(report.machine.threads, quick=report.quick), *reached)
     report.notes.append(
         f"The read bandwidth was reached by: {best.source}. Only weights count as read."
     )
