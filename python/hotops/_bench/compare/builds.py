@@ -19,15 +19,10 @@ class Build:
     def __init__(self, given: str) -> None:
         self.given = given
         self._interpreter, self._folder = _locate(given)
-        self.description: dict[str, Any] = self._run("describe")
+        self.description: dict[str, Any] = self.run("describe")
 
-    def time_scenarios(
-        self, names: list[str], framework: str, rounds: int, calls: int
-    ) -> dict[str, float]:
-        """Seconds per call in one fresh process: the median of its rounds."""
-        return self._run("time", framework, str(rounds), str(calls), *names)
-
-    def _run(self, *arguments: str) -> dict[str, Any]:
+    def run(self, *arguments: object) -> dict[str, Any]:
+        """The answer of build_process.py, in a fresh process."""
         script = Path(__file__).with_name("build_process.py")
         name = f"the build '{self.given}'"
         command = [self._interpreter, script, self._folder, *arguments]

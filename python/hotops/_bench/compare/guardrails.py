@@ -24,12 +24,6 @@ Block = dict[str, dict[str, float]]
 """Seconds per call, by build's label and by scenario."""
 
 
-class _Protocol(NamedTuple):
-    blocks: int
-    rounds: int
-    calls_per_round: int
-
-
 class Run(NamedTuple):
     """One run's finding on one build and scenario."""
 
@@ -122,17 +116,16 @@ def compare(
     scenarios = select_rows(dict.fromkeys(GUARDRAILS, "numpy"), patterns, [])
     builds = {label: Build(each) for label, each in zip(_LABELS, given, strict=False)}
     chosen = _choose_framework(list(builds.values()), framework)
-    protocol = _Protocol(2, 3, 200) if quick else _Protocol(7, 9, 20_000)
+    block_count, rounds, calls_per_round = (2, 3, 200) if quick else (7, 9, 20_000)
 
     def time_in_fresh_process(label: str) -> dict[str, float]:
-        return builds[label].time_scenarios(
-            scenarios, chosen, protocol.rounds, protocol.calls_per_round
-        )
+        """Seconds per call: the median of its rounds."""
+        return builds[label].run("time", chosen, rounds, calls_per_round, *scenarios)
 
     def run_blocks(name: str) -> list[Block]:
         blocks = []
-        for number in range(1, protocol.blocks + 1):
-            announce(f"[{number}/{protocol.blocks}] {name} run")
+        for number in range(1, block_count + 1):
+            announce(f"[{number}/{block_count}] {name} run")
             blocks.append(run_block(list(builds), time_in_fresh_process))
         return blocks
 
