@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
-from hotops._formats import BLOCKS
+from hotops._formats import BLOCKS, elements_for
 
 
 def is_given(value: object) -> bool:
@@ -48,8 +48,7 @@ def reduced(input: Tensor, dim: int | None, keepdim: bool) -> list[Any]:
 
 
 def packed_length(values: Tensor, format: str) -> Any:
-    length, size = BLOCKS[format]
-    return values.shape[-1] // length * size
+    return elements_for(values.shape[-1], format)
 
 
 def unpacked_length(blocks: Tensor, format: str) -> Any:

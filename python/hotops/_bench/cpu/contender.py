@@ -29,11 +29,12 @@ def enter(name: str, library: str, all_threads: int, threads: int, quick: bool) 
     if library == "torch":
         import_torch()[0].set_grad_enabled(False)
     workload = all_cases(all_threads, quick)[name].build(library)
+    sample_seconds = 0.0002 if quick else 0.004
     for form, call in workload.forms.items():
         workload.restore()
         workload.check(f"{library} {form} in {name}", call())
         stopwatch = stopwatch_of(call)
-        calls, seconds = calls_to_fill(stopwatch, _sample_seconds(quick))
+        calls, seconds = calls_to_fill(stopwatch, sample_seconds)
         if seconds < 0.05:  # one short trial is too easily disturbed
             seconds = min(seconds, stopwatch(calls) / calls, stopwatch(calls) / calls)
         _entries[form] = _Entry(workload, stopwatch, calls, seconds)
@@ -52,10 +53,6 @@ def take_turn(form: str, threads: int, quick: bool) -> list[float]:
         samples.append(entry.stopwatch(calls) / calls)
     _rest(threads, quick)
     return samples[warm_up:]
-
-
-def _sample_seconds(quick: bool) -> float:
-    return 0.0002 if quick else 0.004
 
 
 def _rest(threads: int, quick: bool) -> None:

@@ -14,7 +14,7 @@ from hotops._bench.harness.report import Row, Target
 from hotops._bench.harness.timing import Effort, Stopwatch, calls_to_fill, interleave, take_turn
 from hotops._bench.workloads.base import Workload
 from hotops._bench.workloads.experts import expert_layer
-from hotops._formats import BLOCKS, QUANTIZE_FORMATS
+from hotops._formats import QUANTIZE_FORMATS, elements_for
 
 _SAMPLE_SECONDS = 0.02
 _OF_COPY, _OF_TORCH, _OF_FLASH = Target(">=", 0.85), Target(">=", 0.98), Target(">=", 0.7)
@@ -105,9 +105,7 @@ def _block_cases(quick: bool) -> dict[str, Streamed]:
     shape = _matrix_shape(quick)
     elements = shape["rows"] * shape["width"]
     for format in QUANTIZE_FORMATS:
-        length, size = BLOCKS[format]
-        bytes_per_value = size / length
-        stored = elements * bytes_per_value
+        stored = elements_for(elements, format)
         for name, build, moved in [
             ("quantize", workloads.quantize, stored + 2 * elements),
             ("dequantize", workloads.dequantize, stored + 2 * elements),
@@ -144,7 +142,8 @@ class Kernels:
         case = cases(self._quick)[name]
         if isinstance(case, Streamed):
             return self._streamed_row(name, case)
-        return self._raced_row(name, case)
+        workload = case.build(self._site.ours, "hotops")
+        return Row(name, *self._race(workload, self._of_peer(name, case.build)), case.target)
 
     def _streamed_row(self, name: str, case: Streamed) -> Row:
         shape = _matrix_shape(self._quick)
@@ -159,10 +158,6 @@ class Kernels:
         ours, fastest, theirs = self._race(case.build(self._site.ours), self._copies)
         bandwidth = theirs and 2 * shape["rows"] * shape["width"] * 2 / theirs
         return Row(name, case.moved_bytes / ours, fastest, bandwidth, case.target, "share", "B/s")
-
-    def _raced_row(self, name: str, case: Raced) -> Row:
-        workload = case.build(self._site.ours, "hotops")
-        return Row(name, *self._race(workload, self._of_peer(name, case.build)), case.target)
 
     def _race(
         self, workload: Workload, rivals: dict[str, Stopwatch]
