@@ -77,7 +77,7 @@ def overloads(operator: Operator) -> Iterator[tuple[str, str]]:
 def row(p: Parameter) -> str:
     kind = "either" if p.kind in EITHER_KINDS else p.kind.value
     fields = (p.name, kind, p.role.value, p.required, p.default, p.may_be_on_host)
-    return f"Parameter{(*fields, p.needs, p.written_with)!r}"
+    return f"Parameter{(*fields, p.written_with)!r}"
 
 
 def entry(operator: Operator) -> str:
@@ -86,8 +86,7 @@ def entry(operator: Operator) -> str:
     return (
         f"    {operator.name!r}: Signature(\n        {operator.name!r},\n"
         f"        {operator.class_name!r},\n        (\n{parameters}        ),\n"
-        f"        {operator.short_form!r},\n        {operator.short_form_least},\n"
-        f"        {{\n{schemas}        }},\n        {len(operator.positional)},\n    ),\n"
+        f"        {{\n{schemas}        }},\n    ),\n"
     )
 
 

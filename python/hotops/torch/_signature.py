@@ -19,7 +19,6 @@ class Parameter(NamedTuple):
     required: bool
     default: object
     may_be_on_host: bool
-    needs: str | None
     written_with: str | None
 
 
@@ -27,10 +26,7 @@ class Signature(NamedTuple):
     name: str
     class_name: str
     parameters: tuple[Parameter, ...]
-    short_form: tuple[str, ...]
-    short_form_least: int
     overloads: dict[str, str]  # torch's schemas, without their names
-    positional: int = 0
 
 
 def output_names(signature: Signature) -> list[str]:
