@@ -129,7 +129,7 @@ class TestBuilt:
     def test_a_member_of_a_family_needs_only_its_schema(self, run_in_build):
         results = run_in_build("""
             results = []
-            for dtype in ("float32", "int8"):
+            for dtype in ("float32", "int16"):
                 x, y = np.array([1, -2], dtype), np.array([[3], [4]], dtype)
                 results.append(hotops.blend(x, y, None, gain=5).tolist())
             try:

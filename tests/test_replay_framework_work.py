@@ -1,6 +1,7 @@
 """A replay runs only hotops' calls, so they may not read what a framework made in the block."""
 
 import contextlib
+import itertools
 import sys
 import threading
 
@@ -174,6 +175,21 @@ def test_a_block_leaves_no_watcher_behind():
         raise KeyError
     hotops.record().__enter__()
     assert watchers() == before
+
+
+def test_nor_does_an_interrupt_at_any_moment():
+    def interrupt(*_):
+        if next(events) == moment:
+            raise KeyboardInterrupt
+
+    for moment in range(60):  # noqa: B007
+        events, graph = itertools.count(), hotops.record()
+        with contextlib.suppress(KeyboardInterrupt):
+            sys.setprofile(interrupt)
+            with graph:
+                pass
+            sys.setprofile(None)
+        assert torch._C._len_torch_dispatch_stack() == 0
 
 
 def test_threads_take_turns_at_a_graph():

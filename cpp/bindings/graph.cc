@@ -47,7 +47,9 @@ class GraphObject {
     if (std::exchange(has_begun_, true)) {
       fail(ErrorKind::kRuntime, "this graph has been entered before, expected a new record()");
     }
-    recording_ = std::make_shared<Recording>();
+    auto recording = std::make_shared<Recording>();
+    recording->start();
+    recording_ = std::move(recording);
   }
 
   void end(bool has_failed) {
@@ -55,7 +57,7 @@ class GraphObject {
     std::vector<RecordedCall> calls = std::move(recording_->calls);
     Watchlist tensors = std::exchange(recording_->tensors, {});
     const std::shared_ptr<Recording> ended = std::move(recording_);
-    ended->stop();
+    if (!ended->stop()) throw nb::python_error();
     if (has_failed) return;
     Graph graph(std::move(calls));
     const StreamSource streams = tensors.stream_source(graph.device());

@@ -44,17 +44,30 @@ Recording::Recording()
   const nb::object module = checked(in_python(PyImport_ImportModule, "hotops._watchers"));
   watchers_ = checked(in_python(PyObject_CallOneArg, nb::getattr(module, "Watchers").ptr(),
                                 listener_for(framework_work).ptr()));
-  open.push_back(this);
-  ++observers;
 }
 
-void Recording::stop() {
-  if (std::erase(open, this) == 0) return;
+void Recording::start() {
+  open.push_back(this);
+  ++observers;
+  checked(in_python(PyObject_CallMethod, watchers_.ptr(), "start", nullptr));
+}
+
+Recording::~Recording() {
+  const nb::error_scope pending;
+  if (!stop()) PyErr_Clear();  // at exit, modules may be gone
+}
+
+bool Recording::stop() {
+  if (std::erase(open, this) == 0) return true;
   --observers;
   numpy_allocations_.reset();
-  const nb::error_scope pending;
-  Py_XDECREF(in_python(PyObject_CallMethod, watchers_.ptr(), "close", nullptr));
-  PyErr_Clear();  // at exit, its modules may be gone
+  const auto close = [&] {
+    return nb::steal(in_python(PyObject_CallMethod, watchers_.ptr(), "close", nullptr));
+  };
+  if (close()) return true;
+  const nb::error_scope interrupt;  // which must not leave a watcher on the thread
+  if (!close()) PyErr_Clear();
+  return false;
 }
 
 std::vector<std::shared_ptr<Recording>> Recording::of_thread() {

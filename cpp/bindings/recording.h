@@ -14,8 +14,10 @@ class Recording : public std::enable_shared_from_this<Recording> {
  public:
   Recording();
   Recording(const Recording&) = delete;
-  ~Recording() { stop(); }
-  void stop();
+  ~Recording();
+  void start();
+  // Gives false with a Python error, having stopped all the same.
+  bool stop();
 
   // The calling thread's, outermost first.
   static std::vector<std::shared_ptr<Recording>> of_thread();

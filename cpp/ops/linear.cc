@@ -8,6 +8,8 @@ namespace hotops::ops {
 void Linear::check(const Spec& spec) {
   expect_weight_for(spec.weight, spec.input);
   if (spec.bias.dtype != spec.weight.dtype) expect_dtype_of(spec.bias, spec.input);
+  expect_least_rank(spec.input, 1);
+  expect_rank(spec.weight, 2);
   expect_length(spec.weight, 1, spec.input.shape[-1], spec.input);
   expect_broadcasts_to(spec.bias, shape_of_out(spec));
 }

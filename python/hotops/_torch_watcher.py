@@ -33,6 +33,8 @@ class Watcher(TorchDispatchMode):
         super().__init__()  # type: ignore[no-untyped-call]
         self._listener: Listener | None = listener
         self._scalars_read: set[type] = set()
+
+    def start(self) -> None:
         _C._push_on_torch_dispatch_stack(self)
 
     @classmethod

@@ -27,6 +27,10 @@ class Watchers:
         if sys.modules.get("torch") is not None:
             self._torch = importlib.import_module("hotops._torch_watcher").Watcher(listener)
 
+    def start(self) -> None:
+        if self._torch is not None:
+            self._torch.start()
+
     def is_new(self, jax_array: object) -> bool:
         return id(jax_array) not in self._old_arrays
 
