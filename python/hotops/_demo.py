@@ -1,7 +1,5 @@
 """`python -m hotops` without a command: what is loaded, that it is right, and how fast it is."""
 
-from __future__ import annotations
-
 import importlib
 from collections.abc import Callable
 from functools import partial

@@ -1,7 +1,5 @@
 """The benchmarks' arguments. A benchmark is imported only when it is asked for."""
 
-from __future__ import annotations
-
 import argparse
 import importlib
 import json

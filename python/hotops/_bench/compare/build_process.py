@@ -7,8 +7,6 @@ FOLDER holds the build's `hotops`, or is empty for the interpreter's own. Every 
 by this file and ../workloads/scenarios.py, whatever benchmarks it has itself.
 """
 
-from __future__ import annotations
-
 import json
 import platform
 import runpy

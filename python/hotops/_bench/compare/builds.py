@@ -1,7 +1,5 @@
 """A build of hotops that `bench compare` starts fresh processes of."""
 
-from __future__ import annotations
-
 import json
 import shutil
 import sys

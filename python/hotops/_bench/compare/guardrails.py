@@ -1,7 +1,5 @@
 """`bench compare`: whether other builds' calls are slower than the first one's."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import geometric_mean

@@ -1,7 +1,5 @@
 """The statistics that compare two builds."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 

@@ -1,7 +1,5 @@
 """`bench cache`: the four scenarios from Python and in isolated C++, and the bound on memory."""
 
-from __future__ import annotations
-
 import itertools
 
 import hotops

@@ -1,7 +1,5 @@
 """`bench calls`: what one call costs, on a product too small to hide it."""
 
-from __future__ import annotations
-
 import importlib
 import timeit
 from typing import Any, NamedTuple

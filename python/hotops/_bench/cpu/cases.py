@@ -1,7 +1,5 @@
 """The rows of `bench kernels`: sizes, peers and targets."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator
 from functools import partial

@@ -1,7 +1,5 @@
 """One library's side of a case. This runs inside that library's own process."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from hotops._bench.cpu.cases import all_cases

@@ -1,7 +1,5 @@
 """`bench kernels`: the operators against torch, NumPy and the memory's bandwidth."""
 
-from __future__ import annotations
-
 from contextlib import ExitStack
 from functools import partial
 from statistics import geometric_mean

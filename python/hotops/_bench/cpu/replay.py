@@ -1,7 +1,5 @@
 """`bench replay`: what a call costs in a graph, on sums too small to hide it."""
 
-from __future__ import annotations
-
 import itertools
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The host's time to submit one small call, and the cache's four scenarios."""
 
-from __future__ import annotations
-
 import time
 import timeit
 from collections.abc import Callable

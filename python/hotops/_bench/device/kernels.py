@@ -1,7 +1,5 @@
 """Large operators, against the device's copy bandwidth and against torch."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple

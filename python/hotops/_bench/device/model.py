@@ -1,7 +1,5 @@
 """`bench model --device`: prefill and decode, beside transformers on the same device."""
 
-from __future__ import annotations
-
 from functools import partial
 
 from hotops._bench.device.site import Site

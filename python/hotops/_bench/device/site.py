@@ -1,7 +1,5 @@
 """An accelerator, each library's tensors on it, and stopwatches that know it runs behind."""
 
-from __future__ import annotations
-
 import ctypes
 import importlib
 import os

@@ -1,7 +1,5 @@
 """`bench all`, and `calls`, `cache` and `kernels` with `--device`."""
 
-from __future__ import annotations
-
 import hotops
 from hotops._bench.device.calls import CACHE_ROWS, CALL_ROWS, cache_rows, call_row
 from hotops._bench.device.kernels import Kernels, cases

@@ -1,7 +1,5 @@
 """Work that is large enough to fill a device. A sample of each result's rows is checked."""
 
-from __future__ import annotations
-
 import importlib
 import math
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Seeded inputs, laid out alike for every contender, and the check of results."""
 
-from __future__ import annotations
-
 import importlib
 import math
 from functools import lru_cache

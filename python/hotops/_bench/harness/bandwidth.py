@@ -1,7 +1,5 @@
 """Read bandwidth: the best that anything reached with the same threads in the same run."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """The one failure that the benchmarks raise."""
 
-from __future__ import annotations
-
 
 class BenchError(RuntimeError):
     """A benchmark cannot run, or a result that it checked was wrong."""

@@ -1,7 +1,5 @@
 """What a report says about where it was measured."""
 
-from __future__ import annotations
-
 import platform
 from collections.abc import Iterable
 from importlib import metadata, util

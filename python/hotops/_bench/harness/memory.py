@@ -1,7 +1,5 @@
 """This process's resident memory, as Linux reports it."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from hotops._bench.harness.errors import BenchError

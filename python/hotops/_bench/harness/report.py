@@ -1,7 +1,5 @@
 """Rows, their targets, and how they are printed."""
 
-from __future__ import annotations
-
 import operator
 import sys
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """Interleaved timing."""
 
-from __future__ import annotations
-
 import math
 import statistics
 import time

@@ -1,7 +1,5 @@
 """llama.cpp's side of `bench model`: GGUF files, timed by `llama-bench`."""
 
-from __future__ import annotations
-
 import importlib
 import json
 import shutil

@@ -1,7 +1,5 @@
 """`bench model` on a Hugging Face folder, beside transformers and llama.cpp."""
 
-from __future__ import annotations
-
 import math
 import os
 import subprocess

@@ -1,7 +1,5 @@
 """`bench model` on a GGUF file, beside llama.cpp on the same file."""
 
-from __future__ import annotations
-
 import importlib
 import math
 import tempfile

@@ -1,7 +1,5 @@
 """`bench patch`: transformers' `generate`, with and without `hotops.torch.patch`."""
 
-from __future__ import annotations
-
 import statistics
 from collections.abc import Callable
 from functools import partial

@@ -1,7 +1,5 @@
 """One side of `bench patch`, in a process of its own: a transformers model, patched or not."""
 
-from __future__ import annotations
-
 import importlib
 import time
 from typing import Any

@@ -1,7 +1,5 @@
 """The race of `bench model`: every library's settings are tried, and its best ones timed."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from functools import partial

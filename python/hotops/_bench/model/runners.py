@@ -1,7 +1,5 @@
 """hotops' and transformers' sides of `bench model`. Each runs in its library's own process."""
 
-from __future__ import annotations
-
 import copy
 import importlib
 import time

@@ -1,7 +1,5 @@
 """Causal attention and rotary embedding."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The shape of a workload."""
 
-from __future__ import annotations
-
 import importlib
 from collections.abc import Callable
 from typing import Any, NamedTuple

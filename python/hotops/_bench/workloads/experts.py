@@ -1,7 +1,5 @@
 """A Mixtral expert layer, from the router's product to the weighted sum."""
 
-from __future__ import annotations
-
 import importlib
 import itertools
 import math

@@ -1,7 +1,5 @@
 """Products with GGUF blocks."""
 
-from __future__ import annotations
-
 import numpy as np
 
 import hotops

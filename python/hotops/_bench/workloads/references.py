@@ -1,7 +1,5 @@
 """What the operators should give, in NumPy."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 

@@ -1,7 +1,5 @@
 """Norms, activations and softmax. Both libraries get the same torch tensors."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Choosing the next token."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

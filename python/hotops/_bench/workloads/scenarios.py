@@ -4,8 +4,6 @@
 and imports nothing else from this package.
 """
 
-from __future__ import annotations
-
 import gc
 import importlib
 import itertools
