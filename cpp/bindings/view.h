@@ -15,7 +15,7 @@ struct View {
 enum class Access : bool { kRead, kWrite };
 
 constexpr const char* kIsReadOnly = "is read-only";
-constexpr const char* kRequiresGrad = "is a leaf that requires grad, or a view of one";
+constexpr const char* kRequiresGrad = "requires grad";
 
 // Exports that must outlive the call.
 struct Borrowed : std::vector<nb::object> {

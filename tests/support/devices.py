@@ -22,7 +22,7 @@ _FACTS = {"dim", "dtype", "is_contiguous", "ndim", "numel", "shape", "storage_of
 @functools.cache
 def torch_has(device):
     kind = device.partition(":")[0]
-    return kind == "cpu" or (torch_with(kind) is not None and loaded_emulator() is None)
+    return kind == "cpu" or (loaded_emulator() is None and torch_with(kind) is not None)
 
 
 @functools.cache

@@ -75,8 +75,7 @@ def device_of(
 def expect_writable(signature: Signature, name: str, tensor: object) -> None:
     if isinstance(tensor, torch.Tensor) and is_protected(tensor):
         raise ValueError(
-            f"{signature.name}: '{name}' is a leaf that requires grad, or a view of one, "
-            "expected a tensor that may be written"
+            f"{signature.name}: '{name}' requires grad, expected a tensor that may be written"
         )
 
 
