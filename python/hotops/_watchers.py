@@ -41,9 +41,6 @@ class Watchers:
 
 
 def _jax_arrays() -> Sequence[object]:
-    bridge = sys.modules.get("jax._src.xla_bridge")
-    # Asking a JAX that has not started would start it, and take most of a GPU's memory.
-    if bridge is None or not bridge.backends_are_initialized():
-        return ()
-    jax = sys.modules["jax"]
-    return [array for platform in bridge.backends() for array in jax.live_arrays(platform)]
+    # `jax.live_arrays` would start a JAX that has not started, and take most of a GPU's memory.
+    started = getattr(sys.modules.get("jax._src.xla_bridge"), "_backends", {})
+    return [array for client in list(started.values()) for array in client.live_arrays()]
