@@ -11,6 +11,7 @@ from torch.autograd import forward_ad
 from hotops._torch_gradients import HotopsResult, raise_for_gradient, refuse_gradients
 from hotops._torch_rules import has_tangent
 from hotops.torch._checks import expect_writable, tensors_in
+from hotops.torch._inductor import skip_unit_axes_in_copies
 from hotops.torch._signature import Arguments, Signature, output_names, written_names
 
 
@@ -73,6 +74,8 @@ def compute_refusing_gradients(
     written = written_names(signature, arguments)
     for name in written:
         expect_writable(signature, name, arguments[name])
+        if any(isinstance(size, torch.SymInt) for size in getattr(arguments[name], "shape", ())):
+            skip_unit_axes_in_copies()
     result = compute()
     given = [arguments.get(name) for name in output_names(signature)]
     made = result if isinstance(result, tuple) else (result,)
