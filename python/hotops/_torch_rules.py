@@ -115,11 +115,14 @@ def is_watched() -> bool:
     )
 
 
-def has_tangent(tensors: Sequence[torch.Tensor]) -> bool:
-    return forward_ad._current_level >= 0 and any(
+def is_differentiated(tensors: Sequence[torch.Tensor]) -> bool | str:
+    """Whether autograd follows one of the tensors, or why a call on them is refused."""
+    if forward_ad._current_level >= 0 and any(
         forward_ad.unpack_dual(tensor).tangent is not None  # type: ignore[no-untyped-call]
         for tensor in tensors
-    )
+    ):
+        return "a tensor has a tangent, and hotops has no derivatives"
+    return torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
 
 
 def begin_call(tensors: Sequence[object]) -> bool | str:
@@ -134,11 +137,8 @@ def begin_call(tensors: Sequence[object]) -> bool | str:
             "torch's tracer, transform or mode cannot see this. It sees the operators' functions, "
             "on its own tensors"
         )
-    torchs = [tensor for tensor in tensors if isinstance(tensor, torch.Tensor)]
     with _C.DisableTorchFunction():
-        if has_tangent(torchs):
-            return "a tensor has a tangent, and hotops has no derivatives"
-        return torch.is_grad_enabled() and any(tensor.requires_grad for tensor in torchs)
+        return is_differentiated([each for each in tensors if isinstance(each, torch.Tensor)])
 
 
 def hide_from_dynamo(*functions: Callable[..., object]) -> None:

@@ -9,7 +9,7 @@ import torch
 from torch.autograd import forward_ad
 
 from hotops._torch_gradients import HotopsResult, raise_for_gradient, refuse_gradients
-from hotops._torch_rules import has_tangent
+from hotops._torch_rules import is_differentiated
 from hotops.torch._checks import expect_writable, tensors_in
 from hotops.torch._inductor import skip_unit_axes_in_copies
 from hotops.torch._signature import Arguments, Signature, output_names, written_names
@@ -63,11 +63,10 @@ def compute_refusing_gradients(
         for p, _, tensor in tensors_in(signature, arguments)
         if isinstance(tensor, torch.Tensor)
     ]
-    if has_tangent([tensor for _, tensor in tensors]):
-        raise RuntimeError(
-            f"{signature.name}: a tensor has a tangent, and hotops has no derivatives"
-        )
-    if not (torch.is_grad_enabled() and any(tensor.requires_grad for _, tensor in tensors)):
+    answer = is_differentiated([tensor for _, tensor in tensors])
+    if isinstance(answer, str):
+        raise RuntimeError(f"{signature.name}: {answer}")
+    if not answer:
         return compute()
     if torch._C._functorch.peek_interpreter_stack() is not None:
         raise_for_gradient(signature.name)
