@@ -11,6 +11,9 @@ from hotops import _native
 
 Arguments = dict[str, Any]
 
+# Binding asks of a value only whether it is None or a tensor.
+_STAND_INS = {None: None, False: 0.0, True: _native.empty(0, "bool")}
+
 
 class Parameter(NamedTuple):
     name: str
@@ -68,8 +71,7 @@ def _parameter_names(
     operator: str, are_tensors: tuple[bool | None, ...], keywords: tuple[str, ...]
 ) -> tuple[str, ...] | str:
     """Dynamo runs this while it traces, and so an error is returned, as text."""
-    stand_ins = {None: None, False: 0.0, True: _native.empty(0, "bool")}
-    values = tuple(stand_ins[each] for each in are_tensors)
+    values = tuple(_STAND_INS[each] for each in are_tensors)
     try:
         return tuple(_native.parameter_names(operator, values, keywords))
     except TypeError as error:
