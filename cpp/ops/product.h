@@ -15,10 +15,14 @@ struct MatrixStack {
   int64_t batch_strides[kMaxRank] = {};
 };
 
+// The activation of `gate(first half of the columns) * second half`.
+enum class Gate : uint8_t { kNone, kSilu, kGelu, kGeluTanh };
+
 // What gemm, matmul and linear all reduce to, for each index of the batch:
-//   out[m, n] = alpha * a[m, k] @ b[k, n] + beta * c[m, n]
+//   out[m, n] = gate(alpha * a[m, k] @ b[k, n] + beta * c[m, n]) + residual[m, n]
+// With a gate, `b` and `c` have 2 * n columns.
 // `a` and `out` share a float dtype. So do `b` and `c`, except that either may be a 16-bit float
-// beside a float32 `a`. An absent `c` has the dtype kNone. Any length may be 0.
+// beside a float32 `a`. An absent `c` or `residual` has the dtype kNone. Any length may be 0.
 struct Product {
   int64_t m = 1;
   int64_t n = 1;
@@ -26,6 +30,8 @@ struct Product {
   int batch_rank = 0;
   int64_t batch_shape[kMaxRank] = {};
   MatrixStack a, b, c, out;
+  MatrixStack residual{};
+  Gate gate = Gate::kNone;
 };
 
 }  // namespace hotops::ops
