@@ -48,7 +48,7 @@ def quick_targets(benchmark, *words):
     report = json.loads(succeed("bench", benchmark, "--quick", "--json", *words))
     assert (report["benchmark"], report["quick"]) == (benchmark, True)
     assert set(report["machine"]) == {"cpu", "isa", "threads", "versions"}
-    assert report["machine"]["isa"] in _native.supported_cpu_isas()
+    assert report["machine"]["isa"].removesuffix("+amx") in _native.supported_cpu_isas()
     assert report["machine"]["versions"]["torch"] == metadata.version("torch")
     for row in report["rows"]:
         assert set(row) == ROW_FIELDS

@@ -2,6 +2,7 @@
 
 import os
 import platform
+import re
 import sys
 
 import numpy as np
@@ -86,8 +87,10 @@ def test_the_environment_caps_the_instruction_set():
     for isa in supported:
         assert run_python(PRINT_ISA, HOTOPS_CPU_ISA=isa).stdout.strip() == isa
     best = run_python(PRINT_ISA).stdout.strip()
-    assert best == supported[-1]
-    assert run_python(PRINT_ISA, HOTOPS_CPU_ISA="avx512").stdout.strip() == best
+    assert best.removesuffix("+amx") == supported[-1]
+    assert run_python(PRINT_ISA, HOTOPS_CPU_ISA="avx512+amx").stdout.strip() == best
+    stand_in = "baseline+amx_stand_in"
+    assert run_python(PRINT_ISA, HOTOPS_CPU_ISA=stand_in).stdout.strip() == stand_in
 
 
 @needs_linux
@@ -106,8 +109,8 @@ def test_every_instruction_set_of_the_machine_is_offered():
 
 def test_an_instruction_set_that_cannot_run_is_refused():
     before = _native.cpu_isa()
-    for isa in {"neon", "avx2", "avx512", "sse9"} - set(_native.supported_cpu_isas()):
-        with pytest.raises(ValueError, match=isa):
+    for isa in {"neon", "avx2", "avx512", "avx2+amx", "sse9"} - set(_native.supported_cpu_isas()):
+        with pytest.raises(ValueError, match=re.escape(isa)):
             _native.set_cpu_isa(isa)
     assert _native.cpu_isa() == before
 

@@ -15,21 +15,29 @@ constexpr Features kAvxVnni = 1 << 3;
 constexpr Features kAvx512 = 1 << 4;  // F, BW, DQ and VL
 constexpr Features kAvx512Vnni = 1 << 5;
 constexpr Features kAvx512Bf16 = 1 << 6;
+// Asking for one of these three may ask the kernel for the use of tiles, so ask last.
+constexpr Features kAmxTile = 1 << 7;
+constexpr Features kAmxBf16 = kAmxTile | 1 << 8;
+constexpr Features kAmxInt8 = kAmxTile | 1 << 9;
+// Those three are there, but in software. Only a name that ends in "+amx_stand_in" gives this.
+constexpr Features kAmxStandIn = 1 << 10;
 }  // namespace feature
 
 // What `*.isa.cc` files are compiled for. As a cap, it hides the features of those listed after it.
 struct Isa {
   const char* name;
+  const char* name_with_stand_in;
   Features needs;
   Features byte_dot_product;  // its instruction for sums of four products of bytes
   Features other_extensions = 0;
 };
 
 constexpr Isa kAllIsas[] = {
-    {"baseline", 0, 0},
-    {"neon", feature::kNeon, feature::kNeonDot},
-    {"avx2", feature::kAvx2, feature::kAvxVnni},
-    {"avx512", feature::kAvx2 | feature::kAvx512, feature::kAvx512Vnni, feature::kAvx512Bf16},
+    {"baseline", "baseline+amx_stand_in", 0, 0},
+    {"neon", "neon+amx_stand_in", feature::kNeon, feature::kNeonDot},
+    {"avx2", "avx2+amx_stand_in", feature::kAvx2, feature::kAvxVnni},
+    {"avx512", "avx512+amx_stand_in", feature::kAvx2 | feature::kAvx512, feature::kAvx512Vnni,
+     feature::kAvx512Bf16},
 };
 
 // Whether the machine has all of them, and HOTOPS_CPU_ISA allows them.
@@ -44,7 +52,9 @@ bool prefers_few_streams();
 
 // For tests: these ignore HOTOPS_CPU_ISA. Plans made earlier keep their kernels.
 bool is_supported(const Isa& isa);
-void set_active_isa(const Isa& isa);
+enum class MatrixUnit { kNone, kAmx, kStandIn };
+bool is_supported(const Isa& isa, MatrixUnit unit);
+void set_active_isa(const Isa& isa, MatrixUnit unit = MatrixUnit::kNone);
 
 }  // namespace hotops::cpu
 
