@@ -25,6 +25,12 @@ void expect_no_dropout(double dropout_p) {
        dropout_p, ", expected 0: dropout only serves training");
 }
 
+void expect_cache_dtype(const Operand& cache, const Operand& tokens) {
+  if (tokens.dtype != DType::kFloat32) return expect_dtype_of(cache, tokens);
+  if (cache.dtype == tokens.dtype || is_16_bit_float(cache.dtype)) return;
+  refuse_dtype(cache, "float32 like ", tokens.name, ", float16 or bfloat16");
+}
+
 void expect_axes(const Operand& tensor, int rank, const char* axes) {
   if (tensor.rank() == rank) return;
   refuse_shape(tensor, "(", axes, ")");
@@ -63,7 +69,7 @@ void expect_heads(const Operand& q, const Operand& k, const Operand& v) {
   if (q.dtype != DType::kFloat32 && !is_16_bit_float(q.dtype)) {
     refuse_dtype(q, "float32, float16 or bfloat16");
   }
-  expect_dtype_of(k, q);
+  expect_cache_dtype(k, q);
   expect_same_type_and_shape(v, k);
   expect_head_size(q);
   expect_length(k, -1, q.shape[-1], q);

@@ -11,6 +11,8 @@ namespace hotops::ops {
 
 void expect_head_size(const Operand& tensor);
 void expect_no_dropout(double dropout_p);
+// Keys and values are kept in the dtype of `tokens`, or in 16 bits if that is float32.
+void expect_cache_dtype(const Operand& cache, const Operand& tokens);
 
 // The rest are for the two operators that follow FlashAttention.
 

@@ -1,12 +1,11 @@
 #include "schemas/reshape_and_cache_flash.h"
 
-#include "ops/checks.h"
+#include "ops/attention_checks.h"
 
 namespace hotops::ops {
 namespace {
 
 void expect_cache_for(const Operand& cache, const Operand& tokens) {
-  expect_dtype_of(cache, tokens);
   expect_rank(cache, 4);
   expect_length(cache, 2, tokens.shape[1], tokens);
   expect_length(cache, 3, tokens.shape[2], tokens);
@@ -19,6 +18,8 @@ void ReshapeAndCacheFlash::check(const Spec& spec) {
     fail(ErrorKind::kNotImplemented, "'kv_cache_dtype' is '", spec.kv_cache_dtype,
          "', expected 'auto': there are no fp8 caches");
   }
+  expect_cache_dtype(spec.key_cache, spec.key);
+  expect_dtype_of(spec.value_cache, spec.key_cache);
   expect_cache_for(spec.key_cache, spec.key);
   expect_cache_for(spec.value_cache, spec.value);
   for (int axis : {0, 1}) {

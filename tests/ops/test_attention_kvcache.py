@@ -20,6 +20,7 @@ from support import (
 from support.attention import (
     FLASH_FLOATS,
     attend_flash,
+    dtype_pairs,
     flash_options,
     group_sizes,
     head_sizes,
@@ -82,12 +83,12 @@ def test_decoding_token_by_token_equals_causal_attention(target, dtype):
     data=st.data(),
     cached=st.lists(key_counts, min_size=1, max_size=3),
     queries=query_counts,
-    dtype=st.sampled_from(FLASH_FLOATS),
+    dtypes=dtype_pairs,
     block_size=st.sampled_from([None, None, 1, 3, 16, 256]),
     options=flash_options(),
 )
-def test_any_cache_layout_and_option(target, data, cached, queries, dtype, block_size, options):
-    draw, batch = data.draw, len(cached)
+def test_any_cache_layout_and_option(target, data, cached, queries, dtypes, block_size, options):
+    draw, batch, (dtype, cache_dtype) = data.draw, len(cached), dtypes
     kv_heads, size = draw(st.integers(1, 3)), draw(head_sizes)
     heads, new = kv_heads * draw(group_sizes), draw(st.sampled_from([0, 1, queries, queries]))
     values = step(dtype, batch, queries, max(cached) + new + 1, new, heads, kv_heads, size)
@@ -104,7 +105,7 @@ def test_any_cache_layout_and_option(target, data, cached, queries, dtype, block
     if draw(st.booleans()):
         give_indices("cache_leftpad", padding := [draw(st.integers(0, n)) for n in cached])
     for name in ("k_cache", "v_cache"):
-        cache = values[name]
+        cache = values[name].to(cache_dtype)
         for row, begin, end in zip(rows, padding, cached, strict=True):
             cache[row, :begin] = cache[row, end:] = math.nan
         if block_size:
@@ -144,7 +145,7 @@ def test_any_cache_layout_and_option(target, data, cached, queries, dtype, block
             new_keys = given["k"].exact[index]
             expected = rotate(new_keys, slots[end:], *rotary) if rotary else new_keys
             assert_close(k[end:], expected, magnitude=new_keys.abs().max() * bool(rotary), slack=4)
-            assert_same_bits(v[end:], given["v"].initial[index])
+            assert_same_bits(v[end:], given["v"].initial[index].to(cache_dtype))
         if rotary:
             is_local = options["causal"] or options.get("window_size", (-1, -1)) != (-1, -1)
             q = rotate(q, end + torch.arange(queries) * is_local, *rotary)
@@ -237,6 +238,9 @@ def with_rotary(*sizes, **change):
     "change, error, culprit",
     [
         (step(torch.float64), TypeError, "q"),
+        ({"q": torch.ones(2, 1, 6, 16).half()}, TypeError, "k_cache"),
+        (step(torch.float16) | {"q": torch.ones(2, 1, 6, 16).bfloat16()}, TypeError, "k_cache"),
+        (step(torch.float16) | {"q": torch.ones(2, 1, 6, 16)}, TypeError, "k"),
         (step(size=264), ValueError, "q"),
         (step(heads=5), ValueError, "q"),
         (step(kv_heads=0), ValueError, "q"),

@@ -13,6 +13,7 @@ from support import INDICES, assert_same_bits, dtype_name, layouts, random_value
 from support.attention import (
     FLASH_FLOATS,
     attend_flash,
+    dtype_pairs,
     flash_options,
     group_sizes,
     head_sizes,
@@ -80,15 +81,16 @@ def test_prefill_beside_decoding(target, dtype):
 @given(
     data=st.data(),
     lengths=st.lists(st.tuples(query_counts, key_counts), min_size=1, max_size=3),
-    dtype=st.sampled_from(FLASH_FLOATS),
+    dtypes=dtype_pairs,
     block_size=st.sampled_from([None, None, 1, 3, 16, 50, 256]),
     options=flash_options(),
 )
-def test_any_batch_layout_and_option(target, data, lengths, dtype, block_size, options):
-    draw = data.draw
+def test_any_batch_layout_and_option(target, data, lengths, dtypes, block_size, options):
+    draw, (dtype, cache_dtype) = data.draw, dtypes
     kv_heads = draw(st.integers(1, 3))
     heads = kv_heads * draw(group_sizes)
     arguments = batch(*zip(*lengths, strict=True), dtype, heads, kv_heads, draw(head_sizes))
+    arguments |= {name: arguments[name].to(cache_dtype) for name in "kv"}
     given = in_blocks(arguments, block_size) if block_size else dict(arguments)
     for name, value in given.items():
         if torch.is_tensor(value):
@@ -200,7 +202,8 @@ def assert_refused(target, arguments, error, culprit):
         ("q", torch.ones(1, 5, 6, 16), ValueError),
         ("q", torch.ones(5, 3, 16), ValueError),
         ("q", torch.ones(5, 6, 257), ValueError),
-        ("k", torch.ones(9, 2, 16).half(), TypeError),
+        ("k", torch.ones(9, 2, 16).double(), TypeError),
+        ("v", torch.ones(9, 2, 16).half(), TypeError),
         ("k", torch.ones(3, 3, 2, 16), ValueError),
         ("v", torch.ones(9, 2, 8), ValueError),
         ("cu_seqlens_q", torch.ones(3), TypeError),

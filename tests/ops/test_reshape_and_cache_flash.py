@@ -1,5 +1,7 @@
 """reshape_and_cache_flash against a loop over tokens."""
 
+import math
+
 import pytest
 import torch
 from hypothesis import given, settings
@@ -7,6 +9,7 @@ from hypothesis import strategies as st
 
 import hotops
 from support import FLOATS, INDICES, assert_same_bits, dtype_name, layouts, random_values, to_torch
+from support.attention import NARROW_CACHES
 
 pytestmark = pytest.mark.operator("reshape_and_cache_flash")
 
@@ -39,22 +42,22 @@ def check(target, key, value, slots, key_cache, value_cache, **options):
 @settings(max_examples=80)
 @given(
     data=st.data(),
-    dtype=st.sampled_from(FLOATS),
+    dtypes=st.sampled_from([*zip(FLOATS, FLOATS, strict=True), *NARROW_CACHES]),
     block_size=st.sampled_from([1, 3, 16]),
     row=st.tuples(st.integers(1, 3), st.sampled_from([1, 8, 46, 80, 96])),
     unmapped=st.integers(0, 2),
 )
 def test_any_layout_with_skipped_and_unmapped_tokens(
-    target, data, dtype, block_size, row, unmapped
+    target, data, dtypes, block_size, row, unmapped
 ):
-    dtype = target.narrowed(dtype)
+    dtype, kept = map(target.narrowed, dtypes)
     slots = data.draw(st.lists(st.integers(-3, 4 * block_size - 1), max_size=7, unique=True))
     key, value = (
         target.input(random_values((len(slots) + unmapped, *row), dtype, n), data.draw(layouts()))
         for n in (1, 2)
     )
     caches = (
-        target.inout(random_values((4, block_size, *row), dtype, n), data.draw(layouts(True)))
+        target.inout(random_values((4, block_size, *row), kept, n), data.draw(layouts(True)))
         for n in (3, 4)
     )
     mapping = torch.tensor(slots, dtype=data.draw(st.sampled_from(INDICES)))
@@ -73,6 +76,32 @@ def test_qkv_slices_into_interleaved_head_major_caches(target, dtype):
         result, before = (x[:, index].transpose(1, 2) for x in (both.read(), both.initial))
         assert_same_bits(result, reference(before, rows, slots))
     both.assert_guards_intact()
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=dtype_name)
+@pytest.mark.parametrize("size", [1, 2, 1100])
+def test_float32_is_rounded_to_nearest_and_never_clamped(target, dtype, size):
+    edges = torch.tensor([65519.0, 65520, -1e9, 3.4e38, math.inf, 1 + 2**-11, 1 + 3 * 2**-8, 4e-8])
+    rows = target.input(edges[:, None, None].repeat(1, 1, size))
+    caches = [target.inout(torch.zeros(2, 4, 1, size, dtype=dtype)) for _ in "kv"]
+    check(target, rows, rows, target.input(torch.arange(8)), *caches)
+    assert caches[0].read()[0, 1].isinf().all() == (dtype == torch.float16)
+
+
+@pytest.mark.parametrize(
+    "dtypes, culprit",
+    [
+        ((torch.float16, torch.float32, torch.float32), "key_cache"),
+        ((torch.float16, torch.bfloat16, torch.bfloat16), "key_cache"),
+        ((torch.float32, torch.int16, torch.int16), "key_cache"),
+        ((torch.float32, torch.float16, torch.bfloat16), "value_cache"),
+    ],
+)
+def test_dtypes_that_do_not_fit(target, dtypes, culprit):
+    rows = target.input(torch.ones(1, 2, 8, dtype=dtypes[0]))
+    caches = (target.inout(torch.zeros(3, 4, 2, 8, dtype=dtype)) for dtype in dtypes[1:])
+    with pytest.raises(TypeError, match=f"^reshape_and_cache_flash: '{culprit}' has dtype"):
+        store(target, rows, rows, target.input(torch.tensor([0])), *caches)
 
 
 @pytest.mark.parametrize("strides", [(65, 16, 8, 1), (68, 17, 8, 1)], ids=["blocks", "slots"])

@@ -10,6 +10,9 @@ from support.frameworks import to_torch
 from support.tolerances import assert_close
 
 FLASH_FLOATS = (torch.float32, torch.float16, torch.bfloat16)
+# Of the queries and of the cache.
+NARROW_CACHES = [(torch.float32, torch.float16), (torch.float32, torch.bfloat16)]
+dtype_pairs = st.sampled_from([*((dtype, dtype) for dtype in FLASH_FLOATS), *NARROW_CACHES])
 head_sizes = st.sampled_from([1, 2, 7, 8, 16, 24, 46, 64, 64, 80, 96, 128, 256])
 group_sizes = st.sampled_from([1, 1, 2, 3, 4, 5, 9])
 # On both sides of where decoding ends, and of the kernels' tiles and pieces.

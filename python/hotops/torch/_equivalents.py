@@ -207,7 +207,7 @@ def reshape_and_cache_flash(a: Any) -> Values:
     is_last[:-1] = slots[:-1] != slots[1:]
     kept = valid[tokens] & is_last
     slots, tokens = slots[kept], tokens[kept]
-    keys, values = a.key[tokens], a.value[tokens]
+    keys, values = (rows[tokens].to(a.key_cache.dtype) for rows in (a.key, a.value))
     a.key_cache[slots // block_size, slots % block_size] = keys
     a.value_cache[slots // block_size, slots % block_size] = values
     return {}

@@ -240,7 +240,7 @@ Attention::Attention(const ops::Attention& description)
       sequences_(description.sequences),
       plan_(in_bytes(description)) {
   for (int i = 0; i < plan_.outer_rank; ++i) sequences_ *= plan_.outer[i].length;
-  const int64_t size = size_of(plan_.query.dtype), groups = greater(1, plan_.groups);
+  const int64_t size = size_of(plan_.key.dtype), groups = greater(1, plan_.groups);
   const bool heads_are_neighbours =
       plan_.page_table || magnitude(plan_.key.head) <= magnitude(plan_.key.token);
   const int64_t runs = heads_are_neighbours ? groups * plan_.key_size * size / kRunBytes : groups;

@@ -64,8 +64,16 @@ void read_row(W* to, const std::byte* from, const ops::HeadStrides& strides, int
   Rows<W>::read(to, 0, {from, &offset}, 1, strides, size);
 }
 
-void copy_row(std::byte* to, int64_t to_step, const std::byte* from, int64_t from_step, DType dtype,
-              int64_t size) {
+template <class W>
+void copy_row(std::byte* to, const ops::HeadStrides& to_strides, const std::byte* from,
+              const ops::HeadStrides& from_strides, int64_t size) {
+  const DType dtype = to_strides.dtype;
+  if (dtype != from_strides.dtype) {
+    W row[ops::kMaxHeadSize];
+    read_row(row, from, from_strides, size);
+    return write_row(to, to_strides, row, size, W{1});
+  }
+  const int64_t to_step = to_strides.element, from_step = from_strides.element;
   if (to_step == size_of(dtype) && from_step == to_step) {
     __builtin_memcpy(to, from, size * to_step);
     return;
@@ -206,10 +214,10 @@ void Rows<W>::append(const Sequence& sequence, Range groups) {
       const std::byte* const new_key = source(sequence.arguments.new_key, plan.new_key);
       std::byte* const key =
           const_cast<std::byte*>(sequence.key) + place.key + head * plan.key.head;
-      copy_row(key, plan.key.element, new_key, plan.new_key.element, plan.key.dtype, plan.key_size);
-      copy_row(const_cast<std::byte*>(sequence.value) + place.value + head * plan.value.head,
-               plan.value.element, source(sequence.arguments.new_value, plan.new_value),
-               plan.new_value.element, plan.value.dtype, plan.value_size);
+      copy_row<W>(key, plan.key, new_key, plan.new_key, plan.key_size);
+      copy_row<W>(const_cast<std::byte*>(sequence.value) + place.value + head * plan.value.head,
+                  plan.value, source(sequence.arguments.new_value, plan.new_value), plan.new_value,
+                  plan.value_size);
       if (plan.rotary_pairs == 0) continue;
       W rotated[ops::kMaxHeadSize];
       read_row(rotated, new_key, plan.new_key, 2 * plan.rotary_pairs);

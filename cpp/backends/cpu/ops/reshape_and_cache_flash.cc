@@ -1,5 +1,6 @@
 #include "schemas/reshape_and_cache_flash.h"
 #include "backends/cpu/backend.h"
+#include "backends/cpu/rows/convert.h"
 #include "backends/cpu/rows/indices.h"
 #include "backends/cpu/rows/strided_copy.h"
 
@@ -12,20 +13,47 @@ class Insertion {
   Insertion(const Operand& cache, const Operand& tokens)
       : cache_strides_(byte_strides(cache, 4)),
         token_stride_(byte_strides(tokens, 3)[0]),
-        copy_(tokens.shape.last(2), tokens.dtype, cache_strides_.last(2), byte_strides(tokens, 2)) {
-  }
+        cache_dtype_(cache.dtype),
+        round_(cache.dtype == tokens.dtype
+                   ? nullptr
+                   : HOTOPS_FOR_ACTIVE_ISA(converter)(cache.dtype, tokens.dtype)),
+        walk_(Walk::over_runs(tokens.shape.last(2),
+                              std::array{cache_strides_.last(2), byte_strides(tokens, 2)},
+                              kLongestRun)),
+        nanoseconds_(0.03 * size_of(tokens.dtype) * tokens.shape.last(2).count() +
+                     5.0 * walk_.steps()) {}
 
   void run(void* cache, int64_t block, int64_t offset, const void* tokens, int64_t token) const {
-    copy_.run(
-        static_cast<std::byte*>(cache) + block * cache_strides_[0] + offset * cache_strides_[1],
-        static_cast<const std::byte*>(tokens) + token * token_stride_);
+    auto* const to =
+        static_cast<std::byte*>(cache) + block * cache_strides_[0] + offset * cache_strides_[1];
+    const auto* const from = static_cast<const std::byte*>(tokens) + token * token_stride_;
+    walk_.visit(0, walk_.steps(), [&](const Walk::Offsets& at, int64_t length, int64_t) {
+      store_run(to + at[0], from + at[1], length);
+    });
   }
-  double nanoseconds() const { return copy_.effort().nanoseconds; }
+  double nanoseconds() const { return nanoseconds_; }
 
  private:
+  static constexpr int64_t kLongestRun = 1024;
+
+  void store_run(std::byte* to, const std::byte* from, int64_t length) const {
+    const int64_t to_stride = walk_.stride_in_run(0), from_stride = walk_.stride_in_run(1);
+    if (round_ == nullptr) return copy_run(to, to_stride, from, from_stride, length, cache_dtype_);
+    if (to_stride == sizeof(Half) && from_stride == sizeof(float)) {
+      return round_(to, cache_dtype_, from, DType::kFloat32, length);
+    }
+    alignas(float) std::byte wide[kLongestRun * sizeof(float)], narrow[kLongestRun * sizeof(Half)];
+    copy_run(wide, sizeof(float), from, from_stride, length, DType::kFloat32);
+    round_(narrow, cache_dtype_, wide, DType::kFloat32, length);
+    copy_run(to, to_stride, narrow, sizeof(Half), length, cache_dtype_);
+  }
+
   Shape cache_strides_;
   int64_t token_stride_;
-  StridedCopy copy_;
+  DType cache_dtype_;
+  Converter round_;  // null unless float32 goes into 16 bits
+  Walk walk_;
+  double nanoseconds_;
 };
 
 class ReshapeAndCacheFlash {

@@ -71,10 +71,10 @@ void append(Composer& composer, const Op::Spec& spec, const Contexts& contexts,
     is_stored = is_stored & found.is_valid;
   }
   Value keys = composer[spec.k];
-  if (spec.rotary_cos) keys = converted(rotated(composer, spec, keys, slot), keys.dtype);
+  if (spec.rotary_cos) keys = rotated(composer, spec, keys, slot);
   const Scatter scatter({page, token}, is_stored);
-  scatter.store(composer[spec.k_cache], keys);
-  scatter.store(composer[spec.v_cache], composer[spec.v]);
+  scatter.store(composer[spec.k_cache], converted(keys, spec.k_cache.dtype));
+  scatter.store(composer[spec.v_cache], converted(composer[spec.v], spec.v_cache.dtype));
 }
 
 struct Recipe {

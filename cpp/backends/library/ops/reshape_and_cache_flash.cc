@@ -17,8 +17,11 @@ struct Recipe {
     const Index slot = Index::into(slots, composer[spec.slot_mapping]);
     const Value block = slot.safe / block_size;
     const Scatter scatter({block, slot.safe - block * block_size}, slot.is_valid);
-    scatter.store(composer[spec.key_cache], composer[spec.key].sliced(0, 0, tokens));
-    scatter.store(composer[spec.value_cache], composer[spec.value].sliced(0, 0, tokens));
+    const auto store = [&](const Operand& cache, const Operand& rows) {
+      scatter.store(composer[cache], converted(composer[rows].sliced(0, 0, tokens), cache.dtype));
+    };
+    store(spec.key_cache, spec.key);
+    store(spec.value_cache, spec.value);
   }
 };
 

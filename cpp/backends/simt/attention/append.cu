@@ -70,19 +70,25 @@ __device__ __forceinline__ void store_token(const AppendParams& p, const Context
   const int64_t slot = context.end - plan.appended + token;
   const Place place = place_of(plan, p.given, context, slot);
   if (!exists(plan, place) || is_taken_later(p, sequence, place)) return;
-  T* const keys = static_cast<T*>(const_cast<void*>(p.given.key)) + offset_of(plan.key, place);
-  T* const values =
-      static_cast<T*>(const_cast<void*>(p.given.value)) + offset_of(plan.value, place);
+  const auto store = [&](const void* cache, const ops::HeadStrides& strides, int64_t head,
+                         int column, T element) {
+    const int64_t at = offset_of(strides, place) + head * strides.head + column * strides.element;
+    if constexpr (std::is_same_v<T, float>) {
+      store_float(const_cast<void*>(cache), strides.dtype, at, element);
+    } else {
+      static_cast<T*>(const_cast<void*>(cache))[at] = element;
+    }
+  };
   const Token<T> key(p.given.new_key, plan.new_key, sequence, token);
   const Token<T> value(p.given.new_value, plan.new_value, sequence, token);
   for (int64_t at = threadIdx.x; at < p.key_heads * plan.key_size; at += blockDim.x) {
     const int64_t head = at / plan.key_size;
     const int column = static_cast<int>(at % plan.key_size);
     const T new_value = value.at(head, column);
-    keys[head * plan.key.head + column * plan.key.element] =
-        rotates(plan, column) ? from_float<T>(rotated(p, key, head, column, slot))
-                              : key.at(head, column);
-    values[head * plan.value.head + column * plan.value.element] = new_value;
+    store(p.given.key, plan.key, head, column,
+          rotates(plan, column) ? from_float<T>(rotated(p, key, head, column, slot))
+                                : key.at(head, column));
+    store(p.given.value, plan.value, head, column, new_value);
   }
 }
 

@@ -90,7 +90,8 @@ Attention::Attention(const ops::Attention& description)
   const Path tensor_cores = attention::tensor_core_path(dtype, size, device_limits().generation);
   const bool uses_tensor_cores = suits_tensor_cores(plan, params_.tiling.group) &&
                                  tensor_cores.kernel.entry != nullptr && fits(tensor_cores);
-  const Path path = uses_tensor_cores ? tensor_cores : portable_path(dtype, size, rows, decodes);
+  const Path path =
+      uses_tensor_cores ? tensor_cores : portable_path(plan.key.dtype, size, rows, decodes);
   attend_ = {path.kernel, attention::kThreads, path.shared_bytes};
   plan_tiles(path);
   plan_pieces(path, decodes);
@@ -167,7 +168,7 @@ void Attention::plan_appending(DType rotated_dtype) {
   append_params_.jobs = plan.appended + (rotates ? plan.queries : 0);
   const int64_t most_threads = lesser(attention::kMaxAppendThreads, device_limits().max_threads);
   const int64_t elements = rotates ? token_size : append_params_.key_heads * plan.key_size;
-  append_ = {attention::append_kernel(plan.key.dtype),
+  append_ = {attention::append_kernel(plan.new_key.dtype),
              power_of_two_from(std::clamp<int64_t>(elements, attention::kThreads, most_threads))};
   if (!rotates) return;
   plan.query = append_params_.rotated_strides = {rotated_dtype, plan.queries * token_size,

@@ -85,13 +85,15 @@ struct Path {
   int blocks_per_processor;
 };
 
-// `size` is the larger head size. These two also take float32 queries beside any `dtype`.
+// `size` is the larger head size. `dtype` is the cache's, and for these two the queries and the
+// results may also be float32.
 Path decode_path(DType dtype, int size, int64_t rows);
 Path tiles_path(DType dtype, int size);
 // It has no kernel if the vendor, the device or the dtype rules it out.
 Path tensor_core_path(DType dtype, int size, int generation);
 
 Kernel<Params> combine_kernel(DType dtype);
+// `dtype` is that of the new tokens.
 Kernel<AppendParams> append_kernel(DType dtype);
 
 }  // namespace hotops::simt::attention

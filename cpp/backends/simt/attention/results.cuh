@@ -56,12 +56,18 @@ __device__ __forceinline__ void write_result(const Params& p, const Task& task, 
 }
 
 // Writes the result if the task saw all the keys, and else leaves its piece to be combined.
-template <class T>
+// Results are of type T, or else of the widest type that the kernel takes queries in.
+template <class T, class Widest = float>
 __device__ __forceinline__ void write_state(const Params& p, const Task& task, int row, int column,
                                             State state) {
   if (row >= task.rows || !is_written(p, column)) return;
   if (task.context.is_spoiled) state.tally.total = NAN;
-  if (task.pieces == 1) return write_result<T>(p, task, task.row(row), column, state);
+  if (task.pieces == 1) {
+    if (!std::is_same_v<T, Widest> && p.plan.out.dtype == DType::kFloat32) {
+      return write_result<Widest>(p, task, task.row(row), column, state);
+    }
+    return write_result<T>(p, task, task.row(row), column, state);
+  }
   const int64_t partial = first_partial(p, task, task.row(row)) + task.piece;
   if (column == 0) p.partials.tallies[partial] = state.tally;
   state.sums.store(p.partials.sums + partial * p.partials.pitch + column);

@@ -335,7 +335,7 @@ class TensorCoreTiler {
           if (found >> 2 * i & 2) state.sums.items[i] += kHidden;
         }
       }
-      write_state<T>(p_, task, row, column, state);
+      write_state<T, T>(p_, task, row, column, state);
     }
   }
 

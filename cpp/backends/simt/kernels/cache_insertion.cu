@@ -14,6 +14,21 @@ struct Entry {
 };
 
 template <class Word>
+__device__ __forceinline__ void store_rounded(char* to, DType dtype, Word word) {
+  constexpr int kCount = sizeof(Word) / sizeof(float);
+  if constexpr (kCount > 0) {
+    const auto wide = bits_as<Pack<float, kCount>>(word);
+    Pack<uint16_t, kCount> narrow;
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+      narrow.items[i] = dtype == DType::kFloat16 ? from_float<Half>(wide.items[i]).bits
+                                                 : from_float<BFloat16>(wide.items[i]).bits;
+    }
+    narrow.store(to);
+  }
+}
+
+template <class Word>
 __device__ __forceinline__ void insert(const CacheInsertion& p, const CacheInsertion::Side& side,
                                        int64_t block) {
   stream_units(
@@ -26,8 +41,9 @@ __device__ __forceinline__ void insert(const CacheInsertion& p, const CacheInser
         if (slot < 0 || slot >= p.slot_count) return;
         const int64_t page = p.page_size.quotient(slot);
         const int64_t within = slot - page * p.page_size.value;
-        store_word(side.cache + page * side.page_stride + within * side.slot_stride + at[0],
-                   entry.word);
+        char* const to = side.cache + page * side.page_stride + within * side.slot_stride;
+        if (p.rounded_to == DType::kNone) return store_word(to + at[0], entry.word);
+        store_rounded(to + at[0] / 2, p.rounded_to, entry.word);
       });
 }
 

@@ -10,10 +10,14 @@ namespace {
 
 CacheInsertion::Side side_of(const Operand& cache, const Operand& tokens, const Operand& slots) {
   const Shape strides = byte_strides(cache, 4);
-  const Axes axes = Axes::row_major(
-      {slots.shape[0], tokens.shape[1], tokens.shape[2]},
-      {{0, strides[2], strides[3]}, byte_strides(tokens, 3), {byte_strides(slots, 1)[0], 0, 0}});
-  const Words words(axes, cache.dtype, alignment_after(cache.alignment, strides[0] | strides[1]),
+  // Words are planned as if the cache were as wide as the tokens.
+  const int doublings = cache.dtype != tokens.dtype;
+  const Axes axes = Axes::row_major({slots.shape[0], tokens.shape[1], tokens.shape[2]},
+                                    {{0, strides[2] << doublings, strides[3] << doublings},
+                                     byte_strides(tokens, 3),
+                                     {byte_strides(slots, 1)[0], 0, 0}});
+  const Words words(axes, tokens.dtype,
+                    alignment_after(cache.alignment, strides[0] | strides[1]) + doublings,
                     tokens.alignment);
   return {nullptr, nullptr, strides[0], strides[1], words.bytes, words.axes.map<3, 3>()};
 }
@@ -24,6 +28,7 @@ class ReshapeAndCacheFlash {
       : launch_(cache_insertion_kernel(), kUnitThreads),
         params_{nullptr,
                 spec.slot_mapping.dtype,
+                spec.key_cache.dtype == spec.key.dtype ? DType::kNone : spec.key_cache.dtype,
                 spec.key_cache.shape.first(2).count(),
                 Divisor::of(spec.key_cache.shape[1]),
                 {side_of(spec.key_cache, spec.key, spec.slot_mapping),
