@@ -1,5 +1,6 @@
-// Checks products with blocks on every instruction set, with and without its byte dot product.
-// The Python tests check what the blocks mean, but reach only the machine's best dot product.
+// Checks products with blocks, packed and not, on every instruction set, with and without its byte
+// dot product. The Python tests check what the blocks mean, but reach only the machine's best dot
+// product.
 
 #include <cmath>
 #include <cstring>
@@ -7,9 +8,11 @@
 #include <vector>
 
 #include "backends/cpu/isa.h"
+#include "backends/cpu/packed/product.h"
 #include "backends/cpu/quantized/product.h"
 #include "backends/cpu/threads.h"
 #include "check.h"
+#include "guarded.h"
 
 namespace {
 
@@ -34,7 +37,11 @@ struct Case {
     return value_at(format, block, i % length);
   }
 
-  std::vector<float> multiply(int64_t rows, bool may_fuse) const {
+  cpu::WeightForm form(cpu::Features hidden) const { return {DType::kUInt8, format, n, k, hidden}; }
+
+  // The last `rows` rows. `weight` is the blocks, or their packed form.
+  std::vector<float> multiply(int64_t rows, const Guarded& weight, bool is_packed,
+                              cpu::Features hidden) const {
     const ops::Product product{.m = rows,
                                .n = n,
                                .k = k,
@@ -43,8 +50,13 @@ struct Case {
                                .c = {},
                                .out = {DType::kFloat32, rows == 1 ? 0 : n, n == 1 ? 0 : 1}};
     std::vector<float> out(rows * n, NAN);
-    cpu::QuantizedProduct(product, format, may_fuse)
-        .run(input.data(), blocks.data(), nullptr, out.data());
+    const float* const a = input.data() + (m - rows) * k;
+    if (is_packed) {
+      cpu::PackedProduct(product, form(hidden)).run(a, weight.get(), nullptr, nullptr, out.data());
+    } else {
+      cpu::QuantizedProduct(product, format, hidden)
+          .run(a, weight.get(), nullptr, nullptr, out.data());
+    }
     return out;
   }
 };
@@ -81,25 +93,44 @@ void check_values(const Case& test, const std::vector<float>& out) {
         sum += term;
         size += std::abs(term);
       }
-      CHECK(std::abs(out[row * test.n + column] - sum) <= 2e-6 * size);
+      const double found = out[row * test.n + column];
+      CHECK(std::isfinite(sum) ? std::abs(found - sum) <= 2e-6 * size
+                               : found == sum || (std::isnan(found) && std::isnan(sum)));
     }
   }
 }
 
+void check_same_bits(const std::vector<float>& last_rows, const std::vector<float>& whole) {
+  const float* expected = whole.data() + whole.size() - last_rows.size();
+  for (const float& found : last_rows) {
+    CHECK(std::isnan(found) ? std::isnan(*expected) : std::memcmp(&found, expected, 4) == 0);
+    ++expected;
+  }
+}
+
+void check_kernels(const Case& test, const Guarded& blocks, cpu::Features hidden,
+                   const std::vector<float>& whole) {
+  const Guarded packed(cpu::packed_bytes(test.form(hidden))), unpacked(test.blocks.size());
+  cpu::pack_weight(test.form(hidden), blocks.get(), test.row_bytes(), 1, packed.get());
+  cpu::unpack_rows(test.form(hidden), packed.get(), 0, test.n, unpacked.get());
+  CHECK(std::memcmp(unpacked.get(), blocks.get(), test.blocks.size()) == 0);
+  for (int64_t rows : {int64_t{1}, test.m}) {
+    check_same_bits(test.multiply(rows, blocks, false, hidden), whole);
+    check_same_bits(test.multiply(rows, packed, true, hidden), whole);
+  }
+}
+
 void check_case(const Case& test) {
+  const Guarded blocks(test.blocks);
   for (cpu::Isa isa : cpu::kAllIsas) {
     if (!cpu::is_supported(isa)) continue;
     cpu::set_active_isa(isa);
     cpu::set_thread_count(1);
-    const std::vector<float> whole = test.multiply(test.m, false);
+    const std::vector<float> whole = test.multiply(test.m, blocks, false, isa.byte_dot_product);
     check_values(test, whole);
     cpu::set_thread_count(3);
-    for (bool may_fuse : {false, true}) {
-      for (int64_t rows : {int64_t{1}, test.m}) {
-        const std::vector<float> some = test.multiply(rows, may_fuse);
-        CHECK(std::memcmp(some.data(), whole.data(), some.size() * sizeof(float)) == 0);
-      }
-    }
+    check_kernels(test, blocks, isa.byte_dot_product, whole);
+    if (cpu::has_byte_dot_product(isa)) check_kernels(test, blocks, 0, whole);
   }
 }
 
@@ -123,13 +154,31 @@ void work_for_several_threads() {
   for_each_format([](BlockFormat format) { check_case(make_case(format, 5, 531, 768, false)); });
 }
 
+void many_rows_and_stretches() {
+  for_each_format([](BlockFormat format) {
+    for (int64_t rows : {15, 18, 33}) check_case(make_case(format, rows, 37, 1280, false));
+    check_case(make_case(format, 133, 19, 256, false));
+  });
+}
+
+void infinities_in_some_rows() {
+  for_each_format([](BlockFormat format) {
+    Case test = make_case(format, 19, 35, 512, false);
+    for (int64_t row : {2, 17, 18, 18}) {
+      test.input[row * test.k + generator() % test.k] = row % 2 == 0 ? INFINITY : -INFINITY;
+    }
+    check_case(test);
+  });
+}
+
 void the_largest_sums() {
-  for_each_format([](BlockFormat format) { check_case(make_case(format, 6, 4, 256, true)); });
+  for_each_format([](BlockFormat format) { check_case(make_case(format, 18, 4, 256, true)); });
 }
 
 }  // namespace
 
 int main() {
   return check::run({TEST(any_number_of_rows_columns_and_blocks), TEST(work_for_several_threads),
+                     TEST(many_rows_and_stretches), TEST(infinities_in_some_rows),
                      TEST(the_largest_sums)});
 }

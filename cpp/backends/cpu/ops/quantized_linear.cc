@@ -10,7 +10,7 @@ struct QuantizedLinear : QuantizedProduct {
   explicit QuantizedLinear(const ops::QuantizedLinear::Spec& spec)
       : QuantizedProduct(product_of(spec), ops::block_format(spec.format)) {}
   void run(const ops::QuantizedLinear::Args& args) const {
-    QuantizedProduct::run(args.input, args.blocks, args.bias, args.out);
+    QuantizedProduct::run(args.input, args.blocks, args.bias, nullptr, args.out);
   }
 };
 

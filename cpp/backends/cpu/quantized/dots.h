@@ -5,7 +5,7 @@
 //
 //   kParts              words for four codes of a row: 1 as bytes, or 2 as 16-bit numbers
 //   kSumsInPairs        a lane holds two 16-bit sums until `total`
-//   kTakesSigned        the column's codes may be negative
+//   kFlipped            the signs that it needs flipped in four signed codes, which adds 128
 //   part(codes, part)   the column's side of `add`, from four codes as bytes
 
 #include "backends/cpu/product/verbs.h"
@@ -34,20 +34,21 @@ HOTOPS_INLINE U32 multiply_pairs(U32 a, U32 b) {
 #elif defined(__SSE2__)
   return bits_as<U32>(__builtin_ia32_pmaddwd128(bits_as<I16>(a), bits_as<I16>(b)));
 #else
-  // Products of codes fit 16 bits.
-  const auto products = bits_as<U32>(bits_as<U16>(a) * bits_as<U16>(b));
-  return bits_as<U32>((bits_as<I32>(products << 16) >> 16) + (bits_as<I32>(products) >> 16));
+  const auto low = [](U32 x) { return bits_as<U32>(bits_as<I32>(x << 16) >> 16); };
+  const auto high = [](U32 x) { return bits_as<U32>(bits_as<I32>(x) >> 16); };
+  return low(a) * low(b) + high(a) * high(b);
 #endif
 }
 
-// The even codes and then the odd ones, widened. Any machine can do it.
+// In 16 bits, which any machine can do. Two codes as they lie are `even + 256 * odd`, and meet the
+// row's even code. The odd one alone then meets the row's `odd - 256 * even`.
 struct WideDot {
   static constexpr int kParts = 2;
-  static constexpr bool kSumsInPairs = false, kTakesSigned = true;
+  static constexpr bool kSumsInPairs = false;
+  static constexpr uint32_t kFlipped = 0x00800080;
 
   HOTOPS_INLINE static U32 part(U32 codes, int part) {
-    const U16 pairs = bits_as<U16>(codes);
-    return bits_as<U32>(bits_as<I16>(part == 0 ? pairs << 8 : pairs) >> 8);
+    return part == 0 ? codes : bits_as<U32>(bits_as<I16>(codes) >> 8);
   }
   HOTOPS_INLINE static U32 add(U32 sum, U32 column, U32 row) {
     return in_order(sum + multiply_pairs(column, row));
@@ -68,7 +69,8 @@ struct ByteDot {
 // Twice as fast as WideDot, but only for codes of up to 6 bits. Its sums may wrap on their way, as
 // long as they end within 16 bits: 16 products of 127 and 16 do, and so do 8 of 127 and 32.
 struct NarrowDot : ByteDot {
-  static constexpr bool kSumsInPairs = true, kTakesSigned = false;
+  static constexpr bool kSumsInPairs = true;
+  static constexpr uint32_t kFlipped = 0;
 
   HOTOPS_INLINE static U32 add(U32 sum, U32 column, U32 row) {
 #if HOTOPS_VECTOR_BYTES == 64
@@ -85,7 +87,7 @@ struct NarrowDot : ByteDot {
 
 // VNNI. Its intrinsic would need a target attribute on each template that this is inlined into.
 struct FusedDot : ByteDot {
-  static constexpr bool kTakesSigned = false;
+  static constexpr uint32_t kFlipped = 0x80808080;
 
 #if HOTOPS_VECTOR_BYTES == 64
   HOTOPS_INLINE static U32 add(U32 sum, U32 column, U32 row) {
@@ -100,14 +102,16 @@ struct FusedDot : ByteDot {
 #endif
 };
 
-template <ops::BlockFormat kFormat>
-using PlainDot = std::conditional_t<layout_of(kFormat).low.bits == 8, WideDot, NarrowDot>;
+constexpr Features kFusedDotFeature = kIsAvx512 ? feature::kAvx512Vnni : feature::kAvxVnni;
+
+template <int kBits>
+using PlainDotOfBits = std::conditional_t<kBits == 8, WideDot, NarrowDot>;
 
 #elif defined(HOTOPS_HAS_NEON)
 
 // The dot product extension.
 struct FusedDot : ByteDot {
-  static constexpr bool kTakesSigned = true;
+  static constexpr uint32_t kFlipped = 0;
 
   HOTOPS_INLINE static U32 add(U32 sum, U32 column, U32 row) {
 #if defined(__ARM_FEATURE_DOTPROD)
@@ -128,7 +132,7 @@ struct FusedDot : ByteDot {
 };
 
 struct LongDot : ByteDot {
-  static constexpr bool kTakesSigned = true;
+  static constexpr uint32_t kFlipped = 0;
 
   HOTOPS_INLINE static U32 add(U32 sum, U32 column, U32 row) {
     const auto a = bits_as<int8x16_t>(column), b = bits_as<int8x16_t>(row);
@@ -138,16 +142,22 @@ struct LongDot : ByteDot {
   }
 };
 
-template <ops::BlockFormat>
-using PlainDot = LongDot;
+constexpr Features kFusedDotFeature = feature::kNeonDot;
+
+template <int>
+using PlainDotOfBits = LongDot;
 
 #else
 
 using FusedDot = WideDot;
+constexpr Features kFusedDotFeature = 0;  // there is none
 
-template <ops::BlockFormat>
-using PlainDot = WideDot;
+template <int>
+using PlainDotOfBits = WideDot;
 
 #endif
+
+template <ops::BlockFormat kFormat>
+using PlainDot = PlainDotOfBits<layout_of(kFormat).low.bits>;
 
 }  // namespace hotops::cpu::HOTOPS_ISA

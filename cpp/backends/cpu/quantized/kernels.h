@@ -1,36 +1,47 @@
 #pragma once
 
+// The kernels work in pieces of 32 steps along k. They round each piece of a row of `a` to 8 bits,
+// and multiply integers. All of them add up the pieces of an output in the same way.
+
 #include "backends/cpu/quantized/rounding.h"
 
 namespace hotops::cpu::HOTOPS_ISA {
 
-// A tile is this many rows, against a panel of this many vectors of columns.
+// A tile is up to this many rows, against a panel of this many vectors of columns.
 constexpr int kTileRows = 4;
 constexpr int kPanelVectors = kHasManyRegisters && !kIsAvx512 ? 4 : 2;
 constexpr int kPanelColumns = kPanelVectors * kColumns;
 
-// Some rounded rows, from one of their pieces on.
-struct RoundedRows {
-  const std::byte* first;
-  int64_t stride, count;
+// Some pieces of a group of rounded rows, and the same of a panel.
+struct Tile {
+  const std::byte* rows;
+  const std::byte* columns;
+  int64_t pieces;
+  std::byte* sums;
+  int64_t sums_stride;
+  bool is_first;    // or else it adds to the sums
+  uintptr_t ahead;  // what it prefetches first
+  int64_t step;     // from one prefetch to the next
 };
 
-// The inner loops for one format. All of them add up the pieces of an output in the same way.
+struct TileKernels {
+  void (*of_height[kTileRows])(const Tile&);
+  int prefetches;  // for each piece
+};
+
+// The inner loops for one format.
 struct QuantizedKernels {
-  void (*round_row)(std::byte* rounded, const float* values, int64_t pieces, int zero_code);
+  Rounding rounding;
   // Stores the products of one row with `vectors` vectors of columns, straight from their blocks.
   void (*multiply_row)(float* sums, const std::byte* rounded, Columns columns, int64_t blocks,
                        int64_t vectors);
-  // Unpacks some blocks of the columns of a panel.
-  void (*unpack_panel)(std::byte* panel, Columns columns, int64_t blocks);
-  // Adds the products of rows with those to `sums`, which has kPanelColumns for each row.
-  void (*add_panel)(float* sums, RoundedRows rows, const std::byte* panel, int64_t pieces);
-
-  int zero_code;
-  int parts;  // of the dot product
-  int rounded_piece_bytes, panel_piece_bytes;
+  // Expands some blocks of the columns of a panel, with a prefetch from `ahead` on for each of
+  // their cache lines.
+  void (*expand)(std::byte* to, Columns columns, int64_t blocks, uintptr_t ahead, int64_t step);
+  TileKernels tiles;  // for what is expanded
+  int expanded_piece_bytes;
 };
 
-const QuantizedKernels& quantized_kernels(BlockFormat format, bool has_byte_dot_product);
+const QuantizedKernels& quantized_kernels(BlockFormat format, bool is_fused);
 
 }  // namespace hotops::cpu::HOTOPS_ISA

@@ -1,58 +1,38 @@
 #include "backends/cpu/quantized/kernels.h"
 
 #include "backends/cpu/quantized/four_blocks.h"
+#include "backends/cpu/quantized/tile.h"
 
 namespace hotops::cpu::HOTOPS_ISA {
 namespace {
 
-// A piece of a vector of columns, as the dot product takes it.
-template <int kParts, class S>
-struct ColumnPiece {
-  U32 words[kPieceWords * kParts];
-  S scales;
+template <int kParts, class Scaling, int kWidth, bool kWithStart>
+struct ExpandedPiece {
+  using S = Scaling;
+  static constexpr int kVectors = kWidth;
+  static constexpr bool kHasStart = kWithStart;
+
+  HOTOPS_INLINE void next_word() {}
+  HOTOPS_INLINE U32 word(int vector, int index) const { return first[vector].words[index]; }
+  HOTOPS_INLINE F32 scale(int vector, int index) const { return first[vector].scales.of[index]; }
+
+  const ColumnPiece<kParts, S>* first;
 };
 
-template <class Dot, class S>
-HOTOPS_INLINE void unpack(ColumnPiece<Dot::kParts, S>& piece, const U32* codes, const S& scales) {
-  HOTOPS_UNROLL
-  for (int i = 0; i < kPieceWords * Dot::kParts; ++i) {
-    piece.words[i] = Dot::part(codes[i / Dot::kParts], i % Dot::kParts);
-  }
-  HOTOPS_UNROLL
-  for (int i = 0; i < S::kGroups + S::kHasOffset; ++i) piece.scales.of[i] = scales.of[i];
-}
+template <int kParts, class S, bool kHasStart>
+struct ExpandedPanel {
+  static constexpr int kPrefetches = kPanelColumns / 4;
 
-// Adds one piece of each row, times one of each vector of columns.
-template <class Dot, int kRows, int kVectors, class S>
-HOTOPS_INLINE void add_piece(F32* sums, const std::byte* first_row, int64_t row_stride,
-                             const ColumnPiece<Dot::kParts, S>* columns) {
-  constexpr int kGroupWords = kPieceWords * Dot::kParts / S::kGroups;
-  const auto row = [&](int i) HOTOPS_INLINE_LAMBDA {
-    return as<RoundedPiece<Dot::kParts>>(first_row + i * row_stride);
-  };
-  HOTOPS_UNROLL
-  for (int group = 0; group < S::kGroups; ++group) {
-    U32 dots[kRows * kVectors];
-    HOTOPS_UNROLL
-    for (int i = 0; i < kRows * kVectors; ++i) dots[i] = splat(row(i / kVectors)->starts[group]);
-    HOTOPS_UNROLL
-    for (int step = 0; step < kGroupWords; ++step) {
-      const int word = group * kGroupWords + step;
-      HOTOPS_UNROLL
-      for (int i = 0; i < kRows * kVectors; ++i) {
-        dots[i] = Dot::add(dots[i], columns[i % kVectors].words[word],
-                           splat(row(i / kVectors)->words[word]));
-      }
-    }
-    HOTOPS_UNROLL
-    for (int i = 0; i < kRows * kVectors; ++i) {
-      const S& scales = columns[i % kVectors].scales;
-      const auto* own = row(i / kVectors);
-      sums[i] = fma(to_floats(Dot::total(dots[i])), scales.of[group] * own->scale, sums[i]);
-      if constexpr (S::kHasOffset) sums[i] = fma(scales.of[1], splat(own->sum), sums[i]);
+  HOTOPS_INLINE static void prefetch(uintptr_t address) { prefetch_to_l2(address); }
+
+  template <class Visit>
+  HOTOPS_INLINE static void for_each_piece(const std::byte* first, int64_t pieces, Visit visit) {
+    const auto* piece = as<ColumnPiece<kParts, S>>(first);
+    for (; pieces > 0; --pieces, piece += kPanelVectors) {
+      visit(ExpandedPiece<kParts, S, kPanelVectors, kHasStart>{piece});
     }
   }
-}
+};
 
 constexpr int64_t kPrefetchBytes = 2048;
 // Columns that start cold are fetched in order first, if they fit the first-level cache with ease.
@@ -77,7 +57,7 @@ template <BlockFormat kFormat, class Dot>
 void multiply_row(float* sums, const std::byte* rounded, Columns columns, int64_t blocks,
                   int64_t vectors) {
   using S = ScalesOf<kFormat>;
-  constexpr int kCodes = 16 << layout_of(kFormat).high.bits, kZero = zero_code(kFormat, false);
+  constexpr int kCodes = 16 << layout_of(kFormat).high.bits, kZero = zero_code(kFormat);
   constexpr int kReach = 16 * S::kGroups;  // of a code from its zero, if sums have 16 bits
   static_assert(!Dot::kSumsInPairs || (kZero <= kReach && kCodes - kZero <= kReach));
   if (const int64_t bytes = kColumns * columns.stride; bytes <= kMostBytesFetchedFirst) {
@@ -101,12 +81,12 @@ void multiply_row(float* sums, const std::byte* rounded, Columns columns, int64_
     }
 #endif
     for (; left > 0; --left, next.first += block_bytes(kFormat)) {
-      for_each_piece<kFormat, Dot::kTakesSigned>(
+      for_each_piece<kFormat, Dot::kFlipped>(
           next, [&](const U32* codes, const S& scales) HOTOPS_INLINE_LAMBDA {
             prefetch();
             ColumnPiece<Dot::kParts, S> piece;
-            unpack<Dot>(piece, codes, scales);
-            add_piece<Dot, 1, 1>(&sum, reinterpret_cast<const std::byte*>(row++), 0, &piece);
+            expand_piece<Dot>(piece, codes, scales);
+            add_piece<Dot, 1>(&sum, row++, ExpandedPiece<Dot::kParts, S, 1, true>{&piece});
           });
     }
     store(sums, sum);
@@ -114,15 +94,20 @@ void multiply_row(float* sums, const std::byte* rounded, Columns columns, int64_
 }
 
 template <BlockFormat kFormat, class Dot>
-void unpack_panel(std::byte* panel, Columns columns, int64_t blocks) {
+void expand(std::byte* to, Columns columns, int64_t blocks, uintptr_t ahead, int64_t step) {
   using S = ScalesOf<kFormat>;
+  constexpr int kBytes =
+      kPanelColumns * block_bytes(kFormat) * kPieceLength / block_length(kFormat);
+  constexpr int kLines = ceil_div(kBytes, kCacheLineBytes * kPanelVectors);
   for (int vector = 0; vector < kPanelVectors; ++vector) {
-    auto* piece = as<ColumnPiece<Dot::kParts, S>>(panel) + vector;
+    auto* piece = as<ColumnPiece<Dot::kParts, S>>(to) + vector;
     Columns next{columns.first + vector * kColumns * columns.stride, columns.stride};
     for (int64_t block = 0; block < blocks; ++block) {
-      for_each_piece<kFormat, Dot::kTakesSigned>(
+      for_each_piece<kFormat, Dot::kFlipped>(
           next, [&](const U32* codes, const S& scales) HOTOPS_INLINE_LAMBDA {
-            unpack<Dot>(*piece, codes, scales);
+            HOTOPS_UNROLL
+            for (int i = 0; i < kLines; ++i, ahead += step) prefetch_to_l2(ahead);
+            expand_piece<Dot>(*piece, codes, scales);
             piece += kPanelVectors;
           });
       next.first += block_bytes(kFormat);
@@ -130,44 +115,20 @@ void unpack_panel(std::byte* panel, Columns columns, int64_t blocks) {
   }
 }
 
-template <class Dot, class S, int kRows>
-HOTOPS_INLINE void add_tiles(float*& sums, RoundedRows& rows, const std::byte* panel,
-                             int64_t pieces) {
-  for (; rows.count >= kRows; rows.count -= kRows) {
-    const auto* columns = as<ColumnPiece<Dot::kParts, S>>(panel);
-    const std::byte* row = rows.first;
-    for (int64_t piece = 0; piece < pieces; ++piece, columns += kPanelVectors) {
-      add_piece<Dot, kRows, kPanelVectors>(reinterpret_cast<F32*>(sums), row, rows.stride, columns);
-      row = opaque(row + sizeof(RoundedPiece<Dot::kParts>));
-    }
-    rows.first += kRows * rows.stride;
-    sums += kRows * kPanelColumns;
-  }
-}
-
-template <class Dot, class S>
-void add_panel(float* sums, RoundedRows rows, const std::byte* panel, int64_t pieces) {
-  add_tiles<Dot, S, kTileRows>(sums, rows, panel, pieces);
-  add_tiles<Dot, S, 1>(sums, rows, panel, pieces);
-}
-
 template <BlockFormat kFormat, class Dot>
 constexpr QuantizedKernels kKernels = {
-    .round_row = round_row<Dot::kParts, Dot::kSumsInPairs, ScalesOf<kFormat>::kGroups>,
+    .rounding = kRounding<kFormat, Dot>,
     .multiply_row = multiply_row<kFormat, Dot>,
-    .unpack_panel = unpack_panel<kFormat, Dot>,
-    .add_panel = add_panel<Dot, ScalesOf<kFormat>>,
-    .zero_code = zero_code(kFormat, Dot::kTakesSigned),
-    .parts = Dot::kParts,
-    .rounded_piece_bytes = sizeof(RoundedPiece<Dot::kParts>),
-    .panel_piece_bytes = kPanelVectors * sizeof(ColumnPiece<Dot::kParts, ScalesOf<kFormat>>)};
+    .expand = expand<kFormat, Dot>,
+    .tiles = tile_kernels<Dot, ExpandedPanel<Dot::kParts, ScalesOf<kFormat>,
+                                             zero_codes(kFormat, Dot::kFlipped) != 0>>(),
+    .expanded_piece_bytes = kPanelVectors * sizeof(ColumnPiece<Dot::kParts, ScalesOf<kFormat>>)};
 
 }  // namespace
 
-const QuantizedKernels& quantized_kernels(BlockFormat format, bool has_byte_dot_product) {
+const QuantizedKernels& quantized_kernels(BlockFormat format, bool is_fused) {
   return *visit_format(format, [=]<BlockFormat kFormat>(ops::FormatTag<kFormat>) {
-    return has_byte_dot_product ? &kKernels<kFormat, FusedDot>
-                                : &kKernels<kFormat, PlainDot<kFormat>>;
+    return is_fused ? &kKernels<kFormat, FusedDot> : &kKernels<kFormat, PlainDot<kFormat>>;
   });
 }
 

@@ -11,6 +11,7 @@ using ops::BlockFormat, ops::BlockLayout, ops::BlockPart;
 constexpr int kPieceLength = 32;
 constexpr int kPieceWords = kPieceLength / 4;
 constexpr int kColumns = kLanes<float>;
+constexpr uint32_t kEachByte = 0x01010101;
 
 // How a piece's integers become floats: with a scale for each of its groups, and perhaps an offset.
 template <int kGroupCount, bool kWithOffset>
@@ -27,10 +28,14 @@ using ScalesOf = Scales<layout_of(kFormat).factors.serves == kPieceLength / 2 ? 
 
 // The code that stands for 0, or for the offset. Beside an offset, codes of more than 4 bits count
 // from their middle, to keep NarrowDot's sums in range.
-constexpr int zero_code(BlockFormat format, bool may_be_signed) {
+constexpr int zero_code(BlockFormat format) {
   const BlockLayout layout = layout_of(format);
-  if (layout.low.bits == 8) return may_be_signed ? 0 : 128;
   return layout.offset.bits != 0 && layout.high.bits != 0 ? 8 << layout.high.bits : layout.zero;
+}
+
+// The same for each code of a word, once a dot product has its signs flipped.
+constexpr uint32_t zero_codes(BlockFormat format, uint32_t flipped) {
+  return layout_of(format).low.bits == 8 ? flipped : zero_code(format) * kEachByte;
 }
 
 // One block of each of kColumns columns.
@@ -106,8 +111,6 @@ HOTOPS_INLINE F32 halves_of(U32 words, int upper) {
 
 HOTOPS_INLINE F32 to_floats(I32 numbers) { return __builtin_convertvector(numbers, F32); }
 
-constexpr uint32_t kEachByte = 0x01010101;
-
 HOTOPS_INLINE U32 nibbles(U32 word, int upper) { return word >> 4 * upper & 15 * kEachByte; }
 
 template <int kByte>
@@ -154,43 +157,82 @@ struct PieceBits {
   int shift;
 };
 
+// Gives the scales of a block's pieces, in their order, from its `d`, its `m` and its factors.
+template <BlockFormat kFormat>
+class ScaleReader {
+  using S = ScalesOf<kFormat>;
+  static constexpr BlockLayout kLayout = layout_of(kFormat);
+
+ public:
+  HOTOPS_INLINE ScaleReader(F32 d, F32 m, const U32* factors) : d_(d), m_(m), factors_(factors) {
+    if constexpr (kLayout.factors.bits == ops::kFactorPairBits) {
+      m_ = -m, a_ = factors[0], b_ = factors[1];
+    }
+  }
+
+  HOTOPS_INLINE void read(S& scales, int piece) {
+    if constexpr (kLayout.factors.bits == ops::kSignedFactorBits) {
+      static_assert(S::kGroups == 2 && !S::kHasOffset);
+      const U32 pair = factors_[piece / 2] << (piece % 2 == 0 ? 16 : 0);
+      scales.of[0] = d_ * to_floats(bits_as<I32>(pair << 8) >> 24);
+      scales.of[1] = d_ * to_floats(bits_as<I32>(pair) >> 24);
+    } else if constexpr (kLayout.factors.bits == ops::kFactorPairBits) {
+      static_assert(S::kHasOffset);
+      if (piece == 4) {
+        a_ = nibbles(factors_[2], 0) | (factors_[0] >> 2 & 48 * kEachByte);
+        b_ = nibbles(factors_[2], 1) | (factors_[1] >> 2 & 48 * kEachByte);
+      }
+      scales.of[0] = d_ * to_floats(bits_as<I32>(a_ & 63));
+      scales.of[1] = m_ * to_floats(bits_as<I32>(b_ & 63));
+      a_ >>= 8, b_ >>= 8;
+    } else {
+      static_assert(kLayout.factors.bits == 0, "these factors have no reader");
+      scales.of[0] = d_;
+      if constexpr (S::kHasOffset) scales.of[1] = m_;
+    }
+    if constexpr (S::kHasOffset && zero_code(kFormat) != kLayout.zero) {
+      scales.of[1] += (zero_code(kFormat) - kLayout.zero) * scales.of[0];
+    }
+  }
+
+ private:
+  F32 d_, m_;
+  const U32* factors_;
+  U32 a_{}, b_{};  // a byte for each piece, of which 6 bits count
+};
+
 // Calls `visit(codes, scales)` for each piece of the block. Word i of `codes` has four of each
 // column's, from 4 * i on, as bytes.
-template <BlockFormat kFormat, bool kMayBeSigned, class Visit>
+template <BlockFormat kFormat, uint32_t kFlipped, class Visit>
 HOTOPS_INLINE void for_each_piece(Columns columns, Visit visit) {
   constexpr BlockLayout kLayout = layout_of(kFormat);
   constexpr BlockPart kLow = kLayout.low, kHigh = kLayout.high, kFactors = kLayout.factors;
-  constexpr int kZero = zero_code(kFormat, kMayBeSigned);
   using S = ScalesOf<kFormat>;
   U32 codes[kPieceWords];
   S scales;
-  const auto visit_piece = [&]() HOTOPS_INLINE_LAMBDA {
-    if constexpr (S::kHasOffset && kZero != kLayout.zero) {
-      scales.of[1] += (kZero - kLayout.zero) * scales.of[0];
-    }
-    visit(codes, scales);
-  };
   if constexpr (kLow.bits == 8) {
     static_assert(kLayout.length == kPieceLength && kLayout.bytes == 2 + kPieceLength);
     load_words(codes, columns, kLow.at);
     load_words(codes + 4, columns, kLow.at + 16);
     HOTOPS_UNROLL
-    for (int i = 0; i < kPieceWords; ++i) codes[i] ^= kZero * kEachByte;
+    for (int i = 0; i < kPieceWords; ++i) codes[i] ^= kFlipped;
     scales.of[0] = load_halves_at(columns, kLayout.scale.at);
-    visit_piece();
+    visit(codes, scales);
   } else if constexpr (kLayout.length == kPieceLength) {
     static_assert(kLow.bits == 4 && kLow.run == 16 && kFactors.bits == 0);
     U32 words[4];
     load_words(words, columns, kLow.at);
     HOTOPS_UNROLL
     for (int i = 0; i < kPieceWords; ++i) codes[i] = nibbles(words[i % 4], i / 4);
+    F32 d, m{};
     if constexpr (!S::kHasOffset && kHigh.bits == 0) {
-      scales.of[0] = load_halves_at(columns, kLayout.scale.at);
+      d = load_halves_at(columns, kLayout.scale.at);
     } else {
       load_words(words, columns, 0);
-      scales.of[0] = half_in<kLayout.scale>(words, columns);
+      d = half_in<kLayout.scale>(words, columns);
     }
-    if constexpr (S::kHasOffset) scales.of[1] = half_in<kLayout.offset>(words, columns);
+    if constexpr (S::kHasOffset) m = half_in<kLayout.offset>(words, columns);
+    ScaleReader<kFormat>(d, m, nullptr).read(scales, 0);
     if constexpr (kHigh.bits != 0) {
       static_assert(kHigh.bits == 1 && kHigh.run == 1 && kHigh.at <= 12);
       const U32* const word = words + kHigh.at / 4;
@@ -199,15 +241,16 @@ HOTOPS_INLINE void for_each_piece(Columns columns, Visit visit) {
         ((codes[kWord] |= fifth_bits<kWord>(bits)), ...);
       }(std::make_integer_sequence<int, kPieceWords>{});
     }
-    visit_piece();
+    visit(codes, scales);
   } else {
     constexpr int kWords = kLayout.bytes / 4;
     static_assert(kLayout.length == 8 * kPieceLength && kWords % 4 == 0 && kFactors.at % 4 == 0);
     U32 words[kWords];
     for (int i = 0; i < kWords; i += 4) load_words(words + i, columns, 4 * i);
-    const U32* const factors = words + kFactors.at / 4;
-    const F32 d = half_in<kLayout.scale>(words, columns);
-    const auto read_codes = [&](int piece) HOTOPS_INLINE_LAMBDA {
+    ScaleReader<kFormat> reader(half_in<kLayout.scale>(words, columns),
+                                S::kHasOffset ? half_in<kLayout.offset>(words, columns) : F32{},
+                                words + kFactors.at / 4);
+    for (int piece = 0; piece < 8; ++piece) {
       const PieceBits<kLow> low(words, piece);
       HOTOPS_UNROLL
       for (int i = 0; i < kPieceWords; ++i) {
@@ -215,30 +258,8 @@ HOTOPS_INLINE void for_each_piece(Columns columns, Visit visit) {
         if constexpr (kHigh.bits != 0)
           codes[i] |= PieceBits<kHigh>(words, piece).word(i) << kLow.bits;
       }
-    };
-    if constexpr (kFactors.bits == ops::kSignedFactorBits) {
-      static_assert(S::kGroups == 2 && !S::kHasOffset);
-      for (int piece = 0; piece < 8; ++piece) {
-        read_codes(piece);
-        const U32 pair = factors[piece / 2] << (piece % 2 == 0 ? 16 : 0);
-        scales.of[0] = d * to_floats(bits_as<I32>(pair << 8) >> 24);
-        scales.of[1] = d * to_floats(bits_as<I32>(pair) >> 24);
-        visit_piece();
-      }
-    } else {
-      static_assert(kFactors.bits == ops::kFactorPairBits && S::kHasOffset);
-      const F32 minus_m = -half_in<kLayout.offset>(words, columns);
-      U32 a = factors[0], b = factors[1];  // a byte for each piece, of which 6 bits count
-      for (int piece = 0; piece < 8; ++piece, a >>= 8, b >>= 8) {
-        if (piece == 4) {
-          a = nibbles(factors[2], 0) | (factors[0] >> 2 & 48 * kEachByte);
-          b = nibbles(factors[2], 1) | (factors[1] >> 2 & 48 * kEachByte);
-        }
-        read_codes(piece);
-        scales.of[0] = d * to_floats(bits_as<I32>(a & 63));
-        scales.of[1] = minus_m * to_floats(bits_as<I32>(b & 63));
-        visit_piece();
-      }
+      reader.read(scales, piece);
+      visit(codes, scales);
     }
   }
 }

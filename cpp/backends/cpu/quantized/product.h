@@ -1,27 +1,16 @@
 #pragma once
 
-#include <span>
-
-#include "backends/cpu/quantized/plan.h"
-#include "ops/product.h"
+#include "backends/cpu/packed/driver.h"
 
 namespace hotops::cpu {
 
-// Like TunedProduct, for a `b` of blocks, with alpha and beta of 1.
-class QuantizedProduct {
+HOTOPS_DECLARE_PER_ISA(packed::KernelList unpacked_block_kernels())
+
+// A product whose `b` is blocks as the caller has them: its row stride parts their bytes. It takes
+// the whole epilogue, and gives the bits of a PackedProduct.
+class QuantizedProduct : public packed::Driver {
  public:
-  // Tests clear `may_fuse` to get the kernels of a machine without a byte dot product.
-  QuantizedProduct(const ops::Product& product, ops::BlockFormat format, bool may_fuse = true);
-
-  void run(const void* a, const void* b, const void* c, void* out) const;
-  // Any number of matrices with the product's strides, each with its own number of rows.
-  void run(std::span<const product::Block> matrices) const;
-
-  bool is_long() const { return plan_.nanoseconds > product::kLongNanoseconds; }
-  const char* name() const { return plan_.name; }
-
- private:
-  quantized::QuantizedPlan plan_{};
+  QuantizedProduct(const ops::Product& product, ops::BlockFormat format, Features hidden = 0);
 };
 
 }  // namespace hotops::cpu

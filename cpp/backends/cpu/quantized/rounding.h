@@ -17,11 +17,12 @@ struct RoundedPiece {
 
   int code(int index) const {
     if (kParts == 1) return static_cast<int8_t>(words[index / 4] >> index % 4 * 8);
-    return static_cast<int16_t>(words[index / 4 * 2 + index % 2] >> index % 4 / 2 * 16);
+    // The lower byte of `odd - 256 * even` is the odd code.
+    return static_cast<int8_t>(words[index / 4 * 2 + index % 2] >> index % 4 / 2 * 16);
   }
 };
 
-// It follows a row's pieces.
+// What there is to know of a whole row.
 struct alignas(16) RowEnd {
   bool has_infinity;
 };
@@ -45,7 +46,9 @@ HOTOPS_INLINE void store_codes(uint32_t* words, const I32 (&codes)[kPieceVectors
   for (int i = 0; i < kPieceVectors / 2; ++i) {
     narrow[i] = shuffle<EvenElements>(bits_as<I16>(codes[2 * i]), bits_as<I16>(codes[2 * i + 1]));
     if (kParts == 1) continue;
-    store(words + i * kColumns, bits_as<U32>(shuffle<EvenThenOddOfFour>(narrow[i], narrow[i])));
+    const U32 pairs = bits_as<U32>(narrow[i]);
+    const U16 wide = bits_as<U16>(pairs - (pairs << 24));  // as WideDot takes them
+    store(words + i * kColumns, bits_as<U32>(shuffle<EvenThenOddOfFour>(wide, wide)));
   }
   if constexpr (kParts == 1 && kPieceVectors == 2) {
     const auto bytes = __builtin_convertvector(narrow[0], VectorOf<int8_t, kVectorBytes / 2>::Type);
@@ -76,14 +79,17 @@ HOTOPS_INLINE auto sum_fours(V vector) {
 // Below this a piece counts as zeros, so that no product of scales is subnormal.
 constexpr float kLeastMagnitude = 0x1p-95f;
 
+// Writes pieces `stride` bytes apart, and tells whether the row has an infinity.
 template <int kParts, bool kSumsInPairs, int kGroups>
-void round_row(std::byte* rounded, const float* values, int64_t pieces, int zero_code) {
+bool round_row(std::byte* rounded, int64_t stride, const float* values, int64_t pieces,
+               uint32_t zero_codes) {
   // Adding it leaves the nearest integer in the low bits.
   constexpr float kIntegerMaker = 0x1.8p23f;
   constexpr float kInfinite = __builtin_inff();
-  auto* piece = as<RoundedPiece<kParts>>(rounded);
+  const int32_t even_zero = zero_codes & 255, odd_zero = zero_codes >> 24;
   bool has_infinity = false;
-  for (; pieces > 0; --pieces, ++piece, values += kPieceLength) {
+  for (; pieces > 0; --pieces, rounded += stride, values += kPieceLength) {
+    auto* const piece = as<RoundedPiece<kParts>>(rounded);
     // As integers, magnitudes keep their order, and NaN comes last.
     I32 sizes{};
     HOTOPS_UNROLL
@@ -120,16 +126,27 @@ void round_row(std::byte* rounded, const float* values, int64_t pieces, int zero
         sums += codes[group * kPieceVectors / kGroups + i];
       }
       const auto four = sum_fours(sums);
-      const int32_t first = four[0] + four[1], second = four[2] + four[3];
-      const auto start = [&](int32_t sum) { return static_cast<uint32_t>(-zero_code * sum); };
-      piece->starts[group] =
-          kSumsInPairs ? (start(first) & 0xffff) | start(second) << 16 : start(first + second);
-      total += first + second;
+      const uint32_t first = -(even_zero * four[0] + odd_zero * four[1]);
+      const uint32_t second = -(even_zero * four[2] + odd_zero * four[3]);
+      piece->starts[group] = kSumsInPairs ? (first & 0xffff) | second << 16 : first + second;
+      total += four[0] + four[1] + four[2] + four[3];
     }
     piece->scale = scale;
     piece->sum = scale * static_cast<float>(total);
   }
-  reinterpret_cast<RowEnd*>(piece)->has_infinity = has_infinity;
+  return has_infinity;
 }
+
+// How rows are rounded for one format and dot product.
+struct Rounding {
+  bool (*round_row)(std::byte*, int64_t, const float*, int64_t, uint32_t);
+  uint32_t zero_codes;
+  int parts, piece_bytes;
+};
+
+template <BlockFormat kFormat, class Dot>
+constexpr Rounding kRounding = {
+    round_row<Dot::kParts, Dot::kSumsInPairs, ScalesOf<kFormat>::kGroups>,
+    zero_codes(kFormat, Dot::kFlipped), Dot::kParts, sizeof(RoundedPiece<Dot::kParts>)};
 
 }  // namespace hotops::cpu::HOTOPS_ISA
