@@ -26,7 +26,8 @@ file(GLOB core_sources CONFIGURE_DEPENDS cpp/core/*.cc)
 list(TRANSFORM hotops_operators REPLACE ".+" "${PROJECT_SOURCE_DIR}/cpp/ops/\\0.cc"
      OUTPUT_VARIABLE check_sources)
 file(GLOB check_sources CONFIGURE_DEPENDS ${check_sources})  # a schema may say it all
-hotops_with_included_sources(check_sources ops ${check_sources} "${PROJECT_SOURCE_DIR}/cpp/ops/results.cc")
+hotops_with_included_sources(check_sources ops ${check_sources} "${PROJECT_SOURCE_DIR}/cpp/ops/results.cc"
+                             "${PROJECT_SOURCE_DIR}/cpp/ops/pack.cc")
 add_library(hotops SHARED ${core_sources} ${check_sources} "${hotops_generated}/cpp_api.cc"
             "${hotops_generated}/checks.cc")
 target_link_libraries(hotops PUBLIC hotops_headers Threads::Threads PRIVATE ${CMAKE_DL_LIBS})

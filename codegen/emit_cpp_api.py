@@ -23,6 +23,14 @@ def is_positional(p: Parameter) -> bool:
     return p.required or (p.role is Role.OUTPUT and not p.optional)
 
 
+def overloads(operator: Operator) -> list[list[tuple[str, Parameter]]]:
+    """The positional parameters of each, with their types."""
+    positional = [p for p in operator.parameters if is_positional(p)]
+    plain = [(TYPES[p.kind], p) for p in positional]
+    packed = [("const PackedWeight&" if p.may_be_packed else kind, p) for kind, p in plain]
+    return [plain] if packed == plain else [plain, packed]
+
+
 def option(operator: Operator, p: Parameter) -> str:
     kind, value = TYPES[p.kind], "{}"
     if p.kind is Kind.TENSOR:
@@ -42,38 +50,42 @@ def option(operator: Operator, p: Parameter) -> str:
 
 def declaration(operator: Operator) -> str:
     options = "".join(option(operator, p) for p in operator.parameters if not is_positional(p))
-    positional = "".join(
-        f"{TYPES[p.kind]} {identifier(operator, p.name)}, "
-        for p in operator.parameters
-        if is_positional(p)
-    )
     struct = f"{operator.class_name}Options"
+    functions = "".join(
+        f"void {operator.name}("
+        + "".join(f"{kind} {identifier(operator, p.name)}, " for kind, p in positional)
+        + f"const {struct}& {operator.unused_name('options')} = {{}});\n"
+        for positional in overloads(operator)
+    )
     return (
         f"struct {struct} {{\n{options}  void* stream = nullptr;\n"
         "  std::optional<int> implementation_index = {};\n};\n"
-        f"{comment(operator.summary)}void {operator.name}({positional}"
-        f"const {struct}& {operator.unused_name('options')} = {{}});\n\n"
+        f"{comment(operator.summary)}{functions}\n"
     )
 
 
 def definition(operator: Operator) -> str:
     # Positions stand in for the names, so that none can hide anything used here.
     numbered = list(enumerate(operator.parameters))
-    positional = "".join(f"{TYPES[p.kind]} p{i}, " for i, p in numbered if is_positional(p))
     arguments = braced(
         f"p{i}" if is_positional(p) else f"options.{identifier(operator, p.name)}"
         for i, p in numbered
     )
-    return (
-        f"void {operator.name}({positional}const {operator.class_name}Options& options) {{\n"
+    return "".join(
+        f"void {operator.name}("
+        + "".join(f"{kind} p{operator.index_of(p.name)}, " for kind, p in positional)
+        + f"const {operator.class_name}Options& options) {{\n"
         f"  call_from_cpp(ops::{operator.class_name}::schema, {arguments}, options.stream,\n"
         "                options.implementation_index);\n}\n\n"
+        for positional in overloads(operator)
     )
 
 
 def emit_cpp_header(operators: list[Operator]) -> str:
     includes = "".join(f"#include <{h}>\n" for h in ("optional", "span", "string_view", "vector"))
-    own = "".join(f'#include "hotops/{h}.h"\n' for h in ("cache", "threads", "types"))
+    own = "".join(
+        f'#include "hotops/{h}.h"\n' for h in ("cache", "packed_weight", "threads", "types")
+    )
     return (
         f"{BANNER}#pragma once\n\n{includes}\n{own}\nnamespace hotops {{\n\n"
         f"{''.join(map(declaration, operators))}}}  // namespace hotops\n"

@@ -56,10 +56,10 @@ def default_number(p: Parameter) -> str:
 
 
 def place(operator: Operator) -> Places:
-    places = Places()
+    tensors = [p for p in operator.parameters if p.has_slot]
+    tensors.sort(key=lambda p: p.role is Role.OUTPUT)
+    places = Places({p.name: slot for slot, p in enumerate(tensors)})
     for p in operator.parameters:
-        if p.has_slot:
-            places.slot[p.name] = len(places.slot)
         if p.planned:
             places.setting[p.name] = len(places.default_settings)
             places.default_settings += default_setting(p)
@@ -160,6 +160,7 @@ def parameter_row(operator: Operator, index: int, places: Places) -> str:
             places.slot[p.written_with] if p.written_with else -1,
             sum(1 << places.slot[name] for name in p.in_place),
             f"kChoices{index}" if p.choices else "{}",
+            boolean(p.may_be_packed),
         ]
     )
 

@@ -54,6 +54,8 @@ def schema(operator: Operator, numbers: list[str], takes_outputs: bool) -> str:
             arguments.append(typed(operator, p, False, optional) + ("=None" if optional else ""))
         # torch cannot functionalize a custom operator that returns one of its arguments.
         results = results if results > 1 else 0
+    if any(p.may_be_packed for p in inputs):
+        arguments.append("str? packed=None")  # see hotops/torch/_packed.py
     arguments.append("int? implementation_index=None")
     returns = "Tensor" if results == 1 else f"({', '.join(['Tensor'] * results)})"
     return f"({', '.join(arguments)}) -> {returns}"
@@ -77,7 +79,7 @@ def overloads(operator: Operator) -> Iterator[tuple[str, str]]:
 def row(p: Parameter) -> str:
     kind = "either" if p.kind in EITHER_KINDS else p.kind.value
     fields = (p.name, kind, p.role.value, p.required, p.default, p.may_be_on_host)
-    return f"Parameter{(*fields, p.written_with)!r}"
+    return f"Parameter{(*fields, p.written_with, p.may_be_packed)!r}"
 
 
 def entry(operator: Operator) -> str:

@@ -9,8 +9,8 @@ from codegen.expressions import Expression
 from codegen.families import Member
 
 MAX_RANK = 8
-EXPECTATIONS = {"takes": str, "dtype_of": str, "rank": int, "least_rank": int}
-EXPECTATIONS |= {"shape": str, "broadcasts_to": str}
+EXPECTATIONS = {"takes": str, "dtype_of": str, "dtype_or_wider": str}
+EXPECTATIONS |= {"rank": int, "least_rank": int, "shape": str, "broadcasts_to": str}
 
 Default = bool | int | float | str | tuple[int, ...] | None
 
@@ -54,6 +54,7 @@ class Parameter:
     written_with: str | None
     in_place: tuple[str, ...]
     may_be_on_host: bool
+    may_be_packed: bool
     keyword_only: bool
     not_negative: bool
     expects: dict[str, str | int]  # those of EXPECTATIONS that it has

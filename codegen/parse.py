@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
-from codegen.block_formats import CHOICE_SETS
+from codegen import block_formats
 from codegen.cpp_text import known_names
 from codegen.expressions import Expression, translate
 from codegen.families import FAMILIES, Family, Member
@@ -34,6 +34,9 @@ else:
     import tomli as tomllib
 
 CALL_KEYWORDS = ("stream", "implementation_index")
+CHOICE_SETS = block_formats.CHOICE_SETS | {
+    "*activations": ["none", "silu_and_mul", "gelu_and_mul", "gelu_tanh_and_mul"]
+}
 MAX_PARAMETERS = 32  # sets of tensors are bit masks
 ALWAYS_PLANNED = (Kind.CHOICE, Kind.DTYPE, Kind.INTS)
 PLANNED_BY_CHOICE = (Kind.BOOL, Kind.INT, Kind.FLOAT)
@@ -154,6 +157,9 @@ def parse_parameter(parameters: Table, name: str) -> Parameter:
         in_place=table.take_names("in_place") if is_output else (),
         may_be_on_host=(kind is Kind.TENSOR or kind in EITHER_KINDS)
         and table.take("may_be_on_host", bool, kind in EITHER_KINDS),
+        may_be_packed=kind is Kind.TENSOR
+        and role is Role.INPUT
+        and table.take("may_be_packed", bool, False),
         keyword_only=table.take("keyword_only", bool, False),
         not_negative=kind in (Kind.INT, Kind.FLOAT)
         and not planned
@@ -199,6 +205,8 @@ def check_shape(table: Table, operator: Operator) -> None:
         table.fail("parameters", "must have a first tensor that is required")
     if sum(p.kind is Kind.TENSOR_LIST for p in parameters) > 1:
         table.fail("parameters", "may have only one list of tensors")
+    if sum(p.may_be_packed for p in parameters) > 1:
+        table.fail("parameters", "may have only one that is packed")
     if all(p.role is Role.INPUT for p in parameters):
         table.fail("parameters", "must have an output or an updated tensor")
     order = [2 if p.keyword_only else int(p.role is Role.OUTPUT) for p in parameters]

@@ -3,6 +3,7 @@
 #include "bindings/capsule.h"
 #include "bindings/duck.h"
 #include "bindings/names.h"
+#include "bindings/packed_weight.h"
 #include "bindings/tensor.h"
 #include "bindings/torch_tensor.h"
 #include "bindings/values.h"
@@ -206,6 +207,7 @@ View read_by_route(PyObject* object, ArgumentName name, Access access, Layout& l
     if (tensor.torch_alias != nullptr) borrowed.from_torch = true;
     return tensor.read(name, layout);
   }
+  if (producer.route == Route::kPacked) return read_packed(object, name, access, layout);
   return read_slowly(object, producer, name, access, layout, borrowed);
 }
 

@@ -3,6 +3,7 @@
 
 #include "bindings/duck.h"
 #include "bindings/operator.h"
+#include "bindings/packed_weight.h"
 #include "bindings/recording.h"
 #include "bindings/tensor.h"
 #include "bindings/torch_library.h"
@@ -108,6 +109,7 @@ NB_MODULE(_native, module) {
   module.attr("__version__") = HOTOPS_VERSION;
   import_numpy();
   bind_tensor(module);
+  bind_packed_weight(module);
   bind_operators(module);
   bind_cache(module);
   bind_profiling(module);

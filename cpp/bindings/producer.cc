@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "bindings/packed_weight.h"
 #include "bindings/tensor.h"
 #include "bindings/torch_library.h"
 
@@ -32,6 +33,7 @@ Producer classify(PyTypeObject* type) {
     producer.route = Route::kProtocol;
   }
   if (type == tensor_type) producer.route = Route::kOwn;
+  if (PyType_IsSubtype(type, packed_type)) producer.route = Route::kPacked;
   if (producer.is_torch) load_torch_library();
   producer.has_torchs_exchange =
       producer.route == Route::kExchange && nb::cast<bool>(found.attr("has_torchs_exchange"));

@@ -18,6 +18,7 @@ enum class Route : uint8_t {
   kProtocol,
   kCapsule,
   kByInstance,
+  kPacked,
 };
 
 // How the objects of one Python type are read. Its pointers are borrowed from the type.

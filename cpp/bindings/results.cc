@@ -11,7 +11,8 @@
 namespace hotops::python {
 namespace {
 
-// The first floating-point input on the call's device, else the first tensor.
+// The first floating-point input on the call's device, else the first tensor. A packed weight has
+// no framework.
 PyObject* framework_model(const Schema& schema, const PreparedCall& prepared,
                           PyObject* const* objects) {
   const std::span<const Operand> operands = prepared.operands();
@@ -21,7 +22,8 @@ PyObject* framework_model(const Schema& schema, const PreparedCall& prepared,
     const int first = is_list ? schema.tensor_slots() : parameter.tensor;
     const int end = is_list ? static_cast<int>(operands.size()) : first + 1;
     for (int slot = first; slot < end; ++slot) {
-      if (is_float(operands[slot].dtype) && operands[slot].device == prepared.device()) {
+      if (is_float(operands[slot].dtype) && operands[slot].device == prepared.device() &&
+          !operands[slot].is_packed()) {
         return objects[slot];
       }
     }

@@ -27,7 +27,7 @@ StreamSource stream_source_of(PyObject* tensor, Device device) {
   if (producer.route == Route::kOwn) return tensor_of(tensor).streams;
   // For a plugin's device the exchange table may give a null stream, whichever is current.
   if (producer.exchange != nullptr && device.type != kDLExtDev) return {producer.exchange};
-  if (producer.route == Route::kCapsule) return {};
+  if (producer.route == Route::kCapsule || producer.route == Route::kPacked) return {};
   const nb::object getter = ask_producers("stream_getter", nb::handle(tensor));
   return getter.is_none() ? StreamSource{producer.exchange} : StreamSource{nullptr, getter.ptr()};
 }

@@ -100,6 +100,7 @@ void watch_owners(std::vector<WatchedTensor>& watched) {
 
 bool WatchedTensor::is_in_frameworks_reach() const {
   if (check == Check::kMemory || layout.device() != kHost) return false;
+  if (layout.packing() != PackedAs::kNothing) return false;
   if (Py_TYPE(object.ptr()) != tensor_type) return !producer_of(object.ptr()).is_immutable;
   const Tensor& tensor = tensor_of(object.ptr());
   return !tensor.read_only && (!tensor.owner->memory || !tensor.owner->exports.expired());
@@ -113,7 +114,8 @@ void watch(nb::handle object, const char* operator_name, ArgumentName name, bool
          " is left out while recording, and a replay could not write an immutable result, "
          "expected a tensor that may be written");
   }
-  const bool is_fixed = producer.route == Route::kOwn || producer.is_immutable;
+  const bool is_fixed =
+      producer.route == Route::kOwn || producer.route == Route::kPacked || producer.is_immutable;
   WatchedTensor tensor{nb::borrow(object),
                        operator_name,
                        name,

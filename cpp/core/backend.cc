@@ -6,6 +6,17 @@ namespace hotops {
 
 constinit std::array<std::atomic<const Backend*>, 256> backends_by_device_type{};
 
+int64_t Backend::packed_bytes(const Operand& packed) const { return packed.extent.end; }
+
+void Backend::pack(const Operand& packed, void* to, const Operand& source, const void* from,
+                   void* stream) const {
+  copy(packed, to, source, from, stream);
+}
+
+void Backend::unpack(const Operand& packed, const void* from, void* to, void* stream) const {
+  copy(packed, to, packed, from, stream);
+}
+
 void Backend::add_planner(int op, int implementation, Planner planner) {
   planners_[op][implementation] = planner;
   defaults_[op] = static_cast<uint8_t>(implementations(op).front());

@@ -82,6 +82,13 @@ class Backend {
   virtual void copy(const Operand& to, void* to_data, const Operand& from, const void* from_data,
                     void* stream) const = 0;
 
+  // How it lays out a packed weight: by default, as a row-major copy. The last two are only for
+  // one that has elements, and `unpack` writes a row-major tensor.
+  virtual int64_t packed_bytes(const Operand& packed) const;
+  virtual void pack(const Operand& packed, void* to, const Operand& source, const void* from,
+                    void* stream) const;
+  virtual void unpack(const Operand& packed, const void* from, void* to, void* stream) const;
+
   // Makes later work on `waiting` follow the work that `working` has now.
   virtual void order_after(Device, void* /*waiting*/, void* /*working*/) const {}
   virtual void wait_for(Device, void* /*stream*/) const {}

@@ -6,6 +6,7 @@
 #include "core/dispatch.h"
 #include "core/dlpack_view.h"
 #include "core/observed_call.h"
+#include "core/packed_weight.h"
 
 namespace hotops {
 namespace {
@@ -32,6 +33,10 @@ class CppCall {
     }
   }
   void take(const Parameter& parameter, const DLTensor* tensor) { read(parameter.tensor, *tensor); }
+  void take(const Parameter& parameter, const PackedWeight* weight) {
+    layouts_[parameter.tensor] = weight->contents().layout;
+    data_[parameter.tensor] = weight->contents().memory.get();
+  }
   void take(const Parameter&, std::span<const DLTensor> tensors) {
     int slot = schema_.tensor_slots();
     for (const DLTensor& tensor : tensors) read(slot++, tensor);

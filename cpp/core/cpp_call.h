@@ -8,18 +8,21 @@
 #include <vector>
 
 #include "core/schema.h"
+#include "hotops/packed_weight.h"
 #include "hotops/types.h"
 
 namespace hotops {
 
 // Any argument of the public C++ functions.
 struct CppArgument {
-  using Value = std::variant<std::monostate, const DLTensor*, std::span<const DLTensor>, Number,
-                             std::string_view, DLDataType, std::span<const int64_t>>;
+  using Value =
+      std::variant<std::monostate, const DLTensor*, const PackedWeight*, std::span<const DLTensor>,
+                   Number, std::string_view, DLDataType, std::span<const int64_t>>;
 
   CppArgument(std::monostate) {}
   CppArgument(const DLTensor& tensor) : value(&tensor) {}
   CppArgument(const DLTensor* tensor) : value(tensor ? Value(tensor) : Value()) {}
+  CppArgument(const PackedWeight& weight) : value(&weight) {}
   CppArgument(std::span<const DLTensor> tensors) : value(tensors) {}
   CppArgument(bool flag) : value(Number::of_integer(flag)) {}
   CppArgument(int64_t integer) : value(Number::of_integer(integer)) {}

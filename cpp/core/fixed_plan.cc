@@ -19,6 +19,10 @@ void expect_same_layout(const Operand& given, const Operand& planned) {
             planned ? "a tensor" : "no tensor");
   }
   if (!given) return;
+  if (given.is_packed() != planned.is_packed()) {
+    differs(ErrorKind::kType, " is ", given.is_packed() ? "a packed weight" : "a tensor",
+            planned.is_packed() ? "a packed weight" : "a tensor");
+  }
   if (given.dtype != planned.dtype) {
     differs(ErrorKind::kType, " has dtype ", given.dtype, planned.dtype);
   }

@@ -16,6 +16,7 @@ Operand::Operand(ArgumentName name, const Layout& layout)
     : name(name),
       dtype(layout.dtype()),
       alignment(static_cast<uint8_t>(layout.alignment())),
+      packing(layout.packing()),
       device(layout.device()),
       shape(layout.shape, layout.rank()),
       strides(layout.strides, layout.rank()) {
@@ -30,6 +31,14 @@ Operand::Operand(ArgumentName name, const Layout& layout)
     fail(ErrorKind::kValue, name, " has an address that is not aligned to its ", size_of(dtype),
          "-byte elements");
   }
+}
+
+Layout Operand::layout() const {
+  Layout layout{};
+  if (!*this) return layout;
+  layout.set_head(dtype, rank(), alignment, device, packing);
+  for (int axis = 0; axis < rank(); ++axis) layout.set_axis(axis, shape[axis], strides[axis]);
+  return layout;
 }
 
 void Operand::describe_new(DType new_dtype, const Shape& new_shape) {

@@ -19,7 +19,10 @@ struct Operand {
 
   explicit operator bool() const { return dtype != DType::kNone; }
   int rank() const { return shape.rank(); }
+  bool is_packed() const { return packing != PackedAs::kNothing; }
   bool empty() const { return extent.begin == extent.end; }
+
+  Layout layout() const;
 
   // Turns an absent output into the row-major tensor that will be allocated for it.
   void describe_new(DType new_dtype, const Shape& new_shape);
@@ -27,6 +30,7 @@ struct Operand {
   ArgumentName name;
   DType dtype;
   uint8_t alignment;  // see alignment_class
+  PackedAs packing;   // a packed weight has its source's dtype and shape, and row-major strides
   Device device;
   Shape shape;
   Shape strides;  // 0 on an axis of length 1, and throughout an empty tensor

@@ -106,6 +106,14 @@ Overlap overlap(const Operand& a, const Operand& b, int64_t distance) {
   return sum.reaches((distance + b.extent.end - a.extent.begin) / unit - 1);
 }
 
+void expect_distinct_elements(const Operand& written) {
+  const Overlap found = self_overlap(written);
+  if (found == Overlap::kNo) return;
+  fail(ErrorKind::kValue, written.name, " has shape ", written.shape, " and strides ",
+       written.strides, found == Overlap::kYes ? ", so it overlaps" : ", so it may overlap",
+       " itself, expected distinct elements to write to");
+}
+
 void expect_apart(const Operand& a, const Operand& b, Overlap found) {
   if (found == Overlap::kNo) return;
   fail(ErrorKind::kValue, a.name, " and ", b.name, found == Overlap::kYes ? " share" : " may share",

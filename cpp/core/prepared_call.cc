@@ -4,6 +4,7 @@
 
 #include "core/observed_call.h"
 #include "core/overlap.h"
+#include "core/packed_weight.h"
 #include "core/staging.h"
 
 namespace hotops {
@@ -49,14 +50,6 @@ Planner find_planner(const Schema& schema, const Backend& backend, int implement
                 : ""}));
 }
 
-void expect_distinct_elements(const Operand& written) {
-  const Overlap found = self_overlap(written);
-  if (found == Overlap::kNo) return;
-  fail(ErrorKind::kValue, written.name, " has shape ", written.shape, " and strides ",
-       written.strides, found == Overlap::kYes ? ", so it overlaps" : ", so it may overlap",
-       " itself, expected distinct elements to write to");
-}
-
 bool same_elements(const Operand& a, const Operand& b) {
   return size_of(a.dtype) == size_of(b.dtype) && a.shape == b.shape && a.strides == b.strides;
 }
@@ -69,6 +62,9 @@ PreparedCall::PreparedCall(const Schema& schema, const Signature& signature)
   operands_.reserve(signature.tensor_count);
   for (int slot = 0; slot < signature.tensor_count; ++slot) {
     operands_.emplace_back(schema.name_at(slot), signature.layouts[slot]);
+    if (operands_[slot].is_packed() && !schema.parameter_at(slot).may_be_packed) {
+      refuse_packed(operands_[slot].name);
+    }
   }
   const Operand& leader = leading_operand(schema, operands_);
   device_ = leader.device;

@@ -70,7 +70,9 @@ class PreparedCall {
       const int written = __builtin_ctz(rest);
 #pragma GCC unroll 4
       for (int slot = 0; slot < count; ++slot) {
-        if (slot != written && extents_meet(written, slot, frame)) return true;
+        if (slot == written) continue;
+        if (schema.parameter_at(slot).takes_none && frame.data[slot] == nullptr) continue;
+        if (extents_meet(written, slot, frame)) return true;
       }
     }
     return false;

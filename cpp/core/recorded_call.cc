@@ -3,25 +3,12 @@
 #include <algorithm>
 
 namespace hotops {
-namespace {
-
-Layout layout_of(const Operand& tensor) {
-  Layout layout{};
-  if (!tensor) return layout;
-  layout.set_head(tensor.dtype, tensor.rank(), tensor.alignment, tensor.device);
-  for (int axis = 0; axis < tensor.rank(); ++axis) {
-    layout.set_axis(axis, tensor.shape[axis], tensor.strides[axis]);
-  }
-  return layout;
-}
-
-}  // namespace
 
 std::shared_ptr<const PreparedCall> RecordedPlans::copy_of(const Schema& schema,
                                                            const PreparedCall& prepared,
                                                            const int64_t* settings) {
   std::vector<Layout> layouts;
-  for (const Operand& tensor : prepared.operands()) layouts.push_back(layout_of(tensor));
+  for (const Operand& tensor : prepared.operands()) layouts.push_back(tensor.layout());
   const Signature signature{prepared.implementation(), static_cast<int>(layouts.size()),
                             static_cast<int>(schema.default_settings.size()), layouts.data(),
                             settings};

@@ -12,9 +12,9 @@
 
 namespace hotops {
 
-// A call's arguments lie in three arrays. Tensors hold a slot each, with a list's items after all
-// the others. Settings are the attributes that shape a plan, as words of its key. Numbers are the
-// attributes that only kernels read.
+// A call's arguments lie in three arrays. Tensors hold a slot each: the outputs' follow the
+// inputs', and a list's items come last. Settings are the attributes that shape a plan, as words of
+// its key. Numbers are the attributes that only kernels read.
 
 struct Number {
   enum class Kind : uint8_t { kNone, kInteger, kReal };
@@ -85,6 +85,7 @@ struct Parameter {
   int8_t written_with;  // an updated tensor is only written when this slot is present
   uint32_t in_place;    // the slots of inputs that may be exactly this output
   std::span<const char* const> choices;
+  bool may_be_packed = false;
 
   constexpr bool is_attribute() const { return kind != Kind::kTensor && kind != Kind::kTensorList; }
 };

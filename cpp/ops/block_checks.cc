@@ -1,6 +1,7 @@
 #include "ops/block_checks.h"
 
 #include "ops/checks.h"
+#include "ops/pack.h"
 
 namespace hotops::ops {
 namespace {
@@ -42,6 +43,10 @@ void expect_blocks_for(const Operand& blocks, std::string_view format, const Ope
   if (input.dtype == DType::kFloat64) {
     fail(ErrorKind::kType, input.name, " has dtype float64, expected float32, float16 or bfloat16",
          " beside blocks");
+  }
+  if (const auto own = format_of(blocks.packing); own && own != block_format(format)) {
+    fail(ErrorKind::kValue, "'format' is '", format, "', expected '",
+         kBlockFormatNames[static_cast<int>(*own)], "' as when ", blocks.name, " was packed");
   }
   const int64_t length = unpacked_length(blocks, format);
   if (length == input.shape[-1]) return;

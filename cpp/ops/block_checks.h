@@ -17,7 +17,7 @@ int64_t packed_length(const Operand& values, std::string_view format);
 int64_t unpacked_length(const Operand& blocks, std::string_view format);
 
 // Throws unless the rows of `blocks` hold as many values as those of `input`, which is at
-// most float32.
+// most float32. Packed blocks must be of that format.
 void expect_blocks_for(const Operand& blocks, std::string_view format, const Operand& input);
 
 }  // namespace hotops::ops

@@ -25,6 +25,12 @@ void expect_dtype_of(const Operand& tensor, const Operand& model) {
     refuse_dtype(tensor, model.dtype, " like ", model.name);
 }
 
+void expect_dtype_or_wider(const Operand& tensor, const Operand& model) {
+  if (!is_16_bit_float(model.dtype)) return expect_dtype_of(tensor, model);
+  if (!tensor || tensor.dtype == model.dtype || tensor.dtype == DType::kFloat32) return;
+  refuse_dtype(tensor, model.dtype, " like ", model.name, ", or float32");
+}
+
 void expect_rank(const Operand& tensor, int rank) {
   if (tensor && tensor.rank() != rank) refuse_shape(tensor, "rank ", rank);
 }

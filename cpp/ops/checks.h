@@ -21,6 +21,8 @@ void expect_float_or_integer(const Operand& tensor);
 void expect_index(const Operand& tensor);
 void expect_dtype(const Operand& tensor, DType dtype);
 void expect_dtype_of(const Operand& tensor, const Operand& model);
+// Or float32, if `model` is a 16-bit float.
+void expect_dtype_or_wider(const Operand& tensor, const Operand& model);
 
 void expect_rank(const Operand& tensor, int rank);
 void expect_least_rank(const Operand& tensor, int rank);

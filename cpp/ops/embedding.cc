@@ -9,8 +9,7 @@ void Embedding::check(const Spec& spec) {
   if (spec.input.rank() == kMaxRank) {
     refuse_shape(spec.input, "at most rank ", kMaxRank - 1);
   }
-  const bool widens = spec.out.dtype == DType::kFloat32 && is_16_bit_float(spec.weight.dtype);
-  if (!widens) expect_dtype(spec.out, spec.weight.dtype);
+  expect_dtype_or_wider(spec.out, spec.weight);
 }
 
 void Embedding::check(const Spec& spec, const Numbers& numbers) {

@@ -24,7 +24,7 @@ void GroupedLinear::check(const Spec& spec) {
 }
 
 Product product_of(const GroupedLinear::Spec& spec) {
-  return make_linear_product(spec.input, spec.weights, Operand({"bias"}, Layout{}), spec.out);
+  return make_linear_product(spec.input, spec.weights, kAbsent, Epilogue(spec));
 }
 
 }  // namespace hotops::ops

@@ -1,14 +1,14 @@
 #pragma once
 
 #include "ops/checks.h"
-#include "ops/product.h"
+#include "ops/epilogue.h"
 #include "ops/views.h"
 
 namespace hotops::ops {
 
-// From checked operands. `a`, `b` and `out` end in two matrix axes, and `c` broadcasts to `out`.
+// From checked operands. `a`, `b` and `out` end in two matrix axes, and the rest broadcast.
 inline Product make_product(const Operand& a, const Operand& b, const Operand& c,
-                            const Operand& out) {
+                            const Operand& out, const Operand& residual = kAbsent) {
   Product product;
   product.m = out.shape[-2];
   product.n = out.shape[-1];
@@ -27,15 +27,30 @@ inline Product make_product(const Operand& a, const Operand& b, const Operand& c
   describe(product.b, b);
   describe(product.c, c);
   describe(product.out, out);
+  if (residual) describe(product.residual, residual);
   return product;
 }
 
 // `input @ weight.T + bias`, for an input of any rank.
 inline Product make_linear_product(const Operand& input, const Operand& weight, const Operand& bias,
-                                   const Operand& out) {
+                                   const Operand& out, const Operand& residual = kAbsent) {
   const Operand b = with_last_two_swapped(weight);
-  if (input.rank() > 1) return make_product(input, b, bias, out);
-  return make_product(unsqueezed(input, 0), b, bias, unsqueezed(out, 0));
+  if (input.rank() > 1) return make_product(input, b, bias, out, residual);
+  return make_product(unsqueezed(input, 0), b, bias, unsqueezed(out, 0), residual);
+}
+
+inline Product make_linear_product(const Operand& input, const Operand& weight, const Operand& bias,
+                                   const Epilogue& epilogue) {
+  Product product = make_linear_product(input, weight, bias, epilogue.out, *epilogue.residual);
+  product.gate = epilogue.gate;
+  return product;
+}
+
+// A bias is added before the activation, so it has a column for each row of the weight.
+inline void expect_bias_for(const Operand& bias, const Operand& input, const Operand& weight) {
+  Shape shape = input.shape;
+  shape[-1] = weight.shape[0];
+  expect_broadcasts_to(bias, shape);
 }
 
 // A weight has the dtype of the input, or is a 16-bit float beside float32.

@@ -9,12 +9,13 @@ namespace hotops::ops {
 void QuantizedLinear::check(const Spec& spec) {
   if (spec.bias.dtype != DType::kFloat32) expect_dtype_of(spec.bias, spec.input);
   expect_blocks_for(spec.blocks, spec.format, spec.input);
-  expect_broadcasts_to(spec.bias, shape_of_out(spec));
+  expect_bias_for(spec.bias, spec.input, spec.blocks);
+  expect_shape(spec.residual, shape_of_out(spec));
 }
 
 // Here `b` is the uint8 blocks: its row stride parts their bytes, and its column stride their rows.
 Product product_of(const QuantizedLinear::Spec& spec) {
-  return make_linear_product(spec.input, spec.blocks, spec.bias, spec.out);
+  return make_linear_product(spec.input, spec.blocks, spec.bias, Epilogue(spec));
 }
 
 }  // namespace hotops::ops

@@ -79,6 +79,12 @@ int64_t half_length(const Operand& input) {
   refuse_shape(input, "a last axis of even length");
 }
 
+int64_t activated_length(const Operand& weight, std::string_view activation) {
+  if (activation == "none") return weight.shape[-2];
+  if (weight.shape[-2] % 2 == 0) return weight.shape[-2] / 2;
+  refuse_shape(weight, "an even number of rows, for ", activation);
+}
+
 Shape reduced(const Operand& input, std::optional<int64_t> dim, bool keepdim) {
   const int only_axis = dim ? normalize_axis("dim", *dim, input) : -1;
   Shape shape;

@@ -37,6 +37,9 @@ Shape joined(std::span<const Operand> tensors, int64_t dim);
 // Half of the last axis. Throws unless that is even.
 int64_t half_length(const Operand& input);
 
+// The columns that a product with `weight` has after `activation`. Throws unless a gate has pairs.
+int64_t activated_length(const Operand& weight, std::string_view activation);
+
 // Without one axis or all of them, or with 1 in its place.
 Shape reduced(const Operand& input, std::optional<int64_t> dim, bool keepdim);
 

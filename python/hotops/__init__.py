@@ -15,6 +15,7 @@ from hotops._native import (
     set_num_threads,
 )
 from hotops._operators import *  # noqa: F403
+from hotops._packing import PackedWeight, pack
 from hotops._status import BackendStatus, CacheInfo, RangeTotal, backends, cache_info, profile
 from hotops._trace import CallTotal, TraceSummary, trace
 
@@ -24,6 +25,7 @@ __all__ = [
     "CacheInfo",
     "CallTotal",
     "Graph",
+    "PackedWeight",
     "RangeTotal",
     "Tensor",
     "TraceSummary",
@@ -34,6 +36,7 @@ __all__ = [
     "empty",
     "from_dlpack",
     "get_num_threads",
+    "pack",
     "profile",
     "record",
     "set_cache_limit",

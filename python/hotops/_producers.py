@@ -33,6 +33,7 @@ class Route(enum.IntEnum):
     PROTOCOL = 5
     CAPSULE = 6
     BY_INSTANCE = 7
+    PACKED = 8
 
 
 class Producer(NamedTuple):

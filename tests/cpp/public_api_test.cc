@@ -176,6 +176,26 @@ void expect_a_correct_product() {
   CHECK(out.values == product_of(a, a).values);
 }
 
+void a_packed_weight_outlives_its_source() {
+  const Matrix x(5, 7, 1), weight(19, 7, 2);
+  const hotops::PackedWeight packed = hotops::pack(Matrix(weight));
+  CHECK(std::ranges::equal(packed.shape(), weight.shape));
+  CHECK(packed.format().empty());
+  Matrix expected(5, 19, 3), out = expected, unpacked(19, 7);
+  const DLTensor residual = out;
+  hotops::linear(x, weight, expected, {.residual = &residual});
+  hotops::linear(x, packed, out, {.residual = &residual});
+  CHECK(out.values == expected.values);
+
+  int64_t by_columns[] = {1, 19};
+  DLTensor transposed = unpacked;
+  transposed.strides = by_columns;
+  packed.unpack(transposed);
+  for (int i = 0; i < 19 * 7; ++i) CHECK_EQ(unpacked.values[i], weight.at(i % 19, i / 19));
+  expect_error(ErrorKind::kValue, "unpack: 'out' has shape (5, 19)", [&] { packed.unpack(out); });
+  expect_error(ErrorKind::kType, "pack: 'weight' has dtype", [&] { hotops::pack(weight, "q8_0"); });
+}
+
 void a_thread_may_call_while_it_ends() {
   static bool called = false;
   struct Late {
@@ -201,6 +221,7 @@ int main() {
       TEST(row_operators_stay_within_rows_of_any_width),
       TEST(an_output_may_be_an_input),
       TEST(errors_have_a_kind_and_write_nothing),
+      TEST(a_packed_weight_outlives_its_source),
       TEST(threads_call_while_another_clears),
       TEST(a_thread_may_call_while_it_ends),
   });

@@ -18,6 +18,7 @@ from support.layouts import CONTIGUOUS
 
 _BUILDERS = {}
 _BLOCK = 4
+_NO_EPILOGUE = dict(activation="none", residual=None)
 
 
 @dataclass(frozen=True)
@@ -114,7 +115,8 @@ def matmul(s):
 @_example
 def linear(s):
     weight, bias = s.floats(s.width + 3, s.width, free_dtype="float"), s.floats(s.width + 3)
-    return dict(input=s.floats(*s.rows), weight=weight, bias=bias, out=s.out(s.tokens, s.width + 3))
+    out = s.out(s.tokens, s.width + 3)
+    return dict(input=s.floats(*s.rows), weight=weight, bias=bias, out=out, **_NO_EPILOGUE)
 
 
 @_example
@@ -188,6 +190,12 @@ def embedding(s):
     weight = s.floats(s.tokens + 2, s.width, free_axes=(0,), free_dtype="float")
     training = dict(padding_idx=None, max_norm=None, norm_type=2.0, scale_grad_by_freq=False)
     return dict(input=s.countdown(), weight=weight, **training, sparse=False, out=s.out(*s.rows))
+
+
+@_example
+def unpack_rows(s):
+    weight = s.floats(s.tokens + 2, s.width, free_axes=(0,), free_dtype="float")
+    return dict(input=s.countdown(), weight=weight, out=s.out(*s.rows))
 
 
 @_example
@@ -377,6 +385,7 @@ def quantized_linear(s):
         format="q4_0",
         bias=s.floats(s.width + 3),
         out=s.out(s.tokens, s.width + 3),
+        **_NO_EPILOGUE,
     )
 
 
@@ -388,4 +397,5 @@ def grouped_linear(s):
         offsets=Use(torch.tensor([0, 1, 1, s.tokens]), is_index=True),
         format="q8_0",
         out=s.out(s.tokens, s.width + 3),
+        activation="none",
     )

@@ -27,7 +27,7 @@ class Area {
 };
 
 struct Areas {
-  Area workspace, snapshot;
+  Area workspace, snapshot, intermediate;
 };
 thread_local Areas* current = nullptr;
 
@@ -40,5 +40,7 @@ std::byte* workspace(int64_t bytes, int workers) { return areas().workspace.take
 std::byte* snapshot_memory(int64_t bytes, int64_t count) {
   return areas().snapshot.take(bytes, count);
 }
+
+std::byte* intermediate_memory(int64_t bytes) { return areas().intermediate.take(bytes, 1); }
 
 }  // namespace hotops::cpu

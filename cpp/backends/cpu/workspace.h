@@ -13,4 +13,7 @@ std::byte* workspace(int64_t bytes, int workers = 1);
 // that it has checked, since another thread may change the caller's while it runs.
 std::byte* snapshot_memory(int64_t bytes, int64_t count);
 
+// Apart from both. It holds what one step of a call leaves for the next.
+std::byte* intermediate_memory(int64_t bytes);
+
 }  // namespace hotops::cpu

@@ -37,6 +37,7 @@ Value widened_as_it_lies(const Value& b) {
 
 void multiply_stacks(const Value& out, Value a, const Value& b, Primitive primitive,
                      const Scalars& scalars) {
+  if (a.dtype != out.dtype) a = widened(a);
   if (a.shape[0] < out.shape[0] && b.shape[0] < out.shape[0]) {
     a = a.broadcast({out.shape[0], a.shape[1], a.shape[2]});
   }

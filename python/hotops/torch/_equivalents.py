@@ -123,6 +123,14 @@ def _product(left: Tensor, right: Tensor, c: Tensor | None, alpha: float, beta: 
     return sums.view(*batch, m, n)
 
 
+def _linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    if bias is None:
+        return functional.linear(x, weight)
+    shape, rows = (*x.shape[:-1], len(weight)), math.prod(x.shape[:-1])
+    bias = bias.to(x.dtype).expand(shape).reshape(rows, len(weight))
+    return torch.addmm(bias, x.reshape(rows, x.shape[-1]), weight.T).view(shape)
+
+
 @_equivalent
 def gemm(a: Any) -> Tensor:
     return _product(
@@ -132,12 +140,13 @@ def gemm(a: Any) -> Tensor:
 
 @_equivalent
 def linear(a: Any) -> Tensor:
-    x, weight = a.input, a.weight.to(a.input.dtype)
-    if a.bias is None:
-        return functional.linear(x, weight)
-    shape, rows = (*x.shape[:-1], len(weight)), math.prod(x.shape[:-1])
-    bias = a.bias.to(x.dtype).expand(shape).reshape(rows, len(weight))
-    return torch.addmm(bias, x.reshape(rows, x.shape[-1]), weight.T).view(shape)
+    is_whole = a.activation == "none" and a.residual is None
+    x = a.input if is_whole and (a.out is None or a.out.dtype == a.input.dtype) else _wide(a.input)
+    sums = _linear(x, a.weight.to(x.dtype), a.bias)
+    if a.activation != "none":
+        gate, up = sums.tensor_split(2, -1)
+        sums = getattr(_FUNCTIONS, a.activation.removesuffix("_and_mul"))(gate) * up
+    return sums if a.residual is None else sums + a.residual
 
 
 @_equivalent
@@ -173,6 +182,9 @@ def fused_add_rms_norm(a: Any) -> Values:
 def embedding(a: Any) -> Tensor:
     unknown = math.nan if a.weight.is_floating_point() else 255  # as blocks, also NaN
     return _rows(a.weight, a.input, _within("input", a.input, len(a.weight)), unknown)
+
+
+EQUIVALENTS["unpack_rows"] = embedding
 
 
 @_equivalent

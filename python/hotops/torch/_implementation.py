@@ -38,9 +38,13 @@ class Call:
         self._written = written_names(signature, arguments)
         self._sources = {name: tensor for _, name, tensor in tensors_in(signature, arguments)}
         with self._named_errors():
+            plain = self._sources | {
+                p.name: arguments[p.name].unpack()
+                for p in signature.parameters
+                if p.may_be_packed and isinstance(arguments[p.name], _native.Packed)
+            }
             self._views = {
-                name: View(tensor, name, name in self._written)
-                for name, tensor in self._sources.items()
+                name: View(tensor, name, name in self._written) for name, tensor in plain.items()
             }
         self.device = device_of(signature, arguments, self._views)
         with self._named_errors(), self._on_stream():
@@ -114,6 +118,7 @@ class Call:
             if tensor.is_floating_point()
             and tensor.device == self.device
             and name not in self._outputs
+            and not isinstance(self._sources[name], _native.Packed)
         )
         return self._sources[next(floats, next(iter(self._sources)))]
 

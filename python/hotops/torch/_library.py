@@ -12,7 +12,7 @@ import hotops
 from hotops import _torch_rules
 from hotops._results import RESULTS
 from hotops._signatures import SIGNATURES
-from hotops.torch import _autograd, _shapes
+from hotops.torch import _autograd, _packed, _shapes
 from hotops.torch._checks import check_traced, device_of
 from hotops.torch._inductor import keep_symbolic_offsets
 from hotops.torch._signature import (
@@ -49,7 +49,7 @@ def register() -> None:
 
 def call_registered(signature: Signature, positional: Sequence[Any], keywords: Arguments) -> Any:
     """Makes a plain call through torch's dispatcher. Dynamo traces this."""
-    given = bind(signature, positional, keywords, lambda value: isinstance(value, torch.Tensor))
+    given = bind(signature, positional, keywords, _is_traceable)
     if given.get("stream") is not None:
         raise ValueError(f"{signature.name}: 'stream' cannot be traced, expected None")
     arguments = with_defaults(signature, given)
@@ -58,7 +58,13 @@ def call_registered(signature: Signature, positional: Sequence[Any], keywords: A
         value = arguments[p.name]
         if value is None or isinstance(value, torch.Tensor):
             continue
-        if p.kind == "either":
+        if isinstance(value, hotops.PackedWeight):
+            if not p.may_be_packed:
+                raise TypeError(
+                    f"{signature.name}: '{p.name}' is a packed weight, expected a tensor"
+                )
+            arguments.update(_packed.as_token(p.name, value))
+        elif p.kind == "either":
             overload.append(p.name)
         elif p.kind == "dtype" and isinstance(value, str):
             arguments[p.name] = getattr(torch, value, value)
@@ -78,6 +84,10 @@ def call_registered(signature: Signature, positional: Sequence[Any], keywords: A
         expect_not_meant_as_output(signature, mistakable, given[mistakable], made[0])
     results = [made[i] if own is None else own for i, own in enumerate(outputs.values())]
     return as_returned([result for result in results if result is not None])
+
+
+def _is_traceable(value: object) -> bool:
+    return isinstance(value, (torch.Tensor, hotops.PackedWeight))
 
 
 def _traceable(signature: Signature) -> Callable[..., Any]:
@@ -100,6 +110,7 @@ def _kernel(signature: Signature) -> Callable[..., Any]:
 
     def run(*args: Any, **arguments: Any) -> Any:
         arguments = _by_name(names, args, arguments)  # so, never the short form
+        arguments = _packed.with_packed_weight(signature, arguments)
         with _torch_rules.already_seen:
             result = function(**arguments)
         if len(outputs) <= 1:
@@ -136,7 +147,8 @@ def _fake_kernel(signature: Signature) -> Callable[..., Any]:
     names = [p.name for p in signature.parameters]
 
     def describe(*args: Any, **keywords: Any) -> Any:
-        arguments = with_defaults(signature, _by_name(names, args, keywords))
+        given = _packed.with_stand_in(signature, _by_name(names, args, keywords))
+        arguments = with_defaults(signature, given)
         device = device_of(signature, arguments)
         check_traced(signature, arguments)
         written = (arguments[name] for name in written_names(signature, arguments))

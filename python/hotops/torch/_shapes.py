@@ -42,6 +42,10 @@ def half_length(input: Tensor) -> Any:
     return input.shape[-1] // 2
 
 
+def activated_length(weight: Tensor, activation: str) -> Any:
+    return weight.shape[-2] if activation == "none" else weight.shape[-2] // 2
+
+
 def reduced(input: Tensor, dim: int | None, keepdim: bool) -> list[Any]:
     stays = [dim is not None and axis != dim % input.ndim for axis in range(input.ndim)]
     return [n if own else 1 for n, own in zip(input.shape, stays, strict=True) if own or keepdim]

@@ -23,6 +23,7 @@ class Parameter(NamedTuple):
     default: object
     may_be_on_host: bool
     written_with: str | None
+    may_be_packed: bool
 
 
 class Signature(NamedTuple):

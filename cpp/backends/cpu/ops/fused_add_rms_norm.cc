@@ -9,10 +9,10 @@ namespace {
 class FusedAddRmsNorm {
  public:
   explicit FusedAddRmsNorm(const ops::FusedAddRmsNorm::Spec& spec)
-      : add_(HOTOPS_FOR_ACTIVE_ISA(residual_kernel)(spec.input.dtype)),
-        norm_(HOTOPS_FOR_ACTIVE_ISA(rms_norm_kernel)(spec.input.dtype)),
+      : add_(HOTOPS_FOR_ACTIVE_ISA(residual_kernel)(spec.residual.dtype)),
+        norm_(HOTOPS_FOR_ACTIVE_ISA(rms_norm_kernel)(spec.residual.dtype)),
         loop_(
-            RowLoop::by_rows({{spec.input, Role::kUpdated},
+            RowLoop::by_rows({{spec.input, Role::kUpdated, 1, spec.residual.dtype},
                               {spec.residual, Role::kUpdated},
                               {spec.weight, Role::kInput, 1, accumulation_dtype(spec.input.dtype)}},
                              0.3)) {}

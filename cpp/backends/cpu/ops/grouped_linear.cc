@@ -1,7 +1,7 @@
 #include <optional>
 #include <vector>
 
-#include "backends/cpu/backend.h"
+#include "backends/cpu/ops/linear_plans.h"
 #include "backends/cpu/product/product.h"
 #include "backends/cpu/quantized/product.h"
 #include "backends/cpu/rows/indices.h"
@@ -94,7 +94,7 @@ class GroupedLinear {
   bool is_long_;
 };
 
-const Registration<ops::GroupedLinear, GroupedLinear> registration(backend());
+const LinearRegistration<ops::GroupedLinear, GroupedLinear> registration;
 
 }  // namespace
 }  // namespace hotops::cpu

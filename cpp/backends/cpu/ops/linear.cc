@@ -1,5 +1,5 @@
 #include "schemas/linear.h"
-#include "backends/cpu/backend.h"
+#include "backends/cpu/ops/linear_plans.h"
 #include "backends/cpu/product/product.h"
 
 namespace hotops::cpu {
@@ -12,7 +12,7 @@ struct Linear : TunedProduct {
   }
 };
 
-const Registration<ops::Linear, Linear> registration(backend());
+const LinearRegistration<ops::Linear, Linear> registration;
 
 }  // namespace
 }  // namespace hotops::cpu

@@ -1,5 +1,5 @@
 #include "schemas/quantized_linear.h"
-#include "backends/cpu/backend.h"
+#include "backends/cpu/ops/linear_plans.h"
 #include "backends/cpu/quantized/product.h"
 #include "ops/block_checks.h"
 
@@ -14,7 +14,7 @@ struct QuantizedLinear : QuantizedProduct {
   }
 };
 
-const Registration<ops::QuantizedLinear, QuantizedLinear> registration(backend());
+const LinearRegistration<ops::QuantizedLinear, QuantizedLinear> registration;
 
 }  // namespace
 }  // namespace hotops::cpu

@@ -18,7 +18,7 @@ struct Recipe {
     const Scalars epsilon{Scalar::of_run(0)};
     const auto rows = x.viewed({x.count() / width, width});
     const auto sums = residual.viewed({x.count() / width, width});
-    if (rows && sums) {
+    if (rows && sums && x.dtype == residual.dtype) {
       const std::array in_place{*rows, *sums, *rows, *sums, weight};
       if (takes(Primitive::kAddRmsNorm, in_place)) {
         return composer.append(Primitive::kAddRmsNorm, in_place, epsilon);

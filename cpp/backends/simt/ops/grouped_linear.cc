@@ -1,6 +1,7 @@
 #include "ops/grouped_linear.h"
 
 #include "backends/simt/backend.h"
+#include "backends/simt/ops/with_epilogue.h"
 #include "backends/simt/quantized/own_product.h"
 #include "ops/block_checks.h"
 
@@ -10,7 +11,7 @@ namespace {
 // No BLAS can take its sizes from device memory, so every size runs in hotops' own kernels.
 struct GroupedLinear : OwnProduct {
   explicit GroupedLinear(const ops::GroupedLinear::Spec& spec)
-      : OwnProduct({spec.input, spec.weights, Operand({"bias"}, Layout{}), spec.offsets, spec.out},
+      : OwnProduct({spec.input, spec.weights, ops::kAbsent, spec.offsets, spec.out},
                    has_blocks(spec) ? ops::block_format(spec.format) : BlockFormat{}) {}
 
   void run(const ops::GroupedLinear::Args& args) const {
@@ -18,7 +19,8 @@ struct GroupedLinear : OwnProduct {
   }
 };
 
-const DeviceRegistration<ops::GroupedLinear, GroupedLinear> registration;
+const DeviceRegistration<ops::GroupedLinear, WithEpilogue<ops::GroupedLinear, GroupedLinear>>
+    registration;
 
 }  // namespace
 }  // namespace hotops::simt::quantized

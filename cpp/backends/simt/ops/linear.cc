@@ -1,4 +1,5 @@
 #include "schemas/linear.h"
+#include "backends/simt/ops/with_epilogue.h"
 #include "backends/simt/product/product.h"
 
 namespace hotops::simt {
@@ -24,7 +25,9 @@ class Linear {
   product::Product product_;
 };
 
-const product::Registration<ops::Linear, Linear> registration;
+template <int kImplementation>
+using Whole = WithEpilogue<ops::Linear, Linear<kImplementation>>;
+const product::Registration<ops::Linear, Whole> registration;
 
 }  // namespace
 }  // namespace hotops::simt

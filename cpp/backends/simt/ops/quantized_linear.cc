@@ -1,5 +1,6 @@
 #include "schemas/quantized_linear.h"
 #include "backends/simt/backend.h"
+#include "backends/simt/ops/with_epilogue.h"
 #include "backends/simt/quantized/blas_product.h"
 #include "backends/simt/quantized/own_product.h"
 #include "ops/block_checks.h"
@@ -18,8 +19,7 @@ class QuantizedLinear {
     if (rows > kMostOwnRows && !spec.blocks.empty()) {
       blas_.emplace(spec.input, spec.blocks, spec.bias, spec.out, format);
     } else {
-      const Operand none({"offsets"}, Layout{});
-      own_.emplace(OwnProduct::Operands{spec.input, spec.blocks, spec.bias, none, spec.out},
+      own_.emplace(OwnProduct::Operands{spec.input, spec.blocks, spec.bias, ops::kAbsent, spec.out},
                    format);
     }
   }
@@ -34,7 +34,8 @@ class QuantizedLinear {
   std::optional<OwnProduct> own_;
 };
 
-const DeviceRegistration<ops::QuantizedLinear, QuantizedLinear> registration;
+const DeviceRegistration<ops::QuantizedLinear, WithEpilogue<ops::QuantizedLinear, QuantizedLinear>>
+    registration;
 
 }  // namespace
 }  // namespace hotops::simt::quantized

@@ -63,6 +63,7 @@ OwnedStep plan_plainly(const Problem& problem) {
   params.a_dtype = problem.dtypes[kA];
   params.b_dtype = problem.dtypes[kB];
   params.c_dtype = problem.dtypes[kC];
+  params.out_dtype = problem.dtypes[kOut];
   params.width = width_within(problem.k.length / kTermsPerThread, 1, kPlainThreads);
   params.k = problem.k.length;
   params.a_step = problem.k.strides[kA];

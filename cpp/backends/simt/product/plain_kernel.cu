@@ -33,7 +33,7 @@ __global__ void __launch_bounds__(kPlainThreads) multiply_plainly(const PlainPar
     if (!is_active || lane != 0) continue;
     float value = p.k > 0 ? p.alpha * sum : 0;
     if (p.beta != 0) value = fmaf(p.beta, load_float(p.c, p.c_dtype, c), value);
-    store_float(p.out, p.a_dtype, out, value);
+    store_float(p.out, p.out_dtype, out, value);
   }
 }
 

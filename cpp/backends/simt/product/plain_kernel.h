@@ -13,7 +13,7 @@ struct PlainParams {
   const void *a, *b, *c;
   void* out;
   float alpha, beta;
-  DType a_dtype, b_dtype, c_dtype;
+  DType a_dtype, b_dtype, c_dtype, out_dtype;
   int width;
   int64_t k, a_step, b_step;
   IndexMap<4> outputs;  // into a, b, c and out

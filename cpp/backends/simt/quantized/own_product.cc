@@ -29,7 +29,8 @@ void OwnProduct::describe(const Operands& operands, BlockFormat format) {
   const Shape bias_strides = element_strides(operands.bias, out.rank());
   const Shape weight_strides = byte_strides(weights, 2, 1);
   ProductParams& p = params_;
-  p.dtype = out.dtype;
+  p.dtype = input.dtype;
+  p.out_dtype = out.dtype;
   p.bias_dtype = operands.bias.dtype;
   p.storage = Storage::of(weights.dtype, format);
   p.n = out.shape[-1];

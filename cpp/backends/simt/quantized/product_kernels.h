@@ -18,7 +18,7 @@ struct ProductParams {
   const char *input, *weights;
   const void* bias;
   void* out;
-  DType dtype, bias_dtype;
+  DType dtype, bias_dtype, out_dtype;
   Storage storage;
   int64_t n, pieces;
   IndexMap<3> rows;                      // bytes into `input`, and elements into `bias` and `out`

@@ -62,7 +62,7 @@ __device__ __forceinline__ void store_result(const ProductParams& p, const Offse
                                              int64_t column, float sum) {
   if (column >= p.n) return;
   if (p.bias != nullptr) sum += load_float(p.bias, p.bias_dtype, at[1] + column * p.bias_stride);
-  store_float(p.out, p.dtype, at[2] + column * p.out_stride, sum);
+  store_float(p.out, p.out_dtype, at[2] + column * p.out_stride, sum);
 }
 
 }  // namespace hotops::simt::quantized

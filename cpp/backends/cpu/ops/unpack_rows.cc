@@ -1,0 +1,11 @@
+#include "schemas/unpack_rows.h"
+#include "backends/cpu/backend.h"
+#include "backends/cpu/ops/row_lookup_plan.h"
+
+namespace hotops::cpu {
+namespace {
+
+const Registration<ops::UnpackRows, RowLookup> registration(backend());
+
+}  // namespace
+}  // namespace hotops::cpu
