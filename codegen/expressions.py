@@ -6,15 +6,10 @@ import ast
 from typing import NamedTuple
 
 # cpp/ops/results.h declares these, and hotops/torch/_shapes.py has them for symbolic sizes.
-FUNCTIONS: tuple[str, ...] = (
-    "broadcast",
-    "half_length",
-    "joined",
-    "reduced",
-    "packed_length",
-    "unpacked_length",
+FUNCTIONS = (
+    *("broadcast", "half_length", "joined", "reduced", "resized"),
+    *("activated_length", "packed_length", "unpacked_length"),
 )
-FUNCTIONS += ("activated_length",)
 DTYPES = {"uint8": "kUInt8", "int32": "kInt32", "int64": "kInt64", "float32": "kFloat32"}
 SIGNS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.FloorDiv: "//"}
 

@@ -95,4 +95,10 @@ Shape reduced(const Operand& input, std::optional<int64_t> dim, bool keepdim) {
   return shape;
 }
 
+Shape resized(const Operand& input, int64_t dim, int64_t length) {
+  Shape shape = input.shape;
+  if (input.rank() > 0) shape[normalize_axis("dim", dim, input)] = length;
+  return shape;
+}
+
 }  // namespace hotops::ops

@@ -43,4 +43,7 @@ int64_t activated_length(const Operand& weight, std::string_view activation);
 // Without one axis or all of them, or with 1 in its place.
 Shape reduced(const Operand& input, std::optional<int64_t> dim, bool keepdim);
 
+// With another length on one axis, if it has any.
+Shape resized(const Operand& input, int64_t dim, int64_t length);
+
 }  // namespace hotops::ops

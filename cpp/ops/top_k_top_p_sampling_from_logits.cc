@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <cmath>
+
 #include "ops/checks.h"
 
 namespace hotops::ops {
@@ -12,9 +14,14 @@ void expect_top_k(int64_t top_k) {
   }
 }
 
-void expect_top_p(double top_p) {
-  if (!(top_p >= 0 && top_p <= 1))
-    fail(ErrorKind::kValue, "'top_p' is ", top_p, ", expected 0 to 1");
+void expect_probability(const char* name, double value) {
+  if (!(value >= 0 && value <= 1))
+    fail(ErrorKind::kValue, ArgumentName{name}, " is ", value, ", expected 0 to 1");
+}
+
+void expect_temperature(double temperature) {
+  if (temperature >= 0 && std::isfinite(temperature)) return;
+  fail(ErrorKind::kValue, "'temperature' is ", temperature, ", expected a finite number from 0 up");
 }
 
 void refuse_nan(int64_t row) {
@@ -22,7 +29,8 @@ void refuse_nan(int64_t row) {
 }
 
 void expect_seed_for_graph(const TopKTopPSamplingFromLogits::Args& args) {
-  const bool is_greedy = args.top_k.data == nullptr && args.top_k.number.integer == 1;
+  const Number &top_k = args.top_k.number, &temperature = args.temperature.number;
+  const bool is_greedy = top_k.integer == 1 || (temperature && temperature.real == 0);
   if (is_greedy || args.offset.data != nullptr) return;
   fail(ErrorKind::kValue, "'seed' is None, expected a seed while the stream is capturing: give ",
        "it or 'offset' as a tensor on the device, and change that between replays");
@@ -42,7 +50,8 @@ void TopKTopPSamplingFromLogits::check(const Spec& spec) {
   for (const Operand* counter : {&spec.seed, &spec.offset}) {
     if (counter->dtype != DType::kUInt64) expect_index(*counter);
   }
-  for (const Operand* per_draw : {&spec.top_k, &spec.top_p, &spec.seed, &spec.offset}) {
+  for (const Operand* per_draw :
+       {&spec.top_k, &spec.top_p, &spec.seed, &spec.offset, &spec.temperature, &spec.min_p}) {
     expect_broadcasts_to(*per_draw, shape_of_out(spec));
   }
 }
@@ -53,7 +62,9 @@ void TopKTopPSamplingFromLogits::check(const Spec&, const Numbers& numbers) {
          ", expected less than 2**63");
   }
   if (numbers.top_k) expect_top_k(numbers.top_k.integer);
-  if (numbers.top_p) expect_top_p(numbers.top_p.real);
+  if (numbers.top_p) expect_probability("top_p", numbers.top_p.real);
+  if (numbers.temperature) expect_temperature(numbers.temperature.real);
+  if (numbers.min_p) expect_probability("min_p", numbers.min_p.real);
 }
 
 }  // namespace hotops::ops

@@ -6,7 +6,8 @@ namespace hotops::ops {
 
 // For a back end that can read the values of per-draw tensors.
 void expect_top_k(int64_t top_k);
-void expect_top_p(double top_p);
+void expect_probability(const char* name, double value);
+void expect_temperature(double temperature);
 [[noreturn]] void refuse_nan(int64_t row);
 
 // Throws if a captured call would replay one fresh seed for ever.

@@ -45,6 +45,7 @@ OPERATORS = {
     "gelu": in_place(hotops.gelu),
     "gelu-tanh": in_place(hotops.gelu, approximate="tanh"),
     "softmax": in_place(hotops.softmax),
+    "log_softmax": in_place(hotops.log_softmax),
     "causal_softmax": causal_softmax,
     "layer_norm": layer_norm,
     "fused_add_rms_norm": fused_add_rms_norm,

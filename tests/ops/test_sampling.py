@@ -38,9 +38,10 @@ def draw_many(target, row, draws, top_k, top_p, order="top_k_first", **kwargs):
     return sample(target, target.input(row[None]), top_k, top_p, indices, order, **kwargs)
 
 
-def distribution(row, top_k, top_p, order):
+def distribution(row, top_k, top_p, order, temperature=1, min_p=0):
     """The chance of each token. One is kept if the mass strictly before it is below top_p."""
-    logits, tokens = row.double().sort(descending=True, stable=True)
+    logits, tokens = (row.double() / temperature).sort(descending=True, stable=True)
+    top_k = min(top_k, int(((logits - logits[0]).exp() >= min_p).sum()))
     mass = logits[:top_k].softmax(0) if order == "top_k_first" else logits.softmax(0)[:top_k]
     mass = mass * (mass.cumsum(0) - mass < top_p)
     return torch.zeros(len(row), dtype=torch.float64).scatter(0, tokens[:top_k], mass / mass.sum())
@@ -67,6 +68,56 @@ def test_goodness_of_fit(target, dtype, vocab, top_k, top_p, order):
     row = random_values((vocab,), dtype, scale=1.5)
     tokens = draw_many(target, row, target.sized(20_000, 500), top_k, top_p, order)
     assert_fits(tokens, distribution(row, top_k, top_p, order))
+
+
+@each_order
+@pytest.mark.parametrize(
+    "top_k, top_p, temperature, min_p",
+    [(99, 1.0, 0.4, 0), (99, 1.0, 1, 0.1), (99, 0.4, 1.7, 0.3), (6, 0.9, 3, 0.02)],
+)
+def test_temperature_and_min_p_come_before_the_cuts(
+    target, top_k, top_p, temperature, min_p, order
+):
+    row, settings = random_values((99,), scale=1.5), {"temperature": temperature, "min_p": min_p}
+    tokens = draw_many(target, row, target.sized(20_000, 500), top_k, top_p, order, **settings)
+    assert_fits(tokens, distribution(row, top_k, top_p, order, **settings))
+
+
+@pytest.mark.parametrize("is_on_host", [False, True])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=dtype_name)
+def test_each_draw_has_its_own_temperature_and_min_p(target, dtype, is_on_host):
+    row = torch.tensor([-math.inf, 0, 3, 2, 3, -50])
+    cases = [(0, 0, [2]), (1e-38, 0, [2, 4]), (1e38, 0, [1, 2, 3, 4, 5]), (1, 1, [2, 4])]
+    cases += [(1, 0.3, [2, 3, 4]), (0.5, 0.3, [2, 4]), (4, 0.3, [1, 2, 3, 4])]
+    temperature, min_p = torch.tensor([case[:2] for case in cases], dtype=dtype).repeat(50, 1).T
+    settings = {"temperature": temperature, "min_p": min_p}
+    settings = {name: x if is_on_host else target.input(x) for name, x in settings.items()}
+    tokens = draw_many(target, row, len(min_p), 0, 1.0, **settings).view(50, -1)
+    assert [each.unique().tolist() for each in tokens.T] == [case[2] for case in cases]
+
+
+@pytest.mark.parametrize("peak", [0.0, -3e38, 1e-3, 7.0])
+def test_temperature_0_takes_the_first_likeliest_token(target, peak):
+    row = torch.full((300,), peak).nextafter(torch.tensor(-math.inf)) - float(peak == 0)
+    row[[170, 299]] = peak
+    assert draw_many(target, row, 3, 0, 1.0, temperature=0, seed=None).tolist() == [170] * 3
+
+
+def test_the_neutral_temperature_and_min_p_change_no_token(target):
+    logits = target.input(random_values((30, 300), scale=2))
+    plain = sample(target, logits, 100, 0.9)
+    assert_same_bits(sample(target, logits, 100, 0.9, temperature=1, min_p=0), plain)
+
+
+@pytest.mark.accelerator_only("the CPU raises")
+def test_a_bad_temperature_or_min_p_on_the_device_is_clamped(target):
+    row = torch.tensor([2.0, 3, 3, -math.inf])
+    temperature = torch.tensor([-1, math.nan, math.inf, 1, 1, 1]).repeat(50)
+    min_p = torch.tensor([0, 0, 0, 2, -1, math.nan]).repeat(50)
+    settings = {"temperature": target.input(temperature), "min_p": target.input(min_p)}
+    tokens = draw_many(target, row, 300, 0, 1.0, **settings).view(50, -1)
+    expected = [[1], [1], [0, 1, 2], [1, 2], [0, 1, 2], [0, 1, 2]]
+    assert [each.unique().tolist() for each in tokens.T] == expected
 
 
 @pytest.mark.not_emulated("too large")
@@ -251,6 +302,7 @@ def test_a_graph_may_not_repeat_a_fresh_seed(accelerator, emulator):
         with pytest.raises(ValueError, match=f"^{NAME}: 'seed' is None.*capturing"):
             draw(top_k=0, out=drawn)
         draw(top_k=1, out=best)
+        draw(top_k=0, temperature=0, out=best)
         draw(top_k=0, offset=offset, out=drawn)
     graph.launch()
     first = to_torch(drawn).tolist()
@@ -384,6 +436,11 @@ def test_no_rows(target):
         ("top_p", -0.1),
         ("top_p", math.nan),
         ("top_p", torch.tensor([0.5, math.nan])),
+        ("temperature", -0.1),
+        ("temperature", math.inf),
+        ("temperature", torch.tensor([1, math.nan])),
+        ("min_p", 1.1),
+        ("min_p", torch.tensor([0, -0.1])),
         ("seed", torch.tensor([1, 2, 3])),
         ("filter_apply_order", "top_p_first"),
         ("logits", torch.ones(2, 0)),

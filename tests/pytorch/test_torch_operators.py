@@ -120,6 +120,8 @@ def shape_cases():
     for dim, keepdim in itertools.product([None, 0, -1, -2], [False, True]):
         yield "argmax", (x, dim, keepdim), {}
     yield "argmax", (meta(), 0, True), {}
+    for arguments in (x, 2, 0), (x, 0, -2), (x, 3), (meta(), 1):
+        yield "topk", arguments, {}
     yield "gemm", (meta(2, 1, 4, 3), meta(6, 4, 5)), {"trans_a": True}
     yield "add", (meta(3, 1), meta(2, 1, 0)), {}
     yield "linear", (meta(4), meta(5, 4, dtype=torch.float16)), {}

@@ -171,6 +171,44 @@ def softmax(s):
     return dict(input=s.floats(*s.rows), dim=1, dtype=None, out=s.out(*s.rows))
 
 
+_BUILDERS["log_softmax"] = softmax
+
+
+@_example
+def topk(s):
+    outputs = dict(values=s.out(s.tokens, 5), indices=s.out(s.tokens, 5, dtype=torch.int64))
+    scores = s.floats(*s.rows, free_axes=(1,))
+    return dict(input=scores, k=5, dim=-1, largest=True, sorted=True, **outputs)
+
+
+def _token_lists(s, **use):
+    tokens = torch.arange(8 * s.tokens).view(-1, 8) ** 2 % s.width
+    logits = s.updated(*s.rows, free_axes=(1,), free_dtype="float")
+    return dict(logits=logits, token_ids=Use(tokens, **use))
+
+
+@_example
+def apply_penalties(s):
+    penalties = {
+        f"{kind}_penalty": Use(torch.full((s.tokens,), size), free_dtype="float", or_number=True)
+        for kind, size in (("repetition", 1.3), ("frequency", 0.25), ("presence", -0.5))
+    }
+    return dict(
+        **_token_lists(s, free_axes=(1,)),
+        prompt_lengths=Use(torch.arange(s.tokens) % 3),
+        lengths=Use(6 - torch.arange(s.tokens, dtype=torch.int32) % 2),
+        **penalties,
+        indices=s.countdown(),
+    )
+
+
+@_example
+def apply_logit_bias(s):
+    lengths = Use(6 - torch.arange(s.tokens, dtype=torch.int32) % 2)
+    bias = s.floats(s.tokens, 8, free_dtype="float")
+    return dict(**_token_lists(s), bias=bias, lengths=lengths, indices=s.countdown())
+
+
 @_example
 def layer_norm(s):
     affine = {name: s.floats(s.width, free_dtype="float") for name in ("weight", "bias")}
@@ -317,6 +355,8 @@ def top_k_top_p_sampling_from_logits(s):
         seed=7,
         offset=3,
         out=s.out(s.tokens, dtype=torch.int32),
+        temperature=Use(torch.full((s.tokens,), 0.7), free_dtype="float", or_number=True),
+        min_p=Use(torch.full((s.tokens,), 0.05), free_dtype="float", or_number=True),
     )
 
 

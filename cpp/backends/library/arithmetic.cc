@@ -1,5 +1,7 @@
 #include "backends/library/arithmetic.h"
 
+#include "backends/library/words.h"
+
 namespace hotops::library {
 namespace {
 
@@ -51,6 +53,15 @@ Value select(const Value& condition, const Term& a, const Term& b) {
 Value minimum(const Term& a, const Term& b) { return select(a < b, a, b); }
 Value maximum(const Term& a, const Term& b) { return select(a < b, b, a); }
 
+Value logarithm(const Value& x) { return map(DType::kFloat32, Primitive::kLog, {x}); }
+
+// No primitive divides floats, so a step of Newton's method refines an estimate.
+Value reciprocal(const Value& x) {
+  const Value bounded = minimum(maximum(x, 0x1p-125), 0x1p125);
+  const Value estimate = map(DType::kFloat32, Primitive::kExp, {0 - logarithm(bounded)});
+  return estimate + estimate * (1 - bounded * estimate);
+}
+
 Value row_max(const Value& x) {
   Shape shape = x.shape;
   shape[-1] = 1;
@@ -63,6 +74,13 @@ Value softmax(const Value& x) {
   const Value chances = x.composer->temporary(DType::kFloat32, x.shape);
   along_rows(chances, Primitive::kSoftmax, x);
   return chances;
+}
+
+SortedRows sort_rows(const Value& x) {
+  const Value values = x.composer->temporary(DType::kFloat32, x.shape);
+  const Value order = x.composer->temporary(DType::kInt64, x.shape);
+  call(Primitive::kSort, {values, order}, {widened(x)});
+  return {values, low_word(order)};
 }
 
 void expect_indexable(int64_t count) {

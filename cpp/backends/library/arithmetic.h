@@ -37,10 +37,21 @@ Value select(const Value& condition, const Term& a, const Term& b);
 Value minimum(const Term& a, const Term& b);
 Value maximum(const Term& a, const Term& b);
 
+// Of floats above 0. A reciprocal is within two units in the last place, from 2^-125 to 2^125.
+Value logarithm(const Value& x);
+Value reciprocal(const Value& x);
+
 // Along the last axis, in float32 or int32. `x` holds no NaN, and the axis is kept.
 Value row_max(const Value& x);
 // Along the last axis, in float32.
 Value softmax(const Value& x);
+
+// Of a matrix without NaN, as float32: descending and stable.
+struct SortedRows {
+  Value values;
+  Value order;  // int32
+};
+SortedRows sort_rows(const Value& x);
 
 // Throws unless int32 can count that many.
 void expect_indexable(int64_t count);

@@ -11,9 +11,9 @@ namespace hotops::library {
 
 // What one call brings that its plan does not know.
 struct Choice {
-  int variant = 0;                     // each has a program of its own
-  std::array<double, 8> numbers = {};  // see Scalar::of_run
-  void* extra = nullptr;               // see Composer::extra
+  int variant = 0;                      // each has a program of its own
+  std::array<double, 12> numbers = {};  // see Scalar::of_run
+  void* extra = nullptr;                // see Composer::extra
 };
 
 // The programs of one plan, each composed when a call first needs it.

@@ -12,12 +12,12 @@ namespace {
 using Op = ops::TopKTopPSamplingFromLogits;
 
 // On the host each is 64 bits: the numbers 2 * i and 2 * i + 1 of a run if all draws share it, and
-// else row i of the run's extra memory. A top_p is a float32, so its second number is free.
-enum Setting { kTopK, kTopP, kSeed, kOffset, kSettings };
+// else row i of the run's extra memory. A real is a float32, so its second number is free.
+enum Setting { kTopK, kTopP, kSeed, kOffset, kTemperature, kMinP, kSettings };
 constexpr int kPlaceMattersNumber = 2 * kTopP + 1;
 
 std::array<const Operand*, kSettings> settings_of(const Op::Spec& spec) {
-  return {&spec.top_k, &spec.top_p, &spec.seed, &spec.offset};
+  return {&spec.top_k, &spec.top_p, &spec.seed, &spec.offset, &spec.temperature, &spec.min_p};
 }
 
 bool is_on_device(const Operand& given) { return given && given.device != kHost; }
@@ -31,9 +31,10 @@ uint64_t encode(int setting, const Operand& operand, TensorOrNumber given, int64
     const int64_t step = ops::stride_from_end(operand, -1) * size_of(operand.dtype);
     given.data = static_cast<const std::byte*>(given.data) + draw * step;
   }
-  if (setting == kTopP) {
-    ops::expect_top_p(
-        std::bit_cast<double>(device::bits_as(DType::kFloat64, given, operand.dtype)));
+  if (setting == kTopP || setting == kTemperature || setting == kMinP) {
+    const auto real = std::bit_cast<double>(device::bits_as(DType::kFloat64, given, operand.dtype));
+    setting == kTemperature ? ops::expect_temperature(real)
+                            : ops::expect_probability(setting == kTopP ? "top_p" : "min_p", real);
     return device::bits_as(DType::kFloat32, given, operand.dtype);
   }
   const uint64_t bits = device::bits_as(DType::kInt64, given, operand.dtype);
@@ -43,7 +44,7 @@ uint64_t encode(int setting, const Operand& operand, TensorOrNumber given, int64
 
 }  // namespace
 
-DrawSettings::DrawSettings(Composer& composer, const Op::Spec& spec) {
+DrawSettings::DrawSettings(Composer& composer, const Op::Spec& spec, bool is_tempered) {
   const int64_t draws = spec.out.shape[0];
   const auto number = [&](int index) {
     return composer.constant(DType::kInt32, Scalar::of_run(index));
@@ -54,17 +55,26 @@ DrawSettings::DrawSettings(Composer& composer, const Op::Spec& spec) {
     if (!is_uploaded(given)) return Words{number(2 * setting), number(2 * setting + 1)};
     return Words::of(composer.extra(DType::kInt64, {kSettings, draws, 1}).at(0, setting));
   };
+  const auto real_of = [&](int setting) {
+    const Operand& given = *settings_of(spec)[setting];
+    return is_on_device(given) ? widened(composer[given]).unsqueezed(-1)
+                               : words_of(setting).low.part(DType::kFloat32);
+  };
   const Words k = words_of(kTopK);
   top_k = select(equal(k.high, 0) & (0 < k.low), k.low, INT32_MAX);
-  top_p = is_on_device(spec.top_p) ? widened(composer[spec.top_p]).unsqueezed(-1)
-                                   : words_of(kTopP).low.part(DType::kFloat32);
+  top_p = real_of(kTopP);
+  if (is_tempered) {
+    temperature = real_of(kTemperature);
+    min_p = real_of(kMinP);
+  }
   counters = {words_of(kSeed), words_of(kOffset)};
   place = arange(composer, draws).unsqueezed(1) * number(kPlaceMattersNumber);
 }
 
 HostSettings::HostSettings(const Op::Spec& spec, const Op::Args& args) {
   const int64_t draws = spec.out.shape[0];
-  std::array given{args.top_k, args.top_p, args.seed, args.offset};
+  std::array given{args.top_k, args.top_p, args.seed, args.offset, args.temperature, args.min_p};
+  if (!args.temperature.number) given[kTemperature].number = Number::of_real(1);
   const bool has_seed = args.seed.data != nullptr || args.seed.number;
   if (!has_seed && device::is_capturing(args.stream)) ops::expect_seed_for_graph(args);
   if (!has_seed) given[kSeed].number = Number::of_integer(static_cast<int64_t>(ops::fresh_seed()));

@@ -13,12 +13,14 @@ namespace hotops::library {
 
 // As a program reads them. Each broadcasts to [draws, 1].
 struct DrawSettings {
-  DrawSettings(Composer& composer, const ops::TopKTopPSamplingFromLogits::Spec& spec);
+  // Unless it `is_tempered`, `temperature` and `min_p` are absent.
+  DrawSettings(Composer& composer, const ops::TopKTopPSamplingFromLogits::Spec& spec,
+               bool is_tempered);
 
-  Value top_k;                    // int32, at least 1
-  Value top_p;                    // float32
-  std::array<Words, 2> counters;  // the seed and the offset
-  Value place;                    // in the batch, or 0 where that must not matter
+  Value top_k;                      // int32, at least 1
+  Value top_p, temperature, min_p;  // float32
+  std::array<Words, 2> counters;    // the seed and the offset
+  Value place;                      // in the batch, or 0 where that must not matter
 };
 
 // Checks those that are on the host, and brings them to a run. It must outlive the submission.

@@ -9,8 +9,6 @@ from hotops import Tensor
 from hotops.llama._mirror import Mirror
 from hotops.llama._ranks import OneRank
 
-_COLDEST = 1e-5  # dividing by less could overflow, and draws the likeliest token anyway
-
 
 class Sampler:
     def __init__(
@@ -41,16 +39,14 @@ class Sampler:
             raise ValueError(f"'top_p' is {top_p}, expected more than 0 and at most 1")
         if seed is not None and not -1 <= seed < 2**63:
             raise ValueError(f"'seed' is {seed}, expected 0 to 2**63 - 1, or -1 for a fresh one")
-        self._top_k = sys.maxsize if top_k is None or top_k < 1 else int(top_k)
+        self._top_k = 0 if top_k is None else min(int(top_k), sys.maxsize)
         self._top_p = 1.0 if top_p is None else float(top_p)
         self._seed = None if seed is None or seed == -1 else int(seed)
-        self._ranks, self._greedy, self._draws = ranks, temperature < _COLDEST, 0
-        self._scale = hotops.empty((), "float32", ranks.device)
-        hotops.fill(self._scale, 1 / max(float(temperature), _COLDEST), self._scale)
+        self._ranks, self._temperature, self._draws = ranks, float(temperature), 0
         self._tokens = Mirror((batch,), "int64", ranks.device)
 
     def draw(self, logits: Tensor) -> list[int]:
-        """Gives a token for each row of `logits`, which it may overwrite."""
+        """Gives a token for each row of `logits`."""
         if self._ranks.rank == 0:
             self._choose(logits, self._tokens.tensor)
         self._ranks.share_first(self._tokens.tensor)
@@ -59,12 +55,16 @@ class Sampler:
         return tokens
 
     def _choose(self, logits: Tensor, tokens: Tensor) -> None:
-        if self._greedy:
+        if self._temperature == 0:
             hotops.argmax(logits, -1, False, tokens)
         else:
-            hotops.mul(logits, self._scale, logits)
-            cuts = min(self._top_k, logits.shape[-1]), self._top_p
             hotops.top_k_top_p_sampling_from_logits(
-                logits, *cuts, seed=self._seed, offset=self._draws, out=tokens
+                logits,
+                self._top_k,
+                self._top_p,
+                seed=self._seed,
+                offset=self._draws,
+                out=tokens,
+                temperature=self._temperature,
             )
             self._draws += 1

@@ -51,6 +51,7 @@ EQUIVALENTS: dict[str, Callable[[Any], Tensor | Values]] = {
     "cast": lambda a: _converted(a.input, a.out.dtype),
     "cat": lambda a: torch.cat(a.tensors, a.dim),
     "copy": lambda a: _converted(a.src, (a.src if a.out is None else a.out).dtype),
+    "log_softmax": lambda a: torch.log_softmax(a.input, a.dim, dtype=a.dtype),
     "matmul": lambda a: torch.matmul(a.input, a.other),
     "moe_sum": lambda a: a.input.sum(1),
     "rms_norm": lambda a: _rms_norm(a.input, a.weight, a.eps),
@@ -233,6 +234,82 @@ def scaled_dot_product_attention(a: Any) -> Tensor:
     return functional.scaled_dot_product_attention(
         a.query, a.key, a.value, mask, 0.0, a.is_causal, scale=a.scale, enable_gqa=a.enable_gqa
     )
+
+
+@_equivalent
+def topk(a: Any) -> Values:
+    """By a stable sort, since `torch.topk` leaves the order of equals open."""
+    values, indices = a.input.sort(dim=a.dim, descending=a.largest, stable=True)
+    if a.input.ndim > 0:
+        values, indices = values.narrow(a.dim, 0, a.k), indices.narrow(a.dim, 0, a.k)
+    return {"values": values, "indices": indices}
+
+
+class _TokenLists:
+    """Each row's tokens. One that is not listed, or has no logit, is the vocabulary's size."""
+
+    def __init__(self, a: Any) -> None:
+        (rows, vocabulary), (self._count, self._capacity) = a.logits.shape, a.token_ids.shape
+        self._device = a.logits.device
+        self._requests = torch.arange(rows, device=self._device) if a.indices is None else a.indices
+        self._has_request = _within("indices", self._requests, self._count, -1)
+        self.places = torch.arange(self._capacity, device=self._device)
+        self.is_listed = self.places < self.lengths("lengths", a.lengths, self._capacity)
+        self.given = self.of_rows(a.token_ids, -1).long()
+        has_logit = self.is_listed & (self.given >= 0) & (self.given < vocabulary)
+        self.tokens = self.given.where(has_logit, vocabulary)
+
+    def of_rows(self, table: Tensor, otherwise: float) -> Tensor:
+        return _rows(table, self._requests, self._has_request, otherwise)
+
+    def column(self, given: Tensor | float | None, default: float, dtype: torch.dtype) -> Tensor:
+        each = torch.as_tensor(
+            default if given is None else given, dtype=dtype, device=self._device
+        )
+        return self.of_rows(each.expand(self._count)[:, None], default)
+
+    def lengths(self, name: str, given: Tensor | None, default: int) -> Tensor:
+        lengths = self.column(given, default, torch.int64)
+        is_allowed = (lengths >= 0) & (lengths <= self._capacity)
+        _expect(name, lengths, is_allowed, f"0 to {self._capacity}, the width of 'token_ids'")
+        return lengths
+
+
+def _expect(name: str, values: Tensor, is_allowed: Tensor, expected: str) -> None:
+    if _raises_for_indices(values) and not is_allowed.all():
+        raise ValueError(f"'{name}' holds {values[~is_allowed][0].item()}, expected {expected}")
+
+
+@_equivalent
+def apply_penalties(a: Any) -> Values:
+    lists, logits = _TokenLists(a), _wide(a.logits)
+    is_output = lists.places >= lists.lengths("prompt_lengths", a.prompt_lengths, 0)
+
+    def penalty(name: str, default: float, floor: float = -math.inf) -> Tensor:
+        each = lists.column(getattr(a, name), default, logits.dtype)
+        _expect(name, each, each.isfinite() & (each > floor), f"a finite number above {floor}")
+        return each
+
+    def counted(weights: Tensor) -> Tensor:
+        zeros = lists.tokens.new_zeros(len(logits), logits.shape[1] + 1)
+        return zeros.scatter_add_(1, lists.tokens, weights.long())[:, :-1]
+
+    repetition, counts = penalty("repetition_penalty", 1, 0), counted(is_output)
+    loss = counts * penalty("frequency_penalty", 0) + penalty("presence_penalty", 0)
+    scaled = torch.where(logits > 0, logits / repetition, logits * repetition)
+    return {
+        "logits": scaled.where(counted(lists.is_listed) > 0, logits) - loss.where(counts > 0, 0)
+    }
+
+
+@_equivalent
+def apply_logit_bias(a: Any) -> Values:
+    lists, logits = _TokenLists(a), _wide(a.logits)
+    _within("token_ids", lists.given.where(lists.is_listed, -1), logits.shape[1], -1)
+    bias = lists.of_rows(a.bias.to(logits.dtype).expand(a.token_ids.shape), 0)
+    last = lists.tokens.new_zeros(len(logits), logits.shape[1] + 1)  # from 1, and 0 for none
+    last.scatter_reduce_(1, lists.tokens, (lists.places + 1).expand_as(lists.tokens), "amax")
+    return {"logits": logits + functional.pad(bias, (1, 0)).gather(1, last[:, :-1])}
 
 
 @_equivalent

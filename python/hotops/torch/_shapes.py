@@ -51,6 +51,10 @@ def reduced(input: Tensor, dim: int | None, keepdim: bool) -> list[Any]:
     return [n if own else 1 for n, own in zip(input.shape, stays, strict=True) if own or keepdim]
 
 
+def resized(input: Tensor, dim: int, length: Any) -> list[Any]:
+    return [length if axis == dim % input.ndim else n for axis, n in enumerate(input.shape)]
+
+
 def packed_length(values: Tensor, format: str) -> Any:
     return elements_for(values.shape[-1], format)
 

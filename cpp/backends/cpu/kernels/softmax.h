@@ -15,5 +15,7 @@ static constexpr int64_t softmax_scratch_bytes(DType dtype, int64_t count) {
 }
 
 HOTOPS_DECLARE_PER_ISA(SoftmaxKernel softmax_kernel(DType dtype))
+// It needs no scratch.
+HOTOPS_DECLARE_PER_ISA(SoftmaxKernel log_softmax_kernel(DType dtype))
 
 }  // namespace hotops::cpu

@@ -27,10 +27,31 @@ void softmax(void* out, const void* input, int64_t count, void* scratch) {
              [=](int64_t i, auto lanes) { return load(weights + i, lanes) * scale; });
 }
 
+template <class T>
+void log_softmax(void* out, const void* input, int64_t count, void*) {
+  using W = Wide<T>;
+  const T* row = static_cast<const T*>(input);
+  const auto score = [=](int64_t i, auto lanes)
+                         HOTOPS_INLINE_LAMBDA { return load(row + i, lanes); };
+  const W peak =
+      max_lanes(fold(0, count, -kInfinity<W>, score, [](auto x, auto y) { return max(x, y); }));
+  const double total = sum_over<W>(count, [=](int64_t i, auto lanes) HOTOPS_INLINE_LAMBDA {
+    return exp_nonpositive(score(i, lanes) - peak);
+  });
+  // Apart from the peak, whose size would round it away.
+  const auto log_total = static_cast<W>(__builtin_log(total));
+  store_each(static_cast<T*>(out), count,
+             [=](int64_t i, auto lanes) { return score(i, lanes) - peak - log_total; });
+}
+
 }  // namespace
 
 SoftmaxKernel softmax_kernel(DType dtype) {
   return visit_float(dtype, []<class T>(T) { return &softmax<T>; });
+}
+
+SoftmaxKernel log_softmax_kernel(DType dtype) {
+  return visit_float(dtype, []<class T>(T) { return &log_softmax<T>; });
 }
 
 }  // namespace hotops::cpu::HOTOPS_ISA

@@ -4,7 +4,7 @@
 #include <variant>
 
 #include "backends/cpu/backend.h"
-#include "backends/cpu/rows/indices.h"
+#include "backends/cpu/rows/per_row.h"
 #include "backends/cpu/rows/staging.h"
 #include "backends/cpu/sampling/sampler.h"
 #include "backends/cpu/workspace.h"
@@ -15,42 +15,10 @@ namespace {
 
 using Op = ops::TopKTopPSamplingFromLogits;
 
-// An argument with a value for each draw, or one for all.
-class PerDraw {
- public:
-  explicit PerDraw(const Operand& tensor)
-      : dtype_(tensor.dtype),
-        stride_(byte_strides(tensor, 1)[0]),
-        varies_(tensor.shape.count() > 1) {}
-
-  bool varies() const { return varies_; }
-
-  int64_t integer(const TensorOrNumber& given, int64_t draw) const {
-    return given.data ? read_index(element(given, draw), dtype_) : given.number.integer;
-  }
-  double real(const TensorOrNumber& given, int64_t draw) const {
-    double value = given.number.real;
-    if (given.data) {
-      HOTOPS_FOR_ACTIVE_ISA(converter)(DType::kFloat64, dtype_)(&value, DType::kFloat64,
-                                                                element(given, draw), dtype_, 1);
-    }
-    return value;
-  }
-
- private:
-  const void* element(const TensorOrNumber& given, int64_t draw) const {
-    return static_cast<const std::byte*>(given.data) + draw * stride_;
-  }
-
-  DType dtype_;
-  int64_t stride_;
-  bool varies_;
-};
-
 // A draw's checked settings, and then its result.
 struct Job {
   int64_t row, top_k;
-  double top_p;
+  double top_p, temperature, min_p;
   int64_t token;
 };
 
@@ -85,16 +53,24 @@ class Sampling {
         indices_(spec.indices),
         seed_(spec.seed),
         offset_(spec.offset),
+        temperature_(spec.temperature),
+        min_p_(spec.min_p),
         row_bounds_{spec.indices.name, 0, rows_},
         effort_{draws_ * (100 + 1.5 * spec.logits.shape[1])} {}
 
   void run(const Op::Args& args) const {
     const std::span jobs(reinterpret_cast<Job*>(snapshot_memory(sizeof(Job), draws_)), draws_);
     for (int64_t i = 0; i < draws_; ++i) {
-      jobs[i] = {row_bounds_.checked(indices_.integer({args.indices, Number::of_integer(i)}, i), i),
-                 top_k_.integer(args.top_k, i), top_p_.real(args.top_p, i), 0};
+      jobs[i] = {row_bounds_.checked(indices_.integer(args.indices, i, i), i),
+                 top_k_.integer(args.top_k, i),
+                 top_p_.real(args.top_p, i),
+                 temperature_.real(args.temperature, i, 1),
+                 min_p_.real(args.min_p, i),
+                 0};
       ops::expect_top_k(jobs[i].top_k);
-      ops::expect_top_p(jobs[i].top_p);
+      ops::expect_probability("top_p", jobs[i].top_p);
+      ops::expect_temperature(jobs[i].temperature);
+      ops::expect_probability("min_p", jobs[i].min_p);
     }
     std::visit([&](const auto& sampler) { sample(sampler, args, jobs); }, sampler_);
     for (const Job& job : jobs) {
@@ -132,6 +108,8 @@ class Sampling {
       Job& job = jobs[i];
       const Draw draw{job.top_k,
                       job.top_p,
+                      job.temperature,
+                      job.min_p,
                       is_joint_,
                       has_seed ? seed_.integer(args.seed, i) : fresh,
                       static_cast<uint64_t>(offset_.integer(args.offset, i)),
@@ -146,7 +124,7 @@ class Sampling {
   int64_t rows_, row_stride_, draws_, out_stride_;
   DType out_dtype_;
   bool is_joint_;
-  PerDraw top_k_, top_p_, indices_, seed_, offset_;
+  PerRow top_k_, top_p_, indices_, seed_, offset_, temperature_, min_p_;
   IndexBounds row_bounds_;
   Effort effort_;
 };

@@ -23,8 +23,10 @@ struct SamplingPasses {
   W (*largest)(const W* logits, int64_t size);  // NaN if there is one
   // The first token from `begin` on with a logit above `floor`, or `size`.
   int64_t (*next_above)(const W* logits, int64_t begin, int64_t size, W floor);
-  // These two return the total weight. The second drops `token` and all that rank after it.
-  double (*weigh)(const Distribution<W>& row, W peak);
+  // These two return the total weight. The first gives each token the exponential of
+  // `(logit - peak) * scale`, or 0 if that is below `floor`. The second drops `token` and all that
+  // rank after it.
+  double (*weigh)(const Distribution<W>& row, W peak, W scale, W floor);
   double (*keep_before)(const Distribution<W>& row, int64_t token);
 };
 

@@ -36,9 +36,10 @@ HOTOPS_INLINE double reweigh(const Distribution<W> row, WeightAt weight_at) {
 }
 
 template <class W>
-double weigh(const Distribution<W>& row, W peak) {
+double weigh(const Distribution<W>& row, W peak, W scale, W floor) {
   return reweigh(row, [=](int64_t i, auto lanes) HOTOPS_INLINE_LAMBDA {
-    return exp_nonpositive(load(row.logits + i, lanes) - peak);
+    const Vec<W> exponent = (load(row.logits + i, lanes) - peak) * scale;
+    return exponent < floor ? Vec<W>{} : exp_nonpositive(exponent);
   });
 }
 

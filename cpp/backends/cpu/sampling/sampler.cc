@@ -68,10 +68,16 @@ int64_t Sampler<W>::token_at_rank(const W* logits, int64_t rank, Candidate* cand
 
 template <class W>
 int64_t Sampler<W>::draw(const W* logits, const Draw& draw, std::byte* scratch) const {
+  using Limits = std::numeric_limits<W>;
   const W peak = passes_.largest(logits, vocabulary_);
   if (std::isnan(peak)) return kHoldsNan;
   if (std::isinf(peak)) return peak > 0 ? kHoldsInfinity : kAllRuledOut;
-  if (draw.top_k == 1) return std::find(logits, logits + vocabulary_ - 1, peak) - logits;
+  if (draw.top_k == 1 || draw.temperature == 0) {
+    // By vectors, past those that cannot be the peak.
+    const W near = peak - std::max(std::abs(peak) / 1024, Limits::min());
+    const int64_t start = lesser(passes_.next_above(logits, 0, vocabulary_, near), vocabulary_ - 1);
+    return std::find(logits + start, logits + vocabulary_ - 1, peak) - logits;
+  }
 
   std::byte* const shared = scratch + round_up(8 * ceil_div(vocabulary_, kSamplingBlock), 64);
   const int64_t first_cut =
@@ -80,8 +86,15 @@ int64_t Sampler<W>::draw(const W* logits, const Draw& draw, std::byte* scratch) 
           : -1;
   const Distribution<W> row{logits, reinterpret_cast<W*>(shared),
                             reinterpret_cast<double*>(scratch), vocabulary_};
-  const double whole = passes_.weigh(row, peak);
-  double kept = first_cut < 0 ? whole : passes_.keep_before(row, first_cut);
+  // Neither 0 nor infinite, which would make NaN of -inf or of the peak.
+  const auto scale =
+      static_cast<W>(std::clamp<double>(1 / draw.temperature, Limits::min(), Limits::max()));
+  const W floor = draw.min_p > 0 ? static_cast<W>(std::log(draw.min_p)) : -Limits::infinity();
+  const bool is_weighed_apart = draw.is_joint && draw.min_p > 0;
+  double whole = is_weighed_apart ? passes_.weigh(row, peak, scale, -Limits::infinity()) : 0;
+  double kept = passes_.weigh(row, peak, scale, floor);
+  if (!is_weighed_apart) whole = kept;
+  if (first_cut >= 0) kept = passes_.keep_before(row, first_cut);
   const double allowed = draw.top_p * (draw.is_joint ? whole : kept);
 
   // Top-p by rejection: a token outside the cut rules out all that rank after it too, and the first

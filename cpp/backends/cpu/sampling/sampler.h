@@ -9,7 +9,7 @@ namespace hotops::cpu {
 
 struct Draw {
   int64_t top_k;  // below 1 it keeps all
-  double top_p;
+  double top_p, temperature, min_p;
   bool is_joint;
   uint64_t seed, offset, place;  // together they choose the random numbers
 };

@@ -15,4 +15,11 @@ __device__ inline Bits float_of_level(Bits level, Bits sign) {
   return level < sign ? (sign - level) | sign : level - sign;
 }
 
+// The same with NaN highest, or of an integer if `infinity` is 0.
+template <class Bits>
+__device__ inline uint64_t level_of(Bits bits, Bits sign, Bits infinity) {
+  if (infinity == 0) return bits ^ sign;
+  return (bits & ~sign) > infinity ? ~uint64_t{0} : level_of_float(bits, sign);
+}
+
 }  // namespace hotops::simt

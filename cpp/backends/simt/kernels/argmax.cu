@@ -15,13 +15,6 @@ struct Winner {
   }
 };
 
-// NaN is highest.
-template <class Bits>
-__device__ inline uint64_t level_of(Bits bits, Bits sign, Bits infinity) {
-  if (infinity == 0) return bits ^ sign;
-  return (bits & ~sign) > infinity ? ~uint64_t{0} : level_of_float(bits, sign);
-}
-
 // For straight rows of floats.
 template <class T>
 struct TileSearch {

@@ -5,6 +5,7 @@
 #include "backends/simt/kernels/teams.h"
 #include "backends/simt/launch.h"
 #include "ops/checks.h"
+#include "ops/infinity_bits.h"
 #include "ops/views.h"
 #include "schemas/argmax.h"
 
@@ -26,12 +27,6 @@ Search search_of(const ops::Argmax::Spec& spec) {
           Axes::row_major(input.shape.last(1), {input.strides.last(1)})};
 }
 
-uint64_t infinity_bits(DType dtype) {
-  if (!is_float(dtype)) return 0;
-  if (is_16_bit_float(dtype)) return dtype == DType::kFloat16 ? 0x7c00 : 0x7f80;
-  return dtype == DType::kFloat32 ? 0x7f800000 : 0x7ff0000000000000;
-}
-
 // Rows are cut until the device is full, but not for less than what a second launch costs.
 int64_t piece_length(int64_t length, int64_t blocks, int64_t tile_size) {
   constexpr int kBlocksPerProcessor = 8, kLeastTilesToCut = 4;
@@ -51,7 +46,7 @@ class Argmax {
     ArgmaxParams& p = params_;
     p.element_bytes = size_of(dtype);
     p.sign_bit = has_sign(dtype) ? uint64_t{1} << (8 * p.element_bytes - 1) : 0;
-    p.infinity_bits = infinity_bits(dtype);
+    p.infinity_bits = ops::infinity_bits(dtype);
     p.out_dtype = spec.out.dtype;
     p.rows = rows.map<2>();
     p.elements = elements.map<1>();

@@ -7,7 +7,7 @@ namespace {
 
 struct CausalSoftmax : SoftmaxPlan {
   explicit CausalSoftmax(const ops::CausalSoftmax::Spec& spec)
-      : SoftmaxPlan(spec.out, spec.input, true) {}
+      : SoftmaxPlan(spec.out, spec.input, SoftmaxKind::kCausal) {}
 
   void run(const ops::CausalSoftmax::Args& args) const {
     SoftmaxPlan::run(args.out, args.input, args.stream);

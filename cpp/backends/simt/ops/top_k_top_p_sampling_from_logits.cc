@@ -56,13 +56,16 @@ class Sampling {
     if (!has_seed && is_capturing(args.stream)) ops::expect_seed_for_graph(args);
     if (args.check_nan) expect_no_nan(p.logits, args.stream);
     const Workspace workspace(top_k_.workspace_bytes() + top_p_.workspace_bytes() +
-                                  seed_.workspace_bytes() + offset_.workspace_bytes(),
+                                  seed_.workspace_bytes() + offset_.workspace_bytes() +
+                                  temperature_.workspace_bytes() + min_p_.workspace_bytes(),
                               args.stream);
     std::byte* unused = workspace.data();
     p.top_k = top_k_.bind(args.top_k, unused, args.stream);
     p.top_p = top_p_.bind(args.top_p, unused, args.stream);
     p.seed = seed_.bind(args.seed, unused, args.stream);
     p.offset = offset_.bind(args.offset, unused, args.stream);
+    p.temperature = temperature_.bind(args.temperature, unused, args.stream);
+    p.min_p = min_p_.bind(args.min_p, unused, args.stream);
     if (!has_seed) p.seed.number = static_cast<int64_t>(ops::fresh_seed());
     p.place_matters = !has_seed || !(seed_.varies() || offset_.varies());
     sample_(p.draws, args.stream, p);
@@ -79,6 +82,8 @@ class Sampling {
         top_p_(spec.top_p, params_.draws, Meaning::kTopP),
         seed_(spec.seed, params_.draws, Meaning::kCounter),
         offset_(spec.offset, params_.draws, Meaning::kCounter),
+        temperature_(spec.temperature, params_.draws, Meaning::kTemperature),
+        min_p_(spec.min_p, params_.draws, Meaning::kMinP),
         sample_(sampling_kernel(dtype_), threads),
         search_for_nan_(nan_search_kernel(), threads) {}
 
@@ -100,7 +105,7 @@ class Sampling {
 
   SamplingParams params_;
   DType dtype_;
-  PerDrawSource top_k_, top_p_, seed_, offset_;
+  PerDrawSource top_k_, top_p_, seed_, offset_, temperature_, min_p_;
   Launch<SamplingParams> sample_;
   Launch<NanSearchParams> search_for_nan_;
 };

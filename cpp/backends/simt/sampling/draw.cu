@@ -1,5 +1,7 @@
 // Draws as the CPU does, so that both give the same token unless rounding decides.
 
+#include <cfloat>
+
 #include "backends/simt/layout/divisor.h"
 #include "backends/simt/sampling/ranked_row.cuh"
 #include "ops/random_bits.h"
@@ -12,8 +14,14 @@ namespace {
 template <class T>
 class Distribution {
  public:
-  __device__ Distribution(const RankedRow<T>& row, float peak, int token_bits)
-      : row_(row), peak_(peak), unit_(static_cast<float>(uint64_t{1} << (62 - token_bits))) {}
+  // The scale is neither 0 nor infinite, which would make NaN of -inf or of the peak.
+  __device__ Distribution(const RankedRow<T>& row, float peak, float temperature, float min_p,
+                          int token_bits)
+      : row_(row),
+        peak_(peak),
+        scale_(fminf(fmaxf(1 / temperature, FLT_MIN), FLT_MAX)),
+        floor_(min_p > 0 ? logf(fminf(min_p, 1)) : -INFINITY),
+        unit_(static_cast<float>(uint64_t{1} << (62 - token_bits))) {}
 
   // The share of this thread's span.
   __device__ Share weigh(uint64_t filter) const {
@@ -52,11 +60,12 @@ class Distribution {
 
  private:
   __device__ uint64_t weight(T logit) const {
-    return static_cast<uint64_t>(expf(to_float(logit) - peak_) * unit_);
+    const float exponent = (to_float(logit) - peak_) * scale_;
+    return exponent < floor_ ? 0 : static_cast<uint64_t>(expf(exponent) * unit_);
   }
 
   RankedRow<T> row_;
-  float peak_, unit_;
+  float peak_, scale_, floor_, unit_;
 };
 
 __device__ inline int64_t value_of(const PerDraw& argument, int64_t draw) {
@@ -66,15 +75,26 @@ __device__ inline int64_t value_of(const PerDraw& argument, int64_t draw) {
   return to_fraction(load_float(argument.data, argument.dtype, index));
 }
 
+__device__ inline float real_of(const PerDraw& argument, int64_t draw) {
+  return argument.data != nullptr && is_float(argument.dtype)
+             ? load_float(argument.data, argument.dtype, draw * argument.stride)
+             : __uint_as_float(static_cast<uint32_t>(value_of(argument, draw)));
+}
+
 struct Settings {
   int64_t row, top_k, top_p, seed, offset;
+  float temperature, min_p;
 };
 
 // The threads must agree on these to meet at the same barriers, whatever another stream writes.
 __device__ inline Settings settings_of(const SamplingParams& p, int64_t draw) {
   const Settings read{p.indices.data != nullptr ? value_of(p.indices, draw) : draw,
-                      value_of(p.top_k, draw), value_of(p.top_p, draw), value_of(p.seed, draw),
-                      value_of(p.offset, draw)};
+                      value_of(p.top_k, draw),
+                      value_of(p.top_p, draw),
+                      value_of(p.seed, draw),
+                      value_of(p.offset, draw),
+                      real_of(p.temperature, draw),
+                      real_of(p.min_p, draw)};
   return announce(threadIdx.x == 0, read, Settings{});
 }
 
@@ -92,15 +112,16 @@ __device__ __forceinline__ int draw_token(const SamplingParams& p, int64_t draw)
   if (peak == INFINITY) return kNoToken;
   const int64_t top_k = settings.top_k;
   const uint64_t top_p = settings.top_p;
-  if (top_k == 1 || top_p == 0) return first;
+  if (top_k == 1 || top_p == 0 || !(settings.temperature > 0)) return first;
 
   const bool has_top_k = top_k > 0 && top_k < p.logits.vocabulary;
   uint64_t filter = has_top_k ? row.filter_for_top(top_k, p.digit_bits) : row.unfiltered();
-  const Distribution<T> distribution(row, peak, p.token_bits);
+  const Distribution<T> whole(row, peak, settings.temperature, 0, p.token_bits);
+  const Distribution<T> distribution(row, peak, settings.temperature, settings.min_p, p.token_bits);
   Share kept = distribution.weigh(filter);
-  const bool needs_whole = p.is_joint && has_top_k && top_p != kCertain;
-  uint64_t allowed = Divisor::high_product(
-      needs_whole ? distribution.weigh(row.unfiltered()).total : kept.total, top_p);
+  const bool needs_whole = p.is_joint && (has_top_k || settings.min_p > 0) && top_p != kCertain;
+  uint64_t allowed =
+      Divisor::high_product(needs_whole ? whole.weigh(row.unfiltered()).total : kept.total, top_p);
   allowed -= allowed >> 52;  // the double nearest to 0.1 must keep one of ten equals, not two
 
   // Top-p by rejection: a token outside the cut rules out all that rank after it too.

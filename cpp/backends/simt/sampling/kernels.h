@@ -12,12 +12,13 @@ constexpr uint64_t to_fraction(Real chance) {
   return chance >= 1 ? kCertain : chance > 0 ? static_cast<uint64_t>(chance * Real{0x1p64}) : 0;
 }
 
-// An argument with a value in device memory for each draw, or else one number for all.
+// An argument with a value in device memory for each draw, or else one number for all. Where a real
+// comes as an integer, a `top_p` is a fraction, and any other has the bits of a float32.
 struct PerDraw {
   const void* data;
   int64_t stride;
   int64_t number;
-  DType dtype;  // if `data` holds floats, they are read as fractions
+  DType dtype;
 };
 
 struct Logits {
@@ -34,7 +35,7 @@ constexpr int kSpanThreads = 8;
 // A block makes a draw. Its threads are a power of two.
 struct SamplingParams {
   Logits logits;
-  PerDraw top_k, top_p, seed, offset, indices;
+  PerDraw top_k, top_p, seed, offset, temperature, min_p, indices;
   void* out;
   int64_t draws, out_stride;
   int span;        // whole packs, and enough for the block's spans to cover the vocabulary

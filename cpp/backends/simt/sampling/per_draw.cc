@@ -27,9 +27,15 @@ Number PerDrawSource::read_on_host(const void* data, int64_t draw) const {
 
 int64_t PerDrawSource::encode(const Number& number) const {
   if (meaning_ == Meaning::kTopK) ops::expect_top_k(number.integer);
-  if (meaning_ != Meaning::kTopP) return number.integer;
-  ops::expect_top_p(number.real);
-  return static_cast<int64_t>(to_fraction(number.real));
+  if (meaning_ == Meaning::kTopK || meaning_ == Meaning::kCounter) return number.integer;
+  const double real = number || meaning_ != Meaning::kTemperature ? number.real : 1;
+  if (meaning_ == Meaning::kTemperature) {
+    ops::expect_temperature(real);
+  } else {
+    ops::expect_probability(meaning_ == Meaning::kTopP ? "top_p" : "min_p", real);
+  }
+  return meaning_ == Meaning::kTopP ? static_cast<int64_t>(to_fraction(real))
+                                    : std::bit_cast<uint32_t>(static_cast<float>(real));
 }
 
 PerDraw PerDrawSource::bind(const TensorOrNumber& given, std::byte*& workspace,

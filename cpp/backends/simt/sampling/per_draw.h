@@ -11,7 +11,7 @@ namespace hotops::simt {
 class PerDrawSource {
  public:
   // What the values are. Those on the host are checked.
-  enum class Meaning { kCounter, kTopK, kTopP };
+  enum class Meaning { kCounter, kTopK, kTopP, kTemperature, kMinP };
 
   PerDrawSource(const Operand& tensor, int64_t draws, Meaning meaning);
 

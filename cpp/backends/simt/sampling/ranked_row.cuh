@@ -2,8 +2,9 @@
 
 #include "backends/simt/device/ordering.cuh"
 #include "backends/simt/device/reduce.cuh"
+#include "backends/simt/device/shares.cuh"
 #include "backends/simt/device/tile.cuh"
-#include "backends/simt/sampling/shares.cuh"
+#include "backends/simt/sampling/kernels.h"
 
 namespace hotops::simt {
 

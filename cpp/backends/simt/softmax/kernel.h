@@ -16,6 +16,6 @@ struct SoftmaxParams {
   IndexMap<3> rows;  // of `input`, `out`, and how many more elements than row 0 a row sees
 };
 
-Kernel<SoftmaxParams> softmax_kernel(DType dtype, bool fits_one_tile);
+Kernel<SoftmaxParams> softmax_kernel(DType dtype, bool fits_one_tile, bool is_log);
 
 }  // namespace hotops::simt

@@ -5,7 +5,8 @@
 
 namespace hotops::simt {
 
-SoftmaxPlan::SoftmaxPlan(const Operand& out, const Operand& input, bool is_causal) {
+SoftmaxPlan::SoftmaxPlan(const Operand& out, const Operand& input, SoftmaxKind kind) {
+  const bool is_causal = kind == SoftmaxKind::kCausal;
   SoftmaxParams& p = params_;
   p.input_stride = input.strides[-1];
   p.out_stride = out.strides[-1];
@@ -17,7 +18,8 @@ SoftmaxPlan::SoftmaxPlan(const Operand& out, const Operand& input, bool is_causa
                                           {input.strides, out.strides, sees_more});
   p.teams = coalescing_teams(rows, p.length, p.input_stride, out.dtype);
   p.rows = rows.map<3>();
-  launch_ = {softmax_kernel(out.dtype, p.length <= p.teams.tile_size(out.dtype)),
+  launch_ = {softmax_kernel(out.dtype, p.length <= p.teams.tile_size(out.dtype),
+                            kind == SoftmaxKind::kLog),
              p.teams.threads()};
 }
 

@@ -6,10 +6,12 @@
 
 namespace hotops::simt {
 
+enum class SoftmaxKind { kPlain, kCausal, kLog };
+
 // A softmax over the last axis of two tensors of one dtype, in one launch.
 class SoftmaxPlan {
  public:
-  SoftmaxPlan(const Operand& out, const Operand& input, bool is_causal);
+  SoftmaxPlan(const Operand& out, const Operand& input, SoftmaxKind kind);
 
   void run(void* out, const void* input, void* stream) const {
     SoftmaxParams p = params_;

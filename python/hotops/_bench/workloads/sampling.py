@@ -8,9 +8,11 @@ import hotops
 from hotops._bench.harness.arrays import float64_of, normal, tensor_of
 from hotops._bench.harness.errors import BenchError
 from hotops._bench.workloads import references
-from hotops._bench.workloads.base import Forms, Workload, import_torch
+from hotops._bench.workloads.base import Forms, Workload, close_to, import_torch
 
 _TOP_P = 0.9
+_PROMPT = 256  # and as many tokens of output
+_PENALTIES = 1.1, 0.2, 0.3
 
 
 def sample(library: str, dtype: str, rows: int, vocabulary: int, *, top_k: int) -> Workload:
@@ -57,6 +59,65 @@ def argmax(library: str, dtype: str, rows: int, vocabulary: int) -> Workload:
             "max": lambda: logits.max(-1)[1],
         }
     return Workload(forms, check)
+
+
+def topk(library: str, dtype: str, rows: int, vocabulary: int, *, k: int) -> Workload:
+    torch, _ = import_torch()
+    logits = _logits(dtype, rows, vocabulary)
+    values, indices = logits.new_empty(rows, k), torch.full((rows, k), -1)
+
+    def check(what: str, result: Any) -> None:
+        exact = float64_of(logits)
+        best = np.sort(exact)[:, ::-1][:, :k]
+        named = np.take_along_axis(exact, result[1].numpy(), -1)
+        if not (np.array_equal(float64_of(result[0]), best) and np.array_equal(named, best)):
+            raise BenchError(f"{what} did not find the {k} largest values")
+
+    forms: Forms = {"topk": lambda: hotops.topk(logits, k, values=values, indices=indices)}
+    if library == "torch":
+        forms = {"topk(out=)": lambda: torch.topk(logits, k, out=(values, indices))}
+    return Workload(forms, check)
+
+
+def log_softmax(library: str, dtype: str, rows: int, vocabulary: int) -> Workload:
+    torch, _ = import_torch()
+    logits = _logits(dtype, rows, vocabulary)
+    out = torch.empty_like(logits)
+    forms: Forms = {"log_softmax": lambda: hotops.log_softmax(logits, out=out)}
+    if library == "torch":
+        forms = {
+            "log_softmax": lambda: torch.log_softmax(logits, -1),
+            "log_softmax(out=)": lambda: torch.log_softmax(logits, -1, out=out),
+        }
+    return Workload(forms, close_to(np.log(references.softmax(float64_of(logits))), dtype))
+
+
+def penalties(library: str, dtype: str, rows: int, vocabulary: int) -> Workload:
+    """Each call starts from a copy of the logits, as an engine's does."""
+    torch, _ = import_torch()
+    source = _logits(dtype, rows, vocabulary)
+    logits = torch.empty_like(source)
+    tokens = torch.from_numpy(np.random.default_rng(1).zipf(1.2, (rows, 2 * _PROMPT)) % vocabulary)
+    prompt_lengths, output = torch.full((rows,), _PROMPT), tokens[:, _PROMPT:]
+    ones = torch.ones(output.shape)
+
+    def ours() -> Any:
+        logits.copy_(source)
+        hotops.apply_penalties(logits, tokens, prompt_lengths, None, *_PENALTIES)
+        return logits
+
+    def by_counts(x: Any) -> Any:
+        repetition, frequency, presence = _PENALTIES
+        counts = torch.zeros(x.shape).scatter_add_(1, output, ones).gather(1, tokens)
+        held = x.gather(1, tokens).to(torch.promote_types(x.dtype, torch.float32))
+        held = torch.where(held > 0, held / repetition, held * repetition)
+        held -= counts * frequency + (counts > 0) * presence
+        return x.scatter_(1, tokens, held.to(x.dtype))
+
+    forms: Forms = {"apply_penalties": ours}
+    if library == "torch":
+        forms = {"gather, scatter": lambda: by_counts(logits.copy_(source))}
+    return Workload(forms, close_to(by_counts(source.double()).numpy(), dtype))
 
 
 def _logits(dtype: str, rows: int, vocabulary: int) -> Any:

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "backends/simt/device/dialect.cuh"
-#include "backends/simt/sampling/kernels.h"
 
 // The whole block calls these together.
 
@@ -16,10 +15,10 @@ struct Share {
 
 // The share of this thread's group of `width` neighbours. It is also a barrier.
 __device__ inline Share share_of(uint64_t amount, int width = 1) {
-  constexpr int kRun = 32;
+  constexpr int kRun = 32, kMaxThreads = 1024;
   // The padding spreads the runs over memory banks.
-  __shared__ uint64_t within_run[kMaxSamplingThreads / kRun][kRun + 1];
-  __shared__ uint64_t before_run[kMaxSamplingThreads / kRun + 1];
+  __shared__ uint64_t within_run[kMaxThreads / kRun][kRun + 1];
+  __shared__ uint64_t before_run[kMaxThreads / kRun + 1];
   const int thread = threadIdx.x, runs = blockDim.x / kRun;
   // Turns amounts into the sums before each, and appends the sum of all.
   const auto accumulate = [](uint64_t* amounts, int count) {
