@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import string
 import weakref
+from collections.abc import Callable
 from typing import Any, NamedTuple, cast, final
 
 import numpy as np
@@ -15,6 +16,8 @@ from hotops._typing import TensorLike
 
 # A traced graph holds only tensors, so there a random number stands for a packed weight.
 BY_TOKEN: weakref.WeakValueDictionary[int, PackedWeight] = weakref.WeakValueDictionary()
+# What hotops.torch has done to each new one, once it is imported.
+PREPARATIONS: list[Callable[[PackedWeight], None]] = []
 
 
 @final
@@ -29,7 +32,10 @@ class PackedWeight(_native.Packed):
         self._shape, self._dtype, self._device, self._format, self._nbytes = self._describe()
         self._form = " ".join(map(str, (self._device, self._dtype, *self._shape)))
         self._token: Any = np.frombuffer(os.urandom(8), np.int64).copy()
+        self._token_for_dynamo: Any = None
         BY_TOKEN[self._token.item()] = self
+        for prepare in PREPARATIONS:
+            prepare(self)
 
     @property
     def shape(self) -> tuple[int, ...]:

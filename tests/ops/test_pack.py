@@ -101,6 +101,12 @@ def test_quantized_linear(target, format):
     assert_within_bound(result, x, blocks, format)
 
 
+@pytest.mark.cpu_only("a device keeps a plain copy")
+def test_the_cpu_has_kernels_of_its_own_for_it(target):
+    x, values = torch.ones(2, 64), torch.ones(32, 64)
+    assert hotops.Linear(x, hotops.pack(values)).kernel != hotops.Linear(x, values).kernel
+
+
 def test_the_source_may_change_and_the_cache_tells_the_two_apart(target):
     values, x = random_values((40, 24)), target.input(random_values((3, 24), seed=1))
     source = target.tensor(values)

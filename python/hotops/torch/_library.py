@@ -32,6 +32,7 @@ _LIBRARY: Any = torch.library.Library("hotops", "DEF")  # type: ignore[no-untype
 
 def register() -> None:
     _autograd.register(_LIBRARY)
+    _packed.register()
     for signature in SIGNATURES.values():
         run, describe = _kernel(signature), _fake_kernel(signature)
         is_random = any(p.name == "seed" for p in signature.parameters)

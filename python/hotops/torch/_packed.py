@@ -8,13 +8,31 @@ from __future__ import annotations
 
 import torch
 
-from hotops._packing import BY_TOKEN, PackedWeight
+from hotops._packing import BY_TOKEN, PREPARATIONS, PackedWeight
 from hotops.torch._signature import Arguments, Signature
+
+
+def register() -> None:
+    PREPARATIONS.append(_prepare)
+    for weight in list(BY_TOKEN.values()):
+        _prepare(weight)
+
+
+def _prepare(weight: PackedWeight) -> None:
+    """In inference mode, Dynamo fails its own guard on a NumPy array. So it gets a plain tensor."""
+    with (
+        torch._C.DisableTorchFunction(),
+        torch._C._DisableTorchDispatch(),
+        torch.inference_mode(False),
+    ):
+        weight._token_for_dynamo = torch.from_numpy(weight._token)
 
 
 def as_token(name: str, weight: PackedWeight) -> Arguments:
     """Dynamo traces this."""
-    return {name: torch.from_numpy(weight._token), "packed": weight._form}
+    is_compiling = torch.compiler.is_dynamo_compiling()
+    token = weight._token_for_dynamo if is_compiling else torch.from_numpy(weight._token)
+    return {name: token, "packed": weight._form}
 
 
 def with_packed_weight(signature: Signature, arguments: Arguments) -> Arguments:

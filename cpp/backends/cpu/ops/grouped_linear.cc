@@ -23,6 +23,11 @@ class GroupedLinear {
         weights_stride_(byte_strides(spec.weights, 3)[0]),
         out_stride_(byte_strides(spec.out, 2)[0]),
         offsets_(spec.offsets, 0, product_.m + 1) {
+    if (spec.weights.is_packed()) {
+      weights_stride_ = packed_bytes(form_of(spec.weights));
+      is_long_ = packed_.emplace(product_, form_of(spec.weights)).is_long();
+      return;
+    }
     // With no terms there are no blocks to read.
     if (has_blocks(spec) && product_.k > 0 && !spec.out.empty()) {
       quantized_.emplace(product_, ops::block_format(spec.format));
@@ -55,14 +60,16 @@ class GroupedLinear {
       if (end > last) groups.push_back(rows_between(last, end, expert));
       last = end;
     }
-    quantized_ ? quantized_->run(groups) : multiply_floats(groups);
+    packed_ ? packed_->run(groups) : quantized_ ? quantized_->run(groups) : multiply_floats(groups);
     for (const Block& unused : {rows_between(0, first, 0), rows_between(last, product_.m, 0)}) {
       if (unused.rows > 0)
         plan_for(unused.rows, 0).run(nullptr, nullptr, nullptr, unused.out, 1, 1);
     }
   }
   bool is_long() const { return is_long_; }
-  const char* name() const { return quantized_ ? quantized_->name() : "by_expert"; }
+  const char* name() const {
+    return packed_ ? packed_->name() : quantized_ ? quantized_->name() : "by_expert";
+  }
 
  private:
   // An expert's number of rows is data, and decides which kernel suits it.
@@ -70,6 +77,7 @@ class GroupedLinear {
     ops::Product product = product_;
     product.m = rows;
     product.k = k;
+    product.gate = ops::Gate::kNone;  // a packed weight's call may have one, and it keeps zeros
     return TunedProduct(product);
   }
 
@@ -90,11 +98,12 @@ class GroupedLinear {
   ops::Product product_;
   int64_t experts_, input_stride_, weights_stride_, out_stride_;
   IndexSnapshot offsets_;
+  std::optional<PackedProduct> packed_;
   std::optional<QuantizedProduct> quantized_;
   bool is_long_;
 };
 
-const LinearRegistration<ops::GroupedLinear, GroupedLinear> registration;
+const LinearRegistration<ops::GroupedLinear, GroupedLinear, GroupedLinear> registration;
 
 }  // namespace
 }  // namespace hotops::cpu

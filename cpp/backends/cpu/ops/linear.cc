@@ -12,7 +12,15 @@ struct Linear : TunedProduct {
   }
 };
 
-const LinearRegistration<ops::Linear, Linear> registration;
+struct Packed : PackedProduct {
+  explicit Packed(const ops::Linear::Spec& spec)
+      : PackedProduct(product_of(spec), form_of(spec.weight)) {}
+  void run(const ops::Linear::Args& args) const {
+    PackedProduct::run(args.input, args.weight, args.bias, args.residual, args.out);
+  }
+};
+
+const LinearRegistration<ops::Linear, Linear, Packed> registration;
 
 }  // namespace
 }  // namespace hotops::cpu

@@ -2,8 +2,12 @@
 
 // What the plans of linear, quantized_linear and grouped_linear share.
 
+#include <algorithm>
+
 #include "backends/cpu/backend.h"
 #include "backends/cpu/kernels/epilogue.h"
+#include "backends/cpu/ops/weight_form.h"
+#include "backends/cpu/packed/product.h"
 #include "backends/cpu/rows/row_loop.h"
 #include "backends/cpu/workspace.h"
 #include "ops/epilogue.h"
@@ -43,12 +47,16 @@ class WithEpilogue {
   RowLoop loop_;
 };
 
-// The planner chooses the class, so that a plain call pays nothing for the others.
-template <class Op, class Kernel>
+// The planner chooses the class, so that a plain call pays nothing for the others. A PackedKernel
+// has an epilogue of its own.
+template <class Op, class Kernel, class PackedKernel>
 struct LinearRegistration {
   LinearRegistration() { backend().add_planner(Op::schema.id, 0, plan); }
 
   static std::unique_ptr<Plan> plan(const PlanRequest& request) {
+    if (std::ranges::any_of(request.operands, &Operand::is_packed)) {
+      return std::make_unique<KernelPlan<Op, PackedKernel>>(request);
+    }
     if (ops::Epilogue(Op::spec_of(request)).is_needed()) {
       return std::make_unique<KernelPlan<Op, WithEpilogue<Op, Kernel>>>(request);
     }

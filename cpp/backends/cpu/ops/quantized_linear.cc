@@ -14,7 +14,15 @@ struct QuantizedLinear : QuantizedProduct {
   }
 };
 
-const LinearRegistration<ops::QuantizedLinear, QuantizedLinear> registration;
+struct Packed : PackedProduct {
+  explicit Packed(const ops::QuantizedLinear::Spec& spec)
+      : PackedProduct(product_of(spec), form_of(spec.blocks)) {}
+  void run(const ops::QuantizedLinear::Args& args) const {
+    PackedProduct::run(args.input, args.blocks, args.bias, args.residual, args.out);
+  }
+};
+
+const LinearRegistration<ops::QuantizedLinear, QuantizedLinear, Packed> registration;
 
 }  // namespace
 }  // namespace hotops::cpu
