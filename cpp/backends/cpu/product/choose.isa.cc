@@ -7,6 +7,7 @@ namespace {
 constexpr const KernelDescriptor* kKernels[] = {
     &kRegisters,  // all of `b` stays in registers
     &kDirect,     // tiles with nothing to set up
+    &kAmxStandIn,   &kAmx,
 #if HOTOPS_HAS_PAIRED
     &kDotsInPairs,  // two bfloat16 products in each lane
 #endif
@@ -32,13 +33,25 @@ float estimate_nanoseconds(const ProductPlan& plan) {
   return per_matrix * static_cast<float>(plan.batch_size);
 }
 
+// Whether tiles should read a weight where it lies, and pack the rows.
+bool is_better_streamed(const ProductPlan& plan) {
+  if (!has_dense_columns(plan.b) || has_dense_rows(plan.b) || plan.n / 8 < plan.m) return false;
+  if (suits_amx(plan) && has_features(kAmx.features)) return plan.m <= kMostAmxStreamedColumns;
+  if (plan.m > kMostStreamedColumns || plan.k < 256) return false;
+  // Dot products load twice as much for a wide weight, and lose to tiles with little padding.
+  const int64_t padded = round_up(plan.m, kLanes<float>);
+  return plan.m > kMostDotRows || (!is_16_bit_float(plan.b.dtype) && padded >= 2 * kLanes<float> &&
+                                   plan.m > kFewRows && 7 * padded <= 8 * plan.m);
+}
+
 bool is_better_transposed(const ProductPlan& plan) {
   if (plan.n < plan.m && plan.n <= kFewRows &&
       (suits_dots(plan.n, plan.k, has_dense_rows(plan.a)) ||
        suits_row_sums(plan.n, plan.m, has_dense_columns(plan.a)))) {
     return true;
   }
-  return plan.m > kFewRows && has_dense_columns(plan.out) && !has_dense_rows(plan.out);
+  return plan.m > kFewRows &&
+         (is_better_streamed(plan) || (has_dense_columns(plan.out) && !has_dense_rows(plan.out)));
 }
 
 const KernelDescriptor* find_kernel(const ProductPlan& plan, bool packs) {

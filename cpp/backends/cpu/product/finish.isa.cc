@@ -1,5 +1,7 @@
 #include "backends/cpu/product/finish.h"
 
+#include "backends/cpu/product/pack.h"
+
 namespace hotops::cpu::HOTOPS_ISA {
 namespace {
 
@@ -17,12 +19,17 @@ template <class T>
   for (int i = 0; i < count; ++i) *as<T>(to + i * stride) = elements[i];
 }
 
+// How `out` and `c` lie.
+struct Targets {
+  Matrix out, c;
+};
+
 template <class Out, class C, bool kIsDense>
-void finish_rows(const ProductPlan& plan, const Block& block, const Sums<Wide<Out>> sums) {
+void finish_rows(const Targets& to, const Block& block, const Sums<Wide<Out>> sums) {
   using W = Wide<Out>;
   constexpr bool kHasC = !std::is_same_v<C, Absent>;
   const Vec<W> alpha = splat(static_cast<W>(block.alpha)), beta = splat(static_cast<W>(block.beta));
-  const Matrix c_matrix = plan.c, out_matrix = plan.out;
+  const Matrix c_matrix = to.c, out_matrix = to.out;
   const std::byte* const first_c = block.c;
   std::byte* const first_out = block.out;
   for (int64_t row = 0; row < sums.rows; ++row) {
@@ -50,22 +57,49 @@ void finish_rows(const ProductPlan& plan, const Block& block, const Sums<Wide<Ou
 }
 
 template <class Out, class C>
-void finish_as(const ProductPlan& plan, const Block& block, const Sums<Wide<Out>>& sums) {
-  const bool is_dense = has_dense_rows(plan.out) && (block.c == nullptr || has_dense_rows(plan.c));
-  is_dense ? finish_rows<Out, C, true>(plan, block, sums)
-           : finish_rows<Out, C, false>(plan, block, sums);
+void finish_as(const Targets& to, const Block& block, const Sums<Wide<Out>>& sums) {
+  const bool is_dense = has_dense_rows(to.out) && (block.c == nullptr || has_dense_rows(to.c));
+  is_dense ? finish_rows<Out, C, true>(to, block, sums)
+           : finish_rows<Out, C, false>(to, block, sums);
 }
 
 template <class Out>
-void finish_as(const ProductPlan& plan, const Block& block, const Sums<Wide<Out>>& sums) {
-  if (block.c == nullptr) return finish_as<Out, Absent>(plan, block, sums);
+void finish_as(const Targets& to, const Block& block, const Sums<Wide<Out>>& sums) {
+  if (block.c == nullptr) return finish_as<Out, Absent>(to, block, sums);
   if constexpr (std::is_same_v<Out, float>) {
-    if (plan.c.dtype == DType::kFloat16) return finish_as<Out, Half>(plan, block, sums);
-    if (plan.c.dtype == DType::kBFloat16) return finish_as<Out, BFloat16>(plan, block, sums);
+    if (to.c.dtype == DType::kFloat16) return finish_as<Out, Half>(to, block, sums);
+    if (to.c.dtype == DType::kBFloat16) return finish_as<Out, BFloat16>(to, block, sums);
   } else if constexpr (std::is_same_v<Wide<Out>, float>) {
-    if (plan.c.dtype == DType::kFloat32) return finish_as<Out, float>(plan, block, sums);
+    if (to.c.dtype == DType::kFloat32) return finish_as<Out, float>(to, block, sums);
   }
-  finish_as<Out, Out>(plan, block, sums);
+  finish_as<Out, Out>(to, block, sums);
+}
+
+// Where the columns of `out` are dense, squares of sums are transposed first.
+template <class Out>
+void finish_either_way(const ProductPlan& plan, const Block& block, const Sums<Wide<Out>>& sums) {
+  using W = Wide<Out>;
+  if (has_dense_rows(plan.out) || !has_dense_columns(plan.out) || sums.rows < kLanes<W>) {
+    return finish_as<Out>({plan.out, plan.c}, block, sums);
+  }
+  const auto transposed = [](const Matrix& matrix) {
+    return Matrix{matrix.column_stride, matrix.row_stride, matrix.dtype};
+  };
+  constexpr int64_t kSide = 32;
+  const Matrix turned{sizeof(W), sums.stride * int64_t{sizeof(W)},
+                      sizeof(W) == 4 ? DType::kFloat32 : DType::kFloat64};
+  alignas(kVectorBytes) W square[kSide * kSide];
+  for (int64_t column = 0; column < sums.columns; column += kSide) {
+    for (int64_t row = 0; row < sums.rows; row += kSide) {
+      const int64_t rows = lesser(kSide, sums.rows - row),
+                    columns = lesser(kSide, sums.columns - column);
+      pack_a(square, kSide,
+             {reinterpret_cast<const std::byte*>(sums.first + row * sums.stride + column), turned,
+              columns, rows});
+      finish_as<Out>({transposed(plan.out), transposed(plan.c)}, block,
+                     {square, kSide, sums.column + column, sums.row + row, columns, rows});
+    }
+  }
 }
 
 template <class W>
@@ -87,16 +121,16 @@ void finish_with_zeros(const ProductPlan& plan, Block block) {
 void finish(const ProductPlan& plan, const Block& block, const Sums<float>& sums) {
   switch (plan.out.dtype) {
     case DType::kFloat16:
-      return finish_as<Half>(plan, block, sums);
+      return finish_either_way<Half>(plan, block, sums);
     case DType::kBFloat16:
-      return finish_as<BFloat16>(plan, block, sums);
+      return finish_either_way<BFloat16>(plan, block, sums);
     default:
-      return finish_as<float>(plan, block, sums);
+      return finish_either_way<float>(plan, block, sums);
   }
 }
 
 void finish(const ProductPlan& plan, const Block& block, const Sums<double>& sums) {
-  finish_as<double>(plan, block, sums);
+  finish_either_way<double>(plan, block, sums);
 }
 
 void write_second_term(const ProductPlan& plan, const Block& block) {

@@ -22,9 +22,8 @@ HOTOPS_INLINE void pack_b(double* to, int64_t stride, const Region& from) {
   pack_a(to, stride, from);
 }
 
-#if HOTOPS_HAS_PAIRED
-void pack_a(Paired::Unit* to, int64_t stride, const Region& from);
-void pack_b(Paired::Unit* to, int64_t stride, const Region& from);
-#endif
+// As pairs of bfloat16.
+void pack_a(uint32_t* to, int64_t stride, const Region& from);
+void pack_b(uint32_t* to, int64_t stride, const Region& from);
 
 }  // namespace hotops::cpu::HOTOPS_ISA

@@ -85,7 +85,18 @@ void pack_widened(Wide<T>* to, int64_t stride, const Region& from) {
   }
 }
 
+// `count` elements, of at most two for each lane.
+HOTOPS_INLINE U32 load_pairs(const std::byte* from, int count) {
 #if HOTOPS_HAS_PAIRED
+  return Paired::load_pairs(from, count);
+#else
+  U32 pairs{};
+  if (count == 2 * kLanes<uint32_t>) return load_units<uint32_t>(from);
+  __builtin_memcpy(&pairs, from, count * sizeof(BFloat16));
+  return pairs;
+#endif
+}
+
 // A line is a row of `a` or a column of `b`. With `kLinesAreRows`, so it is in the packed copy.
 template <bool kLinesAreRows>
 void pack_pairs(uint32_t* to, int64_t stride, const std::byte* first, int64_t lines,
@@ -93,8 +104,8 @@ void pack_pairs(uint32_t* to, int64_t stride, const std::byte* first, int64_t li
   const int64_t pairs = ceil_div(depth, 2);
   if (depth_stride == sizeof(BFloat16)) {
     const auto read = [=](int64_t line, int64_t pair, int) {
-      return Paired::load_pairs(first + line * line_stride + pair * sizeof(uint32_t),
-                                static_cast<int>(lesser(2 * kLanes<uint32_t>, depth - 2 * pair)));
+      return load_pairs(first + line * line_stride + pair * sizeof(uint32_t),
+                        static_cast<int>(lesser(2 * kLanes<uint32_t>, depth - 2 * pair)));
     };
     if constexpr (kLinesAreRows)
       return copy_lines(to, stride, lines, pairs, read);
@@ -116,7 +127,6 @@ void pack_pairs(uint32_t* to, int64_t stride, const std::byte* first, int64_t li
   else
     copy_lines(to, stride, pairs, lines, read);
 }
-#endif
 
 }  // namespace
 
@@ -135,16 +145,14 @@ void pack_a(double* to, int64_t stride, const Region& from) {
   pack_widened<double>(to, stride, from);
 }
 
-#if HOTOPS_HAS_PAIRED
-void pack_a(Paired::Unit* to, int64_t stride, const Region& from) {
+void pack_a(uint32_t* to, int64_t stride, const Region& from) {
   pack_pairs<true>(to, stride, from.first, from.rows, from.matrix.row_stride, from.columns,
                    from.matrix.column_stride);
 }
 
-void pack_b(Paired::Unit* to, int64_t stride, const Region& from) {
+void pack_b(uint32_t* to, int64_t stride, const Region& from) {
   pack_pairs<false>(to, stride, from.first, from.columns, from.matrix.column_stride, from.rows,
                     from.matrix.row_stride);
 }
-#endif
 
 }  // namespace hotops::cpu::HOTOPS_ISA

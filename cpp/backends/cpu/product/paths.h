@@ -13,6 +13,14 @@ constexpr int kFewRows = 8;
 // On x86 the paths that stream `b` stay ahead of packing it for longer, most with narrow tiles.
 constexpr int kMostDotRows = kIsAvx512 ? 32 : kHasManyRegisters ? kFewRows : 48;
 constexpr int kMostSummedRows = kHasManyRegisters && !kIsAvx512 ? kFewRows : 24;
+// Up to this many, it is cheaper to pack the rows than the weight, so tiles take the transposed
+// product, whose columns they are.
+constexpr int kMostStreamedColumns = 64;
+constexpr int kMostAmxStreamedColumns = 128;
+
+inline bool multiplies_bfloat16(const ProductPlan& plan) {
+  return plan.a.dtype == DType::kBFloat16 && plan.b.dtype == DType::kBFloat16;
+}
 
 HOTOPS_INLINE int sum_size(const ProductPlan& plan) {
   return plan.out.dtype == DType::kFloat64 ? sizeof(double) : sizeof(float);
@@ -41,8 +49,11 @@ HOTOPS_INLINE bool suits_row_sums(int64_t rows, int64_t columns, bool has_dense_
 // Whether `b` is small enough for tiles to read it where it lies.
 bool reads_b_in_place(const ProductPlan& plan);
 
+// It holds for a product if it does for the transposed one.
+bool suits_amx(const ProductPlan& plan);
+
 // Each is defined in the file of its name.
-extern const KernelDescriptor kRegisters, kDirect, kDotsInPairs, kDots, kRowSums, kTilesInPairs,
-    kTilesInPlace, kTiles;
+extern const KernelDescriptor kRegisters, kDirect, kAmxStandIn, kAmx, kDotsInPairs, kDots, kRowSums,
+    kTilesInPairs, kTilesInPlace, kTiles;
 
 }  // namespace hotops::cpu::HOTOPS_ISA

@@ -3,6 +3,7 @@
 // The innermost kernel of large products: a tile of sums that stays in registers along k.
 
 #include "backends/cpu/product/paths.h"
+#include "backends/cpu/product/prefetches.h"
 
 namespace hotops::cpu::HOTOPS_ISA {
 
@@ -17,29 +18,6 @@ constexpr bool kPrefetchesA = kIsAvx512;
 template <class Unit>
 constexpr int kStepsPerPrefetch = kCacheLineBytes / sizeof(Unit);
 
-// Walks over the part of `b` that is packed next, so that it arrives while tiles are computing.
-struct Lookahead {
-  uintptr_t run;  // a run is a dense row or column
-  int64_t run_bytes, run_stride, runs_left;
-  int64_t offset;
-  int64_t lines_at_once;
-
-  HOTOPS_INLINE void advance() {
-    if (runs_left == 0) return;
-    int64_t next = offset;
-    for (int64_t i = 0; i < lines_at_once; ++i) {
-      prefetch_to_l2(run + next);
-      next += kCacheLineBytes;
-      if (next >= run_bytes) {
-        next = 0;
-        run += run_stride;
-        if (--runs_left == 0) break;
-      }
-    }
-    offset = next;
-  }
-};
-
 // to = scale * (a @ b + earlier). Strides count bytes, and `steps` counts units.
 template <class W>
 struct Tile {
@@ -53,8 +31,8 @@ struct Tile {
   std::byte* to;
   int64_t to_stride;
   W scale;
-  int lanes;             // of a partial tile
-  Lookahead* lookahead;  // null where there is nothing to prefetch
+  int lanes;               // of a partial tile
+  Prefetches* prefetches;  // null where there is nothing to prefetch
 };
 
 // The sums of a tile, and where it has got to in its operands.
@@ -123,9 +101,9 @@ void multiply_tile(const Tile<typename Math::Sum>& tile) {
     const std::byte* const unrolled_end = tile.a + (tile.steps & -kUnrolledSteps) * kUnitBytes;
     while (running.a != unrolled_end) {
       const std::byte* pause = unrolled_end;
-      if (tile.lookahead != nullptr) {
+      if (tile.prefetches != nullptr) {
         pause = running.a + lesser(kStepsPerPrefetch<Unit> * kUnitBytes, unrolled_end - running.a);
-        tile.lookahead->advance();
+        tile.prefetches->advance();
         if constexpr (kPrefetchesA) {
           uintptr_t next = address_of(running.a) + kRows * running.a_stride;
           HOTOPS_UNROLL

@@ -15,7 +15,13 @@ constexpr int64_t kMostSteps = 1024;
 constexpr int64_t kInPlaceBBytes = (kIsAvx512 ? 64 : 24) << 10;
 constexpr int64_t kGroupRows = kIsAvx512 ? 48 : 24;
 constexpr int64_t kMostRowsWithSums = round_up(1024, kTileRows);
-constexpr int64_t kLookaheadNanoseconds = 30000;
+constexpr int64_t kPrefetchingNanoseconds = 30000;
+
+// Whether `a` is a weight that comes from memory, and `b` the few rows that it multiplies.
+bool streams_a(const ProductPlan& plan) {
+  return plan.is_transposed && plan.n <= kMostStreamedColumns && plan.m >= plan.n &&
+         has_dense_rows(plan.a);
+}
 
 template <class Math>
 bool reads_a_in_place(const ProductPlan& plan) {
@@ -61,16 +67,22 @@ class BlockProduct {
         packed_b_(scratch),
         packed_a_(packed_b_ + layout_.b_bytes),
         sums_(packed_a_ + layout_.a_bytes),
-        prefetches_(plan.nanoseconds > kLookaheadNanoseconds) {}
+        prefetches_(plan.nanoseconds > kPrefetchingNanoseconds) {}
 
   void run() {
     for (first_ = 0; first_ < plan_.k; first_ += plan_.depth) {
       depth_ = lesser(plan_.depth, plan_.k - first_);
       tile_.steps = ceil_div(depth_, Math::kTerms);
       if (layout_.b_bytes > 0) pack_panels();
-      if (prefetches_) start_lookahead();
+      if (prefetches_ && !streams_a(plan_)) {
+        ahead_.aim_at_b(plan_, block_, first_ + depth_, turns_of(block_.rows));
+      }
       for (int64_t row = 0; row < block_.rows; row += kGroupRows) {
-        multiply_group(row, lesser(kGroupRows, block_.rows - row));
+        const int64_t rows = lesser(kGroupRows, block_.rows - row);
+        if (prefetches_ && streams_a(plan_)) {
+          ahead_.aim_at_a(plan_, block_, row + rows, kGroupRows, first_, turns_of(rows));
+        }
+        multiply_group(row, rows);
       }
     }
   }
@@ -89,27 +101,10 @@ class BlockProduct {
     }
   }
 
-  // After its last stretch of k, a thread most likely goes on to the block on the right.
-  void start_lookahead() {
-    const Matrix& b = plan_.b;
-    const int64_t rest = plan_.k - first_ - depth_;
-    const int64_t depth = rest > 0 ? lesser(rest, plan_.depth) : plan_.depth;
-    const bool by_rows = has_dense_rows(b);
-    Lookahead& ahead = lookahead_;
-    ahead.run = address_of(block_.b) +
-                (rest > 0 ? (first_ + depth_) * b.row_stride : block_.columns * b.column_stride);
-    ahead.run_bytes = (by_rows ? block_.columns : depth) * size_of(b.dtype) +
-                      static_cast<int64_t>(ahead.run % kCacheLineBytes);
-    ahead.run -= ahead.run % kCacheLineBytes;
-    ahead.run_stride = by_rows ? b.row_stride : b.column_stride;
-    ahead.runs_left = by_rows ? depth : has_dense_columns(b) ? block_.columns : 0;
-    if (rest == 0 && block_.columns == plan_.n) ahead.runs_left = 0;
-    ahead.offset = 0;
-    const int64_t turns = ceil_div(block_.rows, kTileRows) *
-                          ceil_div(block_.columns, kTileVectors * kLanes<W>) *
-                          ceil_div(tile_.steps, kStepsPerPrefetch<Unit>);
-    ahead.lines_at_once =
-        ceil_div(ahead.runs_left * ceil_div(ahead.run_bytes, kCacheLineBytes), turns);
+  // How often the tiles of so many rows prefetch, in this stretch.
+  int64_t turns_of(int64_t rows) const {
+    return ceil_div(rows, kTileRows) * ceil_div(block_.columns, kTileVectors * kLanes<W>) *
+           ceil_div(tile_.steps, kStepsPerPrefetch<Unit>);
   }
 
   void multiply_group(int64_t row, int64_t rows) {
@@ -142,7 +137,7 @@ class BlockProduct {
     const bool is_last = first_ + depth_ == plan_.k;
     const bool writes_out = is_last && block_.c == nullptr && has_rows_of_sums(plan_.out) &&
                             width >= vectors * kLanes<W>;
-    alignas(kVectorBytes) std::byte complete[kTileRows * kPanelBytes];
+    alignas(kVectorBytes) std::byte complete[kGroupRows * kPanelBytes];
     tile_.lanes = static_cast<int>(width);
     tile_.scale = writes_out ? static_cast<W>(block_.alpha) : 1;
     tile_.earlier_stride = layout_.sums_stride;
@@ -156,19 +151,19 @@ class BlockProduct {
           layout_.sums_bytes > 0 ? sums_ + row * layout_.sums_stride + column * sizeof(W) : nullptr;
       tile_.a = a + done * tile_.a_stride;
       tile_.earlier = first_ > 0 ? sums : nullptr;
-      tile_.to = writes_out ? out : is_last ? complete : sums;
-      tile_.lookahead =
-          prefetches_ && (kPrefetchesA || lookahead_.runs_left > 0) ? &lookahead_ : nullptr;
+      tile_.to = writes_out ? out : is_last ? complete + done * kPanelBytes : sums;
+      tile_.prefetches = prefetches_ && (kPrefetchesA || ahead_.runs_left > 0) ? &ahead_ : nullptr;
       if (prefetches_) {
         if (sums != nullptr) prefetch_rows(sums, layout_.sums_stride, height, width * sizeof(W));
-        if (is_last)
+        if (is_last && has_dense_rows(plan_.out)) {
           prefetch_rows(out, plan_.out.row_stride, height, width * size_of(plan_.out.dtype));
+        }
       }
       tile_kernel<Math>(height, vectors)(tile_);
-      if (is_last && !writes_out) {
-        finish(plan_, block_,
-               Sums<W>{as<W>(complete), kPanelBytes / sizeof(W), row, column, height, width});
-      }
+    }
+    if (is_last && !writes_out) {
+      finish(plan_, block_,
+             Sums<W>{as<W>(complete), kPanelBytes / sizeof(W), first_row, column, rows, width});
     }
   }
 
@@ -191,7 +186,7 @@ class BlockProduct {
   const bool prefetches_;
   int64_t first_, depth_;  // the current stretch of k
   Tile<W> tile_;
-  Lookahead lookahead_;
+  Prefetches ahead_;
 };
 
 template <class Math>
@@ -213,6 +208,8 @@ void prepare_as(ProductPlan& plan) {
   plan.most_rows = is_one_stretch ? plan.m : lesser(plan.m, kMostRowsWithSums);
   if (plan.descriptor->packing == Packing::kA) {
     plan.least_shared_columns = plan.m >= plan.n ? INT32_MAX : kPanelColumns;
+  } else if (streams_a(plan)) {
+    plan.least_shared_columns = INT32_MAX;
   } else {
     const int64_t panels = kPackedBBytes / (ceil_div(plan.depth, Math::kTerms) * kPanelBytes);
     plan.most_columns = lesser(plan.n, greater(1, panels) * kPanelColumns);
@@ -250,13 +247,12 @@ constinit const KernelDescriptor kTilesInPlace = {.name = HOTOPS_KERNEL_NAME("ti
                                                   .prepare = prepare};
 
 #if HOTOPS_HAS_PAIRED
-constinit const KernelDescriptor kTilesInPairs = {
-    .name = "tiles_avx512bf16",
-    .features = feature::kAvx512Bf16,
-    .tile = {kTileRows, kLanes<float>},
-    .packing = Packing::kAAndB,
-    .suits = [](const ProductPlan& plan) { return plan.out.dtype == DType::kBFloat16; },
-    .prepare = prepare_as<Paired>};
+constinit const KernelDescriptor kTilesInPairs = {.name = "tiles_avx512bf16",
+                                                  .features = feature::kAvx512Bf16,
+                                                  .tile = {kTileRows, kLanes<float>},
+                                                  .packing = Packing::kAAndB,
+                                                  .suits = multiplies_bfloat16,
+                                                  .prepare = prepare_as<Paired>};
 #endif
 
 }  // namespace hotops::cpu::HOTOPS_ISA

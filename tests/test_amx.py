@@ -1,0 +1,45 @@
+"""bfloat16 products on AMX, where the machine has it, and everywhere on its stand-in."""
+
+import pytest
+import torch
+
+import hotops
+from hotops import _native
+
+BEST = _native.supported_cpu_isas()[-1]
+
+
+@pytest.fixture(params=["amx", "amx_stand_in"])
+def unit(request):
+    previous = _native.cpu_isa()
+    try:
+        _native.set_cpu_isa(f"{BEST}+{request.param}")
+    except ValueError:
+        pytest.skip("this machine has no AMX")
+    yield request.param
+    _native.set_cpu_isa(previous)
+
+
+@pytest.mark.parametrize("rows", [16, 47, 130])
+def test_linear_matches_float64(unit, rows):
+    random = torch.Generator().manual_seed(rows)
+    shapes = (rows, 161), (403, 161), (403,)
+    x, weight, bias = (torch.randn(shape, generator=random).bfloat16() for shape in shapes)
+    x[1, -1], weight[2, -1], weight[-1, 0] = torch.inf, -torch.inf, torch.nan
+    plan = hotops.Linear(x, weight, bias)
+    assert plan.kernel == f"tiles_{unit}"
+    expected = torch.nn.functional.linear(x.double(), weight.double(), bias.double())
+    found = plan(x, weight, bias).double()
+    torch.testing.assert_close(found, expected, rtol=2**-8, atol=1e-4, equal_nan=True)
+
+
+def test_subnormal_factors_count_as_zero(unit):
+    x = torch.full((32, 32), 2.0**-127).bfloat16()
+    assert x.float().all()
+    assert not hotops.linear(x, torch.full_like(x, 2.0**100)).any()
+
+
+@pytest.mark.parametrize(("rows", "dtype"), [(1, torch.bfloat16), (64, torch.float16)])
+def test_other_products_keep_to_vectors(unit, rows, dtype):
+    plan = hotops.Linear(torch.ones(rows, 512, dtype=dtype), torch.ones(512, 512, dtype=dtype))
+    assert "amx" not in plan.kernel
