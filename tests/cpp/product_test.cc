@@ -10,11 +10,15 @@
 #include <cstring>
 #include <limits>
 #include <random>
+#include <set>
+#include <string>
 #include <utility>
 #include <vector>
 
 #include "backends/cpu/isa.h"
+#include "backends/cpu/packed/product.h"
 #include "backends/cpu/threads.h"
+#include "core/host_memory.h"
 
 namespace {
 
@@ -184,6 +188,7 @@ struct Case {
   DType a_dtype, b_dtype;
   Order a_order = Order::kRows, b_order = Order::kRows, out_order = Order::kRows;
   int64_t outer = 1, inner = 1;
+  DType out_dtype = is_16_bit_float(a_dtype) && below(4) == 0 ? DType::kFloat32 : a_dtype;
 };
 
 struct Expected {
@@ -205,11 +210,11 @@ struct Expected {
 Expected compute_expected(const Case& test, const std::vector<double>& a,
                           const std::vector<double>& b, const std::vector<double>& c, double alpha,
                           double beta, bool has_equal_terms) {
-  const double rounding = unit_roundoff(test.a_dtype);
+  const double rounding = unit_roundoff(test.out_dtype);
   // The rounding errors of equal terms add up, where others mostly cancel.
   const double roundings = has_equal_terms ? test.k : 2 * std::sqrt(test.k);
   const double summing = std::min(rounding, 0x1p-24) * (4 + roundings);
-  const double subnormal = test.a_dtype == DType::kFloat16 ? 0x1p-25 : 0;
+  const double subnormal = test.out_dtype == DType::kFloat16 ? 0x1p-25 : 0;
   Expected expected;
   for (int64_t row = 0; row < test.outer * test.inner * test.m; ++row) {
     std::vector<double> sums(test.n), sizes(test.n);
@@ -253,6 +258,23 @@ Operand make_input(DType dtype, const Axes& shape, Order order, std::array<int, 
   return operand;
 }
 
+// The kernels that have been checked.
+std::set<std::string> kernels;
+
+// Only bfloat16 can use a matrix unit.
+template <class Visit>
+void for_each_isa(const Case& test, Visit visit) {
+  using enum cpu::MatrixUnit;
+  for (const cpu::Isa& isa : cpu::kAllIsas) {
+    for (cpu::MatrixUnit unit : {kNone, kAmx, kStandIn}) {
+      if (!cpu::is_supported(isa, unit) || (unit != kNone && test.a_dtype != DType::kBFloat16))
+        continue;
+      cpu::set_active_isa(isa, unit);
+      visit();
+    }
+  }
+}
+
 // Draws what the case leaves open: the second term, the scales, broadcasting and the values.
 void check(const Case& test) {
   const Axes out_shape{test.outer, test.inner, test.m, test.n};
@@ -261,11 +283,11 @@ void check(const Case& test) {
   Operand b = make_input(test.b_dtype, {test.outer, test.inner, test.k, test.n}, test.b_order,
                          {2, 2, 40, 40});
   const DType c_dtype =
-      test.a_dtype == DType::kFloat32
+      test.out_dtype == DType::kFloat32
           ? one_of({DType::kFloat32, DType::kFloat32, DType::kFloat16, DType::kBFloat16})
           : test.a_dtype;
   Operand c = make_input(c_dtype, out_shape, one_of({Order::kRows, any_order()}), {2, 2, 2, 5});
-  Operand blank(test.a_dtype, out_shape, make_strides(out_shape, test.out_order), below(2) * 17);
+  Operand blank(test.out_dtype, out_shape, make_strides(out_shape, test.out_order), below(2) * 17);
   const bool has_c = below(2), c_is_out = has_c && below(3) == 0;
   if (c_is_out) blank.randomize(below(6) == 0);
   const double alpha = below(20) == 0 ? 0 : one_of({1.0, -0.75}),
@@ -293,21 +315,67 @@ void check(const Case& test) {
     Operand out = run(cpu::ReferenceProduct(product));
     verify(out, "reference");
   }
-  for (cpu::Isa isa : cpu::kAllIsas) {
-    if (!cpu::is_supported(isa)) continue;
-    cpu::set_active_isa(isa);
+  for_each_isa(test, [&] {
     const cpu::TunedProduct plan(product);
+    kernels.insert(plan.name());
     cpu::set_thread_count(1);
     Operand alone = run(plan);
-    verify(alone, isa.name);
+    verify(alone, plan.name());
     for (int threads : {2, 3}) {
       cpu::set_thread_count(threads);
       (threads == 2 ? a : b).move_by_one_element();
       if (run(plan).bytes() != alone.bytes()) {
-        report(test, isa.name, "threads or addresses change the bits");
+        report(test, plan.name(), "threads or addresses change the bits");
       }
     }
+  });
+}
+
+// With a packed weight, any run of the rows must give the bits that it has among all of them.
+void check_packed(const Case& test) {
+  const Axes a_shape{1, 1, test.m, test.k}, b_shape{1, 1, test.k, test.n},
+      out_shape{1, 1, test.m, test.n};
+  Operand a(test.a_dtype, a_shape, make_strides(a_shape, test.a_order));
+  Operand b(test.b_dtype, b_shape, make_strides(b_shape, test.b_order));
+  a.randomize(below(3) == 0);
+  b.randomize(below(3) == 0);
+  const Operand blank(test.out_dtype, out_shape, make_strides(out_shape, Order::kRows));
+  const Expected expected = compute_expected(test, a.values(), b.values(), {}, 1, 0, false);
+  const cpu::WeightForm form{test.b_dtype, {}, test.n, test.k};
+  for_each_isa(test, [&] {
+    const auto packed = hotops::allocate_host(cpu::packed_bytes(form));
+    std::fill_n(packed.get(), cpu::packed_bytes(form), kGuard);
+    cpu::pack_weight(form, b.data(), b.stack().column_stride * size_of(test.b_dtype),
+                     b.stack().row_stride * size_of(test.b_dtype), packed.get());
+    const auto run = [&](Operand& out, int64_t first, int64_t rows) {
+      const cpu::PackedProduct plan(
+          {rows, test.n, test.k, 0, {}, a.stack(), b.stack(), {}, out.stack()}, form);
+      cpu::set_thread_count(1 + below(3));
+      plan.run(a.data() + first * a.stack().row_stride * size_of(test.a_dtype), packed.get(),
+               nullptr, nullptr, out.data() + first * test.n * size_of(test.out_dtype));
+      return plan.name();
+    };
+    Operand together = blank, apart = blank;
+    const char* const name = run(together, 0, test.m);
+    kernels.insert(name);
+    if (!expected.matches(together.values())) report(test, name, "wrong values");
+    for (int64_t first = 0, rows; first < test.m; first += rows) {
+      rows = std::min(test.m - first, 1 + below(one_of({2, 8, 40})));
+      run(apart, first, rows);
+    }
+    if (apart.bytes() != together.bytes()) report(test, name, "other rows change the bits");
+  });
+}
+
+void check_packed_dtypes(DType a, DType b) {
+  for (int i = 0; i < 25; ++i) {
+    check_packed({1 + below(70), 1 + below(70), one_of<int64_t>({1, 2, 3, 5, 31, 32, 33, 64, 99}),
+                  a, b, any_order(), any_order()});
   }
+  // Several stretches of k, several parts of the rows, and several calls along the columns.
+  check_packed({75, 37, 1100 + below(64), a, b, Order::kRows, Order::kColumns});
+  check_packed({550, 18, 40, a, b, Order::kRows, Order::kColumns});
+  check_packed({35, 290, 70, a, b, Order::kRows, Order::kColumns});
 }
 
 void check_dtypes(DType a, DType b) {
@@ -346,6 +414,12 @@ void check_dtypes(DType a, DType b) {
     check({rows, 200 + below(20), 1350 + below(64), a, b, order(),
            one_of({Order::kColumns, Order::kPaddedColumns}), order()});
   }
+  // Weights that tiles read where they lie, as the rows of the transposed product.
+  for (int64_t rows : {9, 16, 31, 50}) {
+    check({rows, 8 * rows + below(40), one_of({288, 301}), a, b, order(),
+           one_of({Order::kColumns, Order::kPaddedColumns}), order()});
+  }
+  check({16, 150, 1100, a, b, order(), Order::kColumns});
   // Large enough for several threads, and for several blocks along each axis.
   for (Order weight : {Order::kRows, Order::kColumns}) {
     check({1, 5, 66001, a, b, order(), weight});
@@ -368,13 +442,24 @@ void check_dtypes(DType a, DType b) {
 int main() {
   for (DType dtype : {DType::kFloat32, DType::kFloat64, DType::kFloat16, DType::kBFloat16}) {
     check_dtypes(dtype, dtype);
-    if (is_16_bit_float(dtype)) check_dtypes(DType::kFloat32, dtype);
+    check_packed_dtypes(dtype, dtype);
+    if (!is_16_bit_float(dtype)) continue;
+    check_dtypes(DType::kFloat32, dtype);
+    check_packed_dtypes(DType::kFloat32, dtype);
   }
   check({1100, 17, 1100, DType::kFloat32, DType::kFloat32});
   // A thread keeps its packed rows from block to block, but only if they hold all of k.
   for (int64_t k : {800, 4200}) {
     check({32, 400, k, DType::kFloat32, DType::kBFloat16, Order::kRows, Order::kColumns});
   }
+  // Several blocks of rows and several stretches for AMX, with a weight in place and copied.
+  check({10, 1100, 64, DType::kBFloat16, DType::kBFloat16, Order::kRows, Order::kColumns});
+  check({9, 80, 4200, DType::kBFloat16, DType::kBFloat16, Order::kRows, Order::kColumns});
+  check({530, 20, 530, DType::kBFloat16, DType::kBFloat16, Order::kColumns, Order::kColumns});
+  check({40, 400, 550, DType::kBFloat16, DType::kBFloat16});
+  for (const std::string& name : kernels) std::printf("%s\n", name.c_str());
+  failures +=
+      !kernels.contains("tiles_amx_stand_in") + !kernels.contains("packed_floats_amx_stand_in");
   std::printf("%d failures\n", failures);
   return failures == 0 ? 0 : 1;
 }
