@@ -6,7 +6,7 @@ import re
 
 from codegen.cpp_text import BANNER, boolean, braced, identifier, string
 from codegen.emit_python import PYTHON_BANNER
-from codegen.families import Member
+from codegen.families import REDUCING, Member
 from codegen.formula import Formula
 from codegen.model import Operator
 
@@ -28,13 +28,16 @@ class Member(NamedTuple):
 
 def member_parts(operator: Operator, member: Member) -> tuple[str, str]:
     """What its struct adds to Spec and to Args."""
-    y = list(member.family.inputs)[-1]
     index = f"k{operator.class_name}Formula"
     if member.choice:
         chosen, choices = identifier(operator, member.choice), operator.parameter(member.choice)
         index += "".join(
             f" + {i} * ({chosen} == {string(c)})" for i, c in enumerate(choices.choices)
         )
+    if member.family is REDUCING:
+        spec = f"kFormulas[{index}], input, dim, keepdim, out"
+        return f"    operator ReductionSpec() const {{ return {{{spec}}}; }}\n", ""
+    y = list(member.family.inputs)[-1]
     number = identifier(operator, member.number) if member.number else "Number::of_integer(1)"
     return (
         f"    operator FormulaSpec() const {{ return {{kFormulas[{index}], input, {y}, out}}; }}\n",
@@ -46,7 +49,8 @@ def facts(index: int, member: Member, formula: Formula) -> str:
     integers = "Compared" if formula.compares else "Wrapped"
     family = f"Family::k{member.family.name.capitalize()}"
     integers = f"Integers::k{integers if member.takes_integers else 'Refused'}"
-    return braced([index, family, integers, boolean(formula.is_cheap), string(formula.text)])
+    flags = map(boolean, (formula.is_cheap, formula.averages))
+    return braced([index, family, integers, *flags, string(formula.text)])
 
 
 def python_row(operator: Operator, member: Member) -> str:
@@ -61,6 +65,7 @@ def python_row(operator: Operator, member: Member) -> str:
 
 def emit_families(operators: list[Operator]) -> dict[str, str]:
     members = [(operator, operator.member) for operator in operators if operator.member]
+    members.sort(key=lambda each: each[1].family is REDUCING)
     rows: list[str] = []
     firsts = branches = ""
     for operator, member in members:
@@ -69,16 +74,22 @@ def emit_families(operators: list[Operator]) -> dict[str, str]:
             branches += f"if constexpr (kFormula == {len(rows)}) return {formula.cpp};\n  else "
             rows.append("\n    " + facts(len(rows), member, formula))
     includes = "".join(f'#include "schemas/{operator.name}.h"\n' for operator, _ in members)
-    fields = "".join(f"  Each<{op.class_name}> {op.name}_;\n" for op, _ in members)
+    fields = "".join(
+        f"  Each<{op.class_name}, {'Reducing' if m.family is REDUCING else 'Rest'}> {op.name}_;\n"
+        for op, m in members
+    )
+    elementwise = sum(len(m.formulas) for _, m in members if m.family is not REDUCING)
     return {
         "formulas.h": f'{BANNER}#pragma once\n\n#include "ops/formula.h"\n\n'
         f"namespace hotops::ops {{\n\n{firsts}constexpr int kFormulaCount = {len(rows)};\n"
+        f"constexpr int kFirstReduction = {elementwise};\n"
         f"inline constexpr Formula kFormulas[{len(rows) or 1}] = {braced(rows)};\n\n}}\n",
         "formulas.inc": f"{BANNER}template <int kFormula, class V>\n"
         "HOTOPS_FORMULA V compute(V x, [[maybe_unused]] V y, [[maybe_unused]] V number) {\n"
         f"  {branches}{{\n    static_assert(kFormula < 0);\n    return x;\n  }}\n}}\n",
         "members.h": f'{BANNER}#pragma once\n\n#include "ops/families.h"\n{includes}\n'
-        "namespace hotops::ops {\n\ntemplate <template <class> class Each>\n"
+        "namespace hotops::ops {\n\n"
+        "template <template <class, class> class Each, class Rest, class Reducing>\n"
         f"struct EachMember {{\n{fields}}};\n\n}}\n",
         "python/hotops/_formulas.py": f"{PYTHON_BANNER}{PYTHON_HEAD}\n"
         f"MEMBERS = {{\n{''.join(python_row(*each) for each in members)}}}\n",

@@ -60,4 +60,15 @@ GATED = Family(
     {"doc": "`[..., n]`."},
     "*input.shape[:-1], half_length(input)",
 )
-FAMILIES = {family.name: family for family in (UNARY, BINARY, GATED)}
+REDUCING = Family(
+    "reducing",
+    {
+        "input": {"doc": "{dtypes}."},
+        "dim": {"kind": "ints", "optional": True, "doc": "The axes. None or `()` means all."},
+        "keepdim": {"kind": "bool", "default": False, "doc": "Keep the axes, with length 1."},
+    },
+    ("x",),
+    {"doc": "In the dtype of `input`."},
+    "reduced(input, dim, keepdim)",
+)
+FAMILIES = {family.name: family for family in (UNARY, BINARY, GATED, REDUCING)}

@@ -7,15 +7,24 @@ import ast
 # Each back end defines these in its `functions` header, and hotops.torch in _equivalents.py.
 COMPARING = ("relu",)
 TRANSCENDENTAL = ("exp", "tanh", "sigmoid", "silu", "gelu", "gelu_tanh")
+REDUCTIONS = ("sum", "mean")
 
 
 class Formula:
     """Raises ValueError or SyntaxError unless every back end can compute `text`."""
 
-    def __init__(self, text: str, names: dict[str, str], takes_integers: bool) -> None:
+    def __init__(
+        self, text: str, names: dict[str, str], takes_integers: bool, reduces: bool
+    ) -> None:
         self._names = names  # what C++ calls each
         tree = ast.parse(text, mode="eval").body
-        self.text, self.cpp = ast.unparse(tree), self._cpp(tree)
+        self.text, self.averages = ast.unparse(tree), False
+        match tree:
+            case ast.Call(ast.Name(name), [term], []) if reduces and name in REDUCTIONS:
+                tree, self.averages = term, name == "mean"
+            case _ if reduces:
+                raise ValueError("must be sum(...) or mean(...)")
+        self.cpp = self._cpp(tree)  # of one term, if it reduces
         nodes = list(ast.walk(tree))
         calls = [ast.unparse(node.func) for node in nodes if isinstance(node, ast.Call)]
         self.steps = len(calls) + sum(isinstance(node, ast.BinOp | ast.UnaryOp) for node in nodes)

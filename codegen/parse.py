@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 from codegen import block_formats
 from codegen.cpp_text import known_names
 from codegen.expressions import Expression, translate
-from codegen.families import FAMILIES, Family, Member
+from codegen.families import FAMILIES, REDUCING, Family, Member
 from codegen.formula import Formula
 from codegen.model import (
     EITHER_KINDS,
@@ -132,7 +132,7 @@ def parse_parameter(parameters: Table, name: str) -> Parameter:
         table.fail("choices", "is missing")
     default = parse_default(table, kind, choices)
     optional = kind is not Kind.TENSOR_LIST and table.take("optional", bool, False)
-    if optional and default is None and kind in (Kind.BOOL, Kind.CHOICE, Kind.INTS):
+    if optional and default is None and kind in (Kind.BOOL, Kind.CHOICE):
         table.fail("default", "is missing, and None must stand for some value")
     planned = kind in ALWAYS_PLANNED
     if kind in PLANNED_BY_CHOICE:
@@ -226,6 +226,8 @@ def parse_member(table: Table, operator: Operator, family: Family, integers: boo
     choice, number = by_kind.get(Kind.CHOICE), by_kind.get(Kind.NUMBER)
     if len(own) != bool(choice) + bool(number):
         table.fail("parameters", "of a family's member may be one choice and one number")
+    if family is REDUCING and (number or integers):
+        table.fail("family", "takes neither a number nor integers")
     names = {name: name for name in family.variables} | ({number.name: "number"} if number else {})
     texts = table
     if choice:
@@ -233,7 +235,7 @@ def parse_member(table: Table, operator: Operator, family: Family, integers: boo
     formulas = []
     for field in choice.choices if choice else ["formula"]:
         try:
-            formulas.append(Formula(texts.take(field, str), names, integers))
+            formulas.append(Formula(texts.take(field, str), names, integers, family is REDUCING))
         except (ValueError, SyntaxError) as error:
             texts.fail(field, str(error))
     if choice:

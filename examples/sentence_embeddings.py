@@ -66,7 +66,7 @@ class Encoder:
             h = hotops.gelu(self.linear(x, f"{layer}.intermediate.dense"))
             x = self.add_and_norm(x, self.linear(h, f"{layer}.output.dense"), f"{layer}.output")
 
-        means: Array = np.stack([x[start:end].mean(axis=0) for start, end in pairwise(starts)])
+        means: Array = np.stack([hotops.mean(x[start:end], 0) for start, end in pairwise(starts)])
         means /= np.linalg.norm(means, axis=1, keepdims=True)
         return means
 

@@ -77,4 +77,11 @@ int normalize_axis(const char* name, int64_t axis, const Operand& tensor) {
   return static_cast<int>(axis < 0 ? axis + rank : axis);
 }
 
+uint32_t named_axes(const Shape& dim, const Operand& tensor) {
+  uint32_t axes = 0;
+  for (const int64_t axis : dim) axes |= 1u << normalize_axis("dim", axis, tensor);
+  if (std::popcount(axes) == dim.rank()) return axes != 0 ? axes : ~0u;
+  fail(ErrorKind::kValue, "'dim' is ", dim, ", expected each axis at most once");
+}
+
 }  // namespace hotops::ops

@@ -35,5 +35,7 @@ void expect_number_for(const char* name, Number number, const Operand& tensor);
 
 // Counts from the front. A 0-d tensor has the axes 0 and -1, as in PyTorch.
 int normalize_axis(const char* name, int64_t axis, const Operand& tensor);
+// A bit for each axis in `dim`, or for all if it is empty.
+uint32_t named_axes(const Shape& dim, const Operand& tensor);
 
 }  // namespace hotops::ops

@@ -8,9 +8,10 @@ namespace hotops::ops {
 
 // What the scalar expression of a family's member is applied to.
 enum class Family : uint8_t {
-  kUnary,   // x is `input`
-  kBinary,  // x is `input` and y is `other`, and they broadcast
-  kGated,   // x and y are the halves of the last axis of `input`
+  kUnary,     // x is `input`
+  kBinary,    // x is `input` and y is `other`, and they broadcast
+  kGated,     // x and y are the halves of the last axis of `input`
+  kReducing,  // x is `input`, and the values are summed along some of its axes
 };
 
 enum class Integers : uint8_t {
@@ -19,24 +20,26 @@ enum class Integers : uint8_t {
   kCompared,  // it needs the sign, and cannot overflow
 };
 
-// The generated formulas.h lists these as `kFormulas`. A back end defines the functions that they
-// may call, and then includes formulas.inc, which gives it `compute<index>(x, y, number)`.
+// The generated formulas.h lists these as `kFormulas`, the reducing ones last. A back end defines
+// the functions that they may call, and then includes formulas.inc, which gives it
+// `compute<index>(x, y, number)`.
 struct Formula {
   int index;
   Family family;
   Integers integers;
   bool is_cheap;  // it calls no transcendental function
+  bool averages;  // its sum is divided by the number of terms
   const char* text;
 };
 
-// Calls `visit` with `index` as a constant.
-template <class Result, int kCount, class Visit>
+// Calls `visit` with `index` as a constant. It is from kBegin on, and below kEnd.
+template <class Result, int kBegin, int kEnd, class Visit>
 static Result visit_index([[maybe_unused]] int index, [[maybe_unused]] Visit visit) {
-  if constexpr (kCount == 0) {
+  if constexpr (kBegin == kEnd) {
     return {};
   } else {
-    if (index == kCount - 1) return visit(std::integral_constant<int, kCount - 1>{});
-    return visit_index<Result, kCount - 1>(index, visit);
+    if (index == kBegin) return visit(std::integral_constant<int, kBegin>{});
+    return visit_index<Result, kBegin + 1, kEnd>(index, visit);
   }
 }
 

@@ -86,10 +86,14 @@ int64_t activated_length(const Operand& weight, std::string_view activation) {
 }
 
 Shape reduced(const Operand& input, std::optional<int64_t> dim, bool keepdim) {
-  const int only_axis = dim ? normalize_axis("dim", *dim, input) : -1;
+  return reduced(input, dim ? Shape{*dim} : Shape{}, keepdim);
+}
+
+Shape reduced(const Operand& input, const Shape& dim, bool keepdim) {
+  const uint32_t axes = named_axes(dim, input);
   Shape shape;
   for (int axis = 0; axis < input.rank(); ++axis) {
-    const bool is_reduced = !dim || axis == only_axis;
+    const bool is_reduced = axes >> axis & 1;
     if (!is_reduced || keepdim) shape.push_back(is_reduced ? 1 : input.shape[axis]);
   }
   return shape;

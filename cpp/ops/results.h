@@ -40,7 +40,8 @@ int64_t half_length(const Operand& input);
 // The columns that a product with `weight` has after `activation`. Throws unless a gate has pairs.
 int64_t activated_length(const Operand& weight, std::string_view activation);
 
-// Without one axis or all of them, or with 1 in its place.
+// Without the named axes, or with 1 in their place. To name none is to name all.
+Shape reduced(const Operand& input, const Shape& dim, bool keepdim);
 Shape reduced(const Operand& input, std::optional<int64_t> dim, bool keepdim);
 
 // With another length on one axis, if it has any.

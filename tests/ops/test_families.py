@@ -1,4 +1,4 @@
-"""Every formula of every member of a family, against float64 and NumPy's integers."""
+"""Every formula of the elementwise families, against float64 and NumPy's integers."""
 
 import math
 from functools import partial
@@ -92,7 +92,8 @@ def each_case(*families, integers=False):
         Case(name, choice)
         for name, member in MEMBERS.items()
         for choice in member.formulas
-        if member.family in (families or [member.family]) and member.takes_integers >= integers
+        if member.family in (families or ["unary", "binary", "gated"])
+        and member.takes_integers >= integers
     ]
     return pytest.mark.parametrize("case", cases, ids=lambda case: case.id)
 

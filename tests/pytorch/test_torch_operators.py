@@ -122,6 +122,9 @@ def shape_cases():
     yield "argmax", (meta(), 0, True), {}
     for arguments in (x, 2, 0), (x, 0, -2), (x, 3), (meta(), 1):
         yield "topk", arguments, {}
+    for dim, keepdim in itertools.product([None, (), 0, (-1, 0)], [False, True]):
+        yield "sum", (x, dim, keepdim), {}
+    yield "mean", (meta(), -1), {}
     yield "gemm", (meta(2, 1, 4, 3), meta(6, 4, 5)), {"trans_a": True}
     yield "add", (meta(3, 1), meta(2, 1, 0)), {}
     yield "linear", (meta(4), meta(5, 4, dtype=torch.float16)), {}
@@ -156,7 +159,7 @@ def test_the_shape_rules_agree_with_the_kernels():
         assert described(function(*arguments, **keywords)) == expected, operator
 
 
-@pytest.mark.parametrize("operator", ["gelu_and_mul", "tanh", "argmax"])
+@pytest.mark.parametrize("operator", ["gelu_and_mul", "tanh", "argmax", "mean"])
 def test_one_compilation_serves_every_size(operator):
     function, counter = getattr(hotops, operator), CompileCounter()
     compiled = torch.compile(lambda x: function(x), backend=counter, dynamic=True, fullgraph=True)

@@ -155,6 +155,9 @@ def _member(member, s):
         arguments["other"] = s.floats(*s.rows) if member.number else s.floats(s.width)
     own = {member.choice: list(member.formulas)[-1], member.number: 0.3}
     own.pop(None, None)
+    if member.family == "reducing":
+        arguments = dict(input=s.floats(*s.rows, free_axes=(1,)), dim=(-1,), keepdim=True)
+        return dict(**arguments, **own, out=s.out(s.tokens, 1))
     return dict(**arguments, **own, out=s.out(*s.rows))
 
 

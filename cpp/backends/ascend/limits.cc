@@ -98,6 +98,7 @@ bool takes(const Call& call) {
     case kTanh:
     case kExp:
     case kLog:
+    case kSum:
     case kCumsum:
       return out.is_dense() && is_uniform && out.dtype == kFloat32;
     case kSort:

@@ -21,6 +21,7 @@
 #include <aclnnop/aclnn_lt_tensor.h>
 #include <aclnnop/aclnn_matmul.h>
 #include <aclnnop/aclnn_mul.h>
+#include <aclnnop/aclnn_reduce_sum.h>
 #include <aclnnop/aclnn_rms_norm.h>
 #include <aclnnop/aclnn_rope_with_sin_cos_cache.h>
 #include <aclnnop/aclnn_s_where.h>
@@ -184,6 +185,9 @@ void add_calls(Sequence& calls, const library::Call& call) {
                        nullptr, nullptr);
     case kMax:
       return calls.add(HOTOPS_ACLNN(Amax), at(1), Integers{kColumns}, /*keepDim=*/true, out);
+    case kSum:
+      return calls.add(HOTOPS_ACLNN(ReduceSum), at(1), Integers{kColumns}, /*keepDims=*/true,
+                       ACL_FLOAT, out);
     case kCumsum:
       return calls.add(HOTOPS_ACLNN(Cumsum), at(1), kColumns, ACL_FLOAT, out);
     case kSort:

@@ -59,6 +59,7 @@ bool takes(const Call& call) {
     case kLog:
     case kSoftmax:
     case kLayerNorm:
+    case kSum:
     case kCumsum:
       return are_alike(0) && in == DType::kFloat32;
     case kMax:
@@ -126,7 +127,9 @@ std::unique_ptr<Step> plan_step(const Call& call) {
     case kLayerNorm:
       return plan_layer_norm(call);
     case kMax:
-      return plan_max(call);
+      return plan_reduction(call, CNNL_REDUCE_MAX);
+    case kSum:
+      return plan_reduction(call, CNNL_REDUCE_ADD);
     case kCumsum:
       return plan_cumsum(call);
     case kSort:

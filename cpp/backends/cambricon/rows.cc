@@ -51,15 +51,15 @@ StepPointer plan_layer_norm(const Call& call) {
               });
 }
 
-StepPointer plan_max(const Call& call) {
+StepPointer plan_reduction(const Call& call, cnnlReduceOp_t operation) {
   HOTOPS_CNNL_OWNED(ReduceDescriptor) how;
   int axis = kAlongRows;
-  check(cnnlSetReduceDescriptor_v2(how, &axis, 1, CNNL_REDUCE_MAX, type_of(call.tensors[1].dtype),
+  check(cnnlSetReduceDescriptor_v2(how, &axis, 1, operation, type_of(call.tensors[1].dtype),
                                    CNNL_NOT_PROPAGATE_NAN, CNNL_REDUCE_NO_INDICES,
                                    CNNL_64BIT_INDICES, 0));
   Descriptor out(call.tensors[0]), x(call.tensors[1]);
   const size_t bytes = workspace_bytes(cnnlGetReduceOpWorkspaceSize_v2, x, out, nullptr, how);
-  return step("find a maximum", bytes,
+  return step("reduce", bytes,
               [=, how = std::move(how), out = std::move(out), x = std::move(x)](const Run& run) {
                 return cnnlReduce_v2(run.handle, how, x, run.data[1], nullptr, nullptr, run.scratch,
                                      bytes, out, run.data[0], nullptr, nullptr);

@@ -78,7 +78,7 @@ StepPointer plan_log(const Call& call);
 StepPointer plan_softmax(const Call& call);
 StepPointer plan_rms_norm(const Call& call);
 StepPointer plan_layer_norm(const Call& call);
-StepPointer plan_max(const Call& call);
+StepPointer plan_reduction(const Call& call, cnnlReduceOp_t operation);
 StepPointer plan_cumsum(const Call& call);
 StepPointer plan_sort(const Call& call);
 

@@ -2,6 +2,7 @@
 
 #include "backends/cpu/backend.h"
 #include "backends/cpu/kernels/formula.h"
+#include "backends/cpu/ops/reduction.h"
 #include "backends/cpu/rows/row_loop.h"
 #include "members.h"
 
@@ -37,11 +38,11 @@ class Member {
   RowLoop loop_;
 };
 
-template <class Op>
+template <class Op, class Kernel>
 struct Registered {
-  Registration<Op, Member> registration{backend()};
+  Registration<Op, Kernel> registration{backend()};
 };
-[[maybe_unused]] const ops::EachMember<Registered> registrations;
+[[maybe_unused]] const ops::EachMember<Registered, Member, Reduction> registrations;
 
 }  // namespace
 }  // namespace hotops::cpu

@@ -25,6 +25,14 @@ Value comparison(Primitive primitive, const Term& a, const Term& b) {
   return binary(primitive, a, b, 0, DType::kBool);
 }
 
+Value reduce_rows(Primitive primitive, DType dtype, const Value& x) {
+  Shape shape = x.shape;
+  shape[-1] = 1;
+  const Value results = x.composer->temporary(dtype, shape);
+  along_rows(results, primitive, x);
+  return results;
+}
+
 }  // namespace
 
 Value operator+(const Term& a, const Term& b) { return binary(Primitive::kAdd, a, b, 1); }
@@ -62,13 +70,8 @@ Value reciprocal(const Value& x) {
   return estimate + estimate * (1 - bounded * estimate);
 }
 
-Value row_max(const Value& x) {
-  Shape shape = x.shape;
-  shape[-1] = 1;
-  const Value peaks = x.composer->temporary(x.dtype, shape);
-  along_rows(peaks, Primitive::kMax, x);
-  return peaks;
-}
+Value row_max(const Value& x) { return reduce_rows(Primitive::kMax, x.dtype, x); }
+Value row_sum(const Value& x) { return reduce_rows(Primitive::kSum, DType::kFloat32, x); }
 
 Value softmax(const Value& x) {
   const Value chances = x.composer->temporary(DType::kFloat32, x.shape);

@@ -44,6 +44,7 @@ Value reciprocal(const Value& x);
 // Along the last axis, in float32 or int32. `x` holds no NaN, and the axis is kept.
 Value row_max(const Value& x);
 // Along the last axis, in float32.
+Value row_sum(const Value& x);
 Value softmax(const Value& x);
 
 // Of a matrix without NaN, as float32: descending and stable.

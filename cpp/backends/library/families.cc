@@ -1,5 +1,7 @@
 // The recipe of every member of a family.
 
+#include <cmath>
+
 #include "backends/library/composition.h"
 #include "backends/library/functions.h"
 #include "members.h"
@@ -28,7 +30,7 @@ struct Recipe {
       y = both.sliced(-1, out.shape[-1], out.shape[-1]);
     }
     using Compose = void (*)(const Value&, const Value&, const Value&, int);
-    ops::visit_index<Compose, ops::kFormulaCount>(spec.formula.index, [](auto index) {
+    ops::visit_index<Compose, 0, ops::kFirstReduction>(spec.formula.index, [](auto index) {
       return compose_formula<decltype(index)::value>;
     })(out, x, y, variant);
   }
@@ -79,9 +81,22 @@ struct Recipe {
   }
 };
 
-template <class Op>
-using Registered = Composed<Op, Recipe>;
-[[maybe_unused]] const ops::EachMember<Registered> registrations;
+struct Reduction {
+  static void compose(Composer& composer, const ops::ReductionSpec& spec) {
+    const Value out = composer[spec.out];
+    const int64_t count = spec.terms.shape.count();
+    if (count == 0) return fill(out, spec.formula.averages ? NAN : 0);
+    const Value rows = reshaped(composer[spec.input].permuted(spec.order), {out.count(), count});
+    const Value terms = ops::visit_index<Value, ops::kFirstReduction, ops::kFormulaCount>(
+        spec.formula.index, [x = Float::of(rows)](auto index) {
+          return functions::compute<decltype(index)::value>(x, x, x).value();
+        });
+    const Value totals = row_sum(terms.broadcast(rows.shape));
+    assign(out, reshaped(spec.formula.averages ? totals * (1.0 / count) : totals, out.shape));
+  }
+};
+
+[[maybe_unused]] const ops::EachMember<Composed, Recipe, Reduction> registrations;
 
 }  // namespace
 }  // namespace hotops::library

@@ -73,6 +73,7 @@ enum class Primitive : uint8_t {
   kRmsNorm,    // (out, x, weight [n]), with eps n0. Other results go to scratch.
   kLayerNorm,  // (out, x, weight [n], bias [n]), likewise
   kMax,        // (out [rows, 1], x), also in int32. There is no NaN.
+  kSum,        // (out [rows, 1], x)
   kCumsum,     // (out, x), each sum including its own element
   kSort,       // (values, int64 indices, x): descending and stable. There is no NaN.
 

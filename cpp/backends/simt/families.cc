@@ -1,13 +1,12 @@
 #include "backends/simt/backend.h"
 #include "backends/simt/elementwise/elementwise.h"
+#include "backends/simt/reduction/reduction.h"
 #include "members.h"
 
 namespace hotops::simt {
 namespace {
 
-template <class Op>
-using Registered = DeviceRegistration<Op, Elementwise>;
-[[maybe_unused]] const ops::EachMember<Registered> registrations;
+[[maybe_unused]] const ops::EachMember<DeviceRegistration, Elementwise, Reduction> registrations;
 
 }  // namespace
 }  // namespace hotops::simt

@@ -33,6 +33,12 @@ _FUNCTIONS = SimpleNamespace(
 
 
 def _formula(member: Member, a: Any) -> Any:
+    formula = member.formulas[member.choice and getattr(a, member.choice)]
+    if member.family == "reducing":
+        over = {
+            n: partial(getattr(torch, n), dim=a.dim, keepdim=a.keepdim) for n in ("sum", "mean")
+        }
+        return formula(SimpleNamespace(**vars(_FUNCTIONS), **over), _wide(a.input), None, None)
     x, y = (
         a.input.tensor_split(2, -1)
         if member.family == "gated"
@@ -40,7 +46,6 @@ def _formula(member: Member, a: Any) -> Any:
     )
     if member.steps > 1:  # so that it is rounded once
         x, y = _wide(x), None if y is None else _wide(y)
-    formula = member.formulas[member.choice and getattr(a, member.choice)]
     return formula(_FUNCTIONS, x, y, member.number and getattr(a, member.number))
 
 

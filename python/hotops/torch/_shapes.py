@@ -46,8 +46,10 @@ def activated_length(weight: Tensor, activation: str) -> Any:
     return weight.shape[-2] if activation == "none" else weight.shape[-2] // 2
 
 
-def reduced(input: Tensor, dim: int | None, keepdim: bool) -> list[Any]:
-    stays = [dim is not None and axis != dim % input.ndim for axis in range(input.ndim)]
+def reduced(input: Tensor, dim: Any, keepdim: bool) -> list[Any]:
+    named = [] if dim is None else dim if isinstance(dim, list) else [dim]
+    axes = range(input.ndim)
+    stays = [bool(named) and all(axis != each % input.ndim for each in named) for axis in axes]
     return [n if own else 1 for n, own in zip(input.shape, stays, strict=True) if own or keepdim]
 
 

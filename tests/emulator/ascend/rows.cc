@@ -40,16 +40,18 @@ Work along_work(Preparation& call, void (*operation)(const Tensor&, const Tensor
   return [operation, axis = axis_in(x, given)](Tensors t) { operation(t[1], t[0], axis); };
 }
 
-Work maximum_work(Preparation& call, const aclTensor* x_handle, const aclIntArray* given,
-                  bool keeps_axes, aclTensor* out_handle) {
+Work reduction_work(Preparation& call, void (*operation)(const Tensor&, const Tensor&, int),
+                    const aclTensor* x_handle, const aclIntArray* given, bool keeps_axes,
+                    aclTensor* out_handle, std::optional<aclDataType> type = {}) {
   const Tensor x = call.input(x_handle), out = call.output(out_handle);
   const Sizes axes = call.sizes(given);
   require(axes.size() == 1 && keeps_axes, "only one kept axis is emulated");
   const int axis = axis_in(x, axes[0]);
   require_type(out, {x.type});
+  require(!type || type_of(*type) == out.type, "the dtype is not the output's");
   require_shape(out, resized(x.shape, axis, 1));
   call.need_workspace();
-  return [=](Tensors t) { maximum(t[1], t[0], axis); };
+  return [=](Tensors t) { operation(t[1], t[0], axis); };
 }
 
 Work sort_work(Preparation& call, const aclTensor* x_handle, bool is_stable, int64_t given,
@@ -180,8 +182,11 @@ DEFINE_ACLNN(Softmax, along_work(call, softmax, x, axis, out), const aclTensor* 
              aclTensor* out)
 DEFINE_ACLNN(Cumsum, along_work(call, cumsum, x, axis, out, type), const aclTensor* x, int64_t axis,
              aclDataType type, aclTensor* out)
-DEFINE_ACLNN(Amax, maximum_work(call, x, axes, keeps_axes, out), const aclTensor* x,
+DEFINE_ACLNN(Amax, reduction_work(call, maximum, x, axes, keeps_axes, out), const aclTensor* x,
              const aclIntArray* axes, bool keeps_axes, aclTensor* out)
+DEFINE_ACLNN(ReduceSum, reduction_work(call, total, x, axes, keeps_axes, out, type),
+             const aclTensor* x, const aclIntArray* axes, bool keeps_axes, aclDataType type,
+             aclTensor* out)
 DEFINE_ACLNN(Sort, sort_work(call, x, is_stable, axis, descends, values, indices),
              const aclTensor* x, bool is_stable, int64_t axis, bool descends, aclTensor* values,
              aclTensor* indices)

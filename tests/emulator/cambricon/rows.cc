@@ -8,6 +8,7 @@ struct NormDescriptor : Object {};
 
 struct Reduction : Object {
   int axis = -1;
+  cnnlReduceOp_t operation = CNNL_REDUCE_ADD;
   cnnlDataType_t compute_type = CNNL_DTYPE_INVALID;
 };
 
@@ -82,13 +83,14 @@ cnnlStatus_t cnnlLayerNormForward_v2(cnnlHandle_t handle, cnnlNormDescriptor_t, 
 EMULATED_LIFETIME(ReduceDescriptor, cnnlReduceDescriptor_t, Reduction)
 
 cnnlStatus_t cnnlSetReduceDescriptor_v2(cnnlReduceDescriptor_t desc, int* axes, int count,
-                                        cnnlReduceOp_t, cnnlDataType_t compute_type,
+                                        cnnlReduceOp_t operation, cnnlDataType_t compute_type,
                                         cnnlNanPropagation_t, cnnlReduceIndices_t,
                                         cnnlIndicesType_t, float) {
   return answer([&] {
     require(count == 1, "only one axis is emulated");
     const auto how = live<Reduction>(desc);
     how->axis = *axes;
+    how->operation = operation;
     how->compute_type = compute_type;
   });
 }
@@ -112,7 +114,7 @@ cnnlStatus_t cnnlReduce_v2(cnnlHandle_t handle, cnnlReduceDescriptor_t desc, EMU
     require_axis(in, how.axis);
     require_alike(out, in.sliced(how.axis, 0));
     call.workspace(workspace, workspace_size, workspace_for(in));
-    call.launch([=] { maximum(out, in, how.axis); });
+    call.launch([=] { (how.operation == CNNL_REDUCE_MAX ? maximum : total)(out, in, how.axis); });
   });
 }
 

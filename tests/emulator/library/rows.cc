@@ -82,6 +82,12 @@ void top_k(const Tensor& values, const Tensor& indices, const Tensor& x, int axi
   gather(values, x, axis, indices);
 }
 
+void total(const Tensor& out, const Tensor& x, int axis) {
+  map_rows<double>(out, x, axis, [](auto row, auto sum) {
+    sum[0] = std::accumulate(row.begin(), row.end(), 0.0);
+  });
+}
+
 void maximum(const Tensor& out, const Tensor& x, int axis) {
   map_numbers(out, x, axis, [](auto row, auto top) {
     top[0] = *std::max_element(row.begin(), row.end(), is_below);

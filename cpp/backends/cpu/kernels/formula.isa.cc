@@ -1,6 +1,7 @@
 #include "backends/cpu/kernels/formula.h"
 
 #include "backends/cpu/kernels/functions.h"
+#include "backends/cpu/simd/reductions.h"
 #include "formulas.h"
 
 namespace hotops::cpu::HOTOPS_ISA {
@@ -35,10 +36,55 @@ FormulaKernel kernel_for(DType dtype) {
   return visit_float(dtype, pick);
 }
 
+template <int kFormula, class T>
+struct Reduction {
+  using W = Wide<T>;
+  using Totals = typename VectorOf<double, kLanes<W> * sizeof(double)>::Type;
+
+  HOTOPS_INLINE static Vec<W> term(const void* row, int64_t i, auto lanes) {
+    const Vec<W> x = load(static_cast<const T*>(row) + i, lanes);
+    return functions::compute<kFormula>(x, x, x);
+  }
+
+  static double sum_row(const void* row, int64_t count) {
+    return sum_over<W>(count, [=](int64_t i, auto lanes) { return term(row, i, lanes); });
+  }
+
+  static void add_rows(double* totals, const void* const* rows, int count, int64_t columns) {
+    const auto add = [=](int height) HOTOPS_INLINE_LAMBDA {
+      for_each_vector<W>(columns, [=](int64_t i, auto lanes) HOTOPS_INLINE_LAMBDA {
+        Vec<W> sum = term(rows[0], i, lanes);
+        for (int j = 1; j < height; ++j) sum += term(rows[j], i, lanes);
+        *reinterpret_cast<Totals*>(totals + i) += __builtin_convertvector(sum, Totals);
+      });
+    };
+    count == ReductionKernels::kMostRows ? add(ReductionKernels::kMostRows)
+                                         : add(count);  // unrolls
+  }
+
+  static void finish(void* out, const double* totals, int64_t columns, int64_t terms) {
+    const double divisor = ops::kFormulas[kFormula].averages ? terms : 1;
+    store_each(static_cast<T*>(out), columns, [=](int64_t i, auto) HOTOPS_INLINE_LAMBDA {
+      return __builtin_convertvector(*reinterpret_cast<const Totals*>(totals + i) / divisor,
+                                     Vec<W>);
+    });
+  }
+};
+
 }  // namespace
 
+ReductionKernels reduction_kernels(int formula, DType dtype) {
+  return ops::visit_index<ReductionKernels, ops::kFirstReduction, ops::kFormulaCount>(
+      formula, [=]<class Index>(Index) {
+        return visit_float(dtype, []<class T>(T) {
+          using R = Reduction<Index::value, T>;
+          return ReductionKernels{R::sum_row, R::add_rows, R::finish};
+        });
+      });
+}
+
 FormulaKernel formula_kernel(int formula, DType dtype) {
-  return ops::visit_index<FormulaKernel, ops::kFormulaCount>(
+  return ops::visit_index<FormulaKernel, 0, ops::kFirstReduction>(
       formula, [=](auto index) { return kernel_for<decltype(index)::value>(dtype); });
 }
 

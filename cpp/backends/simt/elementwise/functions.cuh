@@ -55,4 +55,7 @@ __device__ __forceinline__ float gelu_tanh(float x) {
   return x * sigmoid(x * fmaf(x * x, float(kTanhCubic), float(kTanhLinear)));
 }
 
+#define HOTOPS_FORMULA __device__ __forceinline__
+#include "formulas.inc"
+
 }  // namespace hotops::simt::functions

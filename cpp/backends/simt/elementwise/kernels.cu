@@ -6,11 +6,6 @@
 #include "formulas.h"
 
 namespace hotops::simt {
-namespace functions {
-#define HOTOPS_FORMULA __device__ __forceinline__
-#include "formulas.inc"
-}  // namespace functions
-
 namespace {
 
 using ops::Family, ops::Integers;
@@ -131,7 +126,7 @@ ElementwiseKernels kernels_for(DType dtype) {
 }  // namespace
 
 ElementwiseKernels elementwise_kernels(int formula, DType dtype) {
-  return ops::visit_index<ElementwiseKernels, ops::kFormulaCount>(formula, [=](auto index) {
+  return ops::visit_index<ElementwiseKernels, 0, ops::kFirstReduction>(formula, [=](auto index) {
     constexpr ops::Formula kFormula = ops::kFormulas[decltype(index)::value];
     return kernels_for<kFormula.index, kFormula.family, kFormula.integers>(dtype);
   });

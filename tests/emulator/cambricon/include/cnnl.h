@@ -202,7 +202,7 @@ cnnlStatus_t cnnlLayerNormForward_v2(cnnlHandle_t handle, cnnlNormDescriptor_t d
                                      void* inverse_deviation);
 
 EMULATED_OBJECT(ReduceDescriptor);
-enum cnnlReduceOp_t { CNNL_REDUCE_MAX };
+enum cnnlReduceOp_t { CNNL_REDUCE_ADD, CNNL_REDUCE_MAX };
 enum cnnlReduceIndices_t { CNNL_REDUCE_NO_INDICES };
 enum cnnlIndicesType_t { CNNL_64BIT_INDICES };
 cnnlStatus_t cnnlSetReduceDescriptor_v2(cnnlReduceDescriptor_t desc, int* axes, int count,

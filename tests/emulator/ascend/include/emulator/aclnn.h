@@ -44,6 +44,8 @@ EMULATED_ACLNN(GeluV2, const aclTensor* x, int64_t approximation, aclTensor* out
 EMULATED_ACLNN(SwiGlu, const aclTensor* x, int64_t axis, const aclTensor* out);
 
 EMULATED_ACLNN(Softmax, const aclTensor* x, int64_t axis, aclTensor* out);
+EMULATED_ACLNN(ReduceSum, const aclTensor* x, const aclIntArray* axes, bool keeps_axes,
+               aclDataType type, aclTensor* out);
 EMULATED_ACLNN(Amax, const aclTensor* x, const aclIntArray* axes, bool keeps_axes, aclTensor* out);
 EMULATED_ACLNN(Cumsum, const aclTensor* x, int64_t axis, aclDataType type, aclTensor* out);
 EMULATED_ACLNN(Sort, const aclTensor* x, bool is_stable, int64_t axis, bool descends,

@@ -59,6 +59,7 @@ void softmax(const Tensor& out, const Tensor& x, int axis);
 void cumsum(const Tensor& out, const Tensor& x, int axis);
 // Stable, with NaN above every number. As many as `values` has room for.
 void top_k(const Tensor& values, const Tensor& indices, const Tensor& x, int axis, bool largest);
+void total(const Tensor& out, const Tensor& x, int axis);
 // The first of the greatest, with NaN above every number.
 void maximum(const Tensor& out, const Tensor& x, int axis);
 
