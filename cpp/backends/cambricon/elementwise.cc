@@ -5,73 +5,9 @@
 namespace hotops::cambricon {
 namespace {
 
-struct Binary {
-  explicit Binary(const Call& call)
-      : out(call.tensors[0]), a(call.tensors[1]), b(call.tensors[2]) {}
+using enum Primitive;
 
-  Descriptor out, a, b;
-};
-
-}  // namespace
-
-StepPointer plan_arithmetic(const Call& call, cnnlOpTensorDesc_t operation) {
-  const DType dtype = call.tensors[0].dtype;
-  HOTOPS_CNNL_OWNED(OpTensorDescriptor) how;
-  check(cnnlSetOpTensorDescriptor(how, operation, type_of(accumulation_dtype(dtype)),
-                                  CNNL_PROPAGATE_NAN));
-  Binary x(call);
-  const size_t bytes = workspace_bytes(cnnlGetOpTensorWorkspaceSize, x.a, x.b, x.out);
-  const bool adds = operation == CNNL_OP_TENSOR_ADD;
-  return step(adds ? "add" : "multiply", bytes,
-              [=, how = std::move(how), x = std::move(x)](const Run& run) {
-                return cnnlOpTensor(run.handle, how, Scalar(1, dtype), x.a, run.data[1],
-                                    Scalar(adds ? run.numbers[0] : 1, dtype), x.b, run.data[2],
-                                    run.scratch, bytes, Scalar(0, dtype), x.out, run.data[0]);
-              });
-}
-
-StepPointer plan_floor_divide(const Call& call) {
-  HOTOPS_CNNL_OWNED(DivDescriptor) how;
-  set_attribute(cnnlSetDivDescAttr, how, CNNL_DIV_MODE, CNNL_DIV_FLOOR);
-  Binary x(call);
-  const size_t bytes = workspace_bytes(cnnlGetDivWorkspaceSize_v2, how, x.a, x.b, x.out);
-  return step("divide", bytes, [=, how = std::move(how), x = std::move(x)](const Run& run) {
-    return cnnlDiv_v3(run.handle, how, x.a, run.data[1], x.b, run.data[2], run.scratch, bytes,
-                      x.out, run.data[0]);
-  });
-}
-
-StepPointer plan_xor(const Call& call) {
-  Binary x(call);
-  const size_t bytes = workspace_bytes(cnnlGetBitComputeWorkspaceSize, x.a, x.b, x.out);
-  return step("combine bits", bytes, [=, x = std::move(x)](const Run& run) {
-    return cnnlBitCompute_v2(run.handle, CNNL_CYCLE_BXOR_OP, x.a, run.data[1], x.b, run.data[2],
-                             x.out, run.data[0], run.scratch, bytes);
-  });
-}
-
-StepPointer plan_logic(const Call& call, cnnlLogicOp_t operation) {
-  Binary x(call);
-  const size_t bytes = workspace_bytes(cnnlGetLogicOpWorkspaceSize, x.a, x.b, x.out);
-  return step("compare", bytes, [=, x = std::move(x)](const Run& run) {
-    return cnnlLogicOp(run.handle, operation, x.a, run.data[1], x.b, run.data[2], run.scratch,
-                       bytes, x.out, run.data[0]);
-  });
-}
-
-StepPointer plan_select(const Call& call) {
-  Descriptor condition(call.tensors[1]), yes(call.tensors[2]), no(call.tensors[3]);
-  const size_t bytes = workspace_bytes(cnnlGetSelectV2WorkspaceSize, condition, yes, no);
-  return step("select", bytes,
-              [=, out = Descriptor(call.tensors[0]), condition = std::move(condition),
-               yes = std::move(yes), no = std::move(no)](const Run& run) {
-                return cnnlSelectV2(run.handle, condition, static_cast<bool*>(run.data[1]), yes,
-                                    run.data[2], no, run.data[3], run.scratch, bytes, out,
-                                    run.data[0]);
-              });
-}
-
-StepPointer plan_activation(const Call& call, cnnlActivationMode_t mode) {
+StepPointer activation(const Call& call, cnnlActivationMode_t mode) {
   HOTOPS_CNNL_OWNED(ActivationDescriptor) how;
   const auto set = [&](cnnlActivationDescAttribute_t attribute, auto value) {
     set_attribute(cnnlSetActivationDescAttr, how, attribute, value);
@@ -79,24 +15,101 @@ StepPointer plan_activation(const Call& call, cnnlActivationMode_t mode) {
   set(CNNL_ACTIVATION_MODE, mode);
   set(CNNL_ACTIVATION_PREFERENCE, CNNL_COMPUTATION_HIGH_PRECISION);
   set(CNNL_ACTIVATION_NAN_PROP, CNNL_PROPAGATE_NAN);
-  set(CNNL_ACTIVATION_APPROXIMATE, call.primitive == library::Primitive::kGeluTanh);
-  return step("apply an activation", 0,
-              [how = std::move(how), x = Descriptor(call.tensors[1])](const Run& run) {
-                return cnnlActivationForward(run.handle, how, nullptr, x, run.data[1], nullptr, x,
-                                             run.data[0]);
-              });
-}
-
-StepPointer plan_exp(const Call& call) {
-  return step("exponentiate", 0, [x = Descriptor(call.tensors[1])](const Run& run) {
-    return cnnlExp(run.handle, x, run.data[1], x, run.data[0]);
+  set(CNNL_ACTIVATION_APPROXIMATE, call.primitive == kGeluTanh);
+  return step("apply an activation", 0, [how, x = Descriptor(call.tensors[1])](const Run& run) {
+    return cnnlActivationForward(run.handle, how, nullptr, x, run.data[1], nullptr, x, run.data[0]);
   });
 }
 
-StepPointer plan_log(const Call& call) {
-  return step("take a logarithm", 0, [x = Descriptor(call.tensors[1])](const Run& run) {
-    return cnnlLog(run.handle, CNNL_LOG_E, x, run.data[1], x, run.data[0]);
+StepPointer binary(const Call& call) {
+  const Descriptor out(call.tensors[0]), a(call.tensors[1]), b(call.tensors[2]);
+  if (call.primitive == kAdd || call.primitive == kMul) {
+    const DType dtype = call.tensors[0].dtype;
+    const bool adds = call.primitive == kAdd;
+    HOTOPS_CNNL_OWNED(OpTensorDescriptor) how;
+    check(cnnlSetOpTensorDescriptor(how, adds ? CNNL_OP_TENSOR_ADD : CNNL_OP_TENSOR_MUL,
+                                    type_of(accumulation_dtype(dtype)), CNNL_PROPAGATE_NAN));
+    const size_t bytes = workspace_bytes(cnnlGetOpTensorWorkspaceSize, a, b, out);
+    return step(adds ? "add" : "multiply", bytes, [=](const Run& run) {
+      return cnnlOpTensor(run.handle, how, Scalar(1, dtype), a, run.data[1],
+                          Scalar(adds ? run.numbers[0] : 1, dtype), b, run.data[2], run.scratch,
+                          bytes, Scalar(0, dtype), out, run.data[0]);
+    });
+  }
+  if (call.primitive == kFloorDivide) {
+    HOTOPS_CNNL_OWNED(DivDescriptor) how;
+    set_attribute(cnnlSetDivDescAttr, how, CNNL_DIV_MODE, CNNL_DIV_FLOOR);
+    const size_t bytes = workspace_bytes(cnnlGetDivWorkspaceSize_v2, how, a, b, out);
+    return step("divide", bytes, [=](const Run& run) {
+      return cnnlDiv_v3(run.handle, how, a, run.data[1], b, run.data[2], run.scratch, bytes, out,
+                        run.data[0]);
+    });
+  }
+  const size_t bytes = workspace_bytes(cnnlGetBitComputeWorkspaceSize, a, b, out);
+  return step("combine bits", bytes, [=](const Run& run) {
+    return cnnlBitCompute_v2(run.handle, CNNL_CYCLE_BXOR_OP, a, run.data[1], b, run.data[2], out,
+                             run.data[0], run.scratch, bytes);
   });
+}
+
+StepPointer logic(const Call& call, cnnlLogicOp_t operation) {
+  const Descriptor out(call.tensors[0]), a(call.tensors[1]), b(call.tensors[2]);
+  const size_t bytes = workspace_bytes(cnnlGetLogicOpWorkspaceSize, a, b, out);
+  return step("compare", bytes, [=](const Run& run) {
+    return cnnlLogicOp(run.handle, operation, a, run.data[1], b, run.data[2], run.scratch, bytes,
+                       out, run.data[0]);
+  });
+}
+
+StepPointer select(const Call& call) {
+  const Descriptor out(call.tensors[0]), condition(call.tensors[1]);
+  const Descriptor yes(call.tensors[2]), no(call.tensors[3]);
+  const size_t bytes = workspace_bytes(cnnlGetSelectV2WorkspaceSize, condition, yes, no);
+  return step("select", bytes, [=](const Run& run) {
+    return cnnlSelectV2(run.handle, condition, static_cast<bool*>(run.data[1]), yes, run.data[2],
+                        no, run.data[3], run.scratch, bytes, out, run.data[0]);
+  });
+}
+
+}  // namespace
+
+StepPointer plan_elementwise(const Call& call) {
+  switch (call.primitive) {
+    case kAdd:
+    case kMul:
+    case kFloorDivide:
+    case kXor:
+      return binary(call);
+    case kLess:
+      return logic(call, CNNL_LOGIC_OP_LT);
+    case kLessEqual:
+      return logic(call, CNNL_LOGIC_OP_LE);
+    case kEqual:
+      return logic(call, CNNL_LOGIC_OP_EQ);
+    case kAnd:
+      return logic(call, CNNL_LOGIC_OP_AND);
+    case kSelect:
+      return select(call);
+    case kSigmoid:
+      return activation(call, CNNL_ACTIVATION_SIGMOID);
+    case kSilu:
+      return activation(call, CNNL_ACTIVATION_SILU);
+    case kGelu:
+    case kGeluTanh:
+      return activation(call, CNNL_ACTIVATION_GELU);
+    case kTanh:
+      return activation(call, CNNL_ACTIVATION_TANH);
+    case kExp:
+      return step("exponentiate", 0, [x = Descriptor(call.tensors[1])](const Run& run) {
+        return cnnlExp(run.handle, x, run.data[1], x, run.data[0]);
+      });
+    case kLog:
+      return step("take a logarithm", 0, [x = Descriptor(call.tensors[1])](const Run& run) {
+        return cnnlLog(run.handle, CNNL_LOG_E, x, run.data[1], x, run.data[0]);
+      });
+    default:
+      return nullptr;
+  }
 }
 
 }  // namespace hotops::cambricon

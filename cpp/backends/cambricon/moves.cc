@@ -47,65 +47,59 @@ std::optional<cnnlCastDataType_t> cast_between(DType to, DType from) {
   return std::nullopt;
 }
 
-StepPointer plan_copy(const Call& call) {
-  Descriptor to = bits_of(call.tensors[0]), from = bits_of(call.tensors[1]);
-  const size_t bytes = workspace_bytes(cnnlGetCopyWorkspaceSize, from, to);
-  return step("copy", bytes, [=, to = std::move(to), from = std::move(from)](const Run& run) {
-    return cnnlCopy_v2(run.handle, from, run.data[1], to, run.data[0], run.scratch, bytes);
-  });
-}
-
-StepPointer plan_gather(const Call& call) {
-  return step("gather rows", 0,
-              [out = bits_of(call.tensors[0]), table = bits_of(call.tensors[1]),
-               indices = Descriptor(call.tensors[2])](const Run& run) {
-                return cnnlIndexSelect(run.handle, 0, table, run.data[1], indices, run.data[2], out,
-                                       run.data[0]);
-              });
-}
-
-// It takes only 64-bit indices.
-StepPointer plan_scatter(const Call& call) {
-  const Tensor& given = call.tensors[1];
-  Descriptor table = bits_of(call.tensors[0]), from = bits_of(call.tensors[2]);
-  Descriptor indices(DType::kInt64, given.shape);
-  const size_t bytes =
-      workspace_bytes(cnnlGetIndexCopyWorkspaceSize_v2, 0, table, from, indices, table);
-  return step("scatter rows", aligned(bytes) + given.shape.count() * sizeof(int64_t),
-              [=, table = std::move(table), narrow = Descriptor(given),
-               indices = std::move(indices), from = std::move(from)](const Run& run) {
-                void* const widened = run.scratch + aligned(bytes);
-                check(cnnlCastDataType(run.handle, narrow, run.data[1], CNNL_CAST_INT32_TO_INT64,
-                                       indices, widened),
-                      "scatter rows");
-                return cnnlIndexCopy(run.handle, 0, /*deterministic=*/true, table, run.data[0],
-                                     from, run.data[2], indices, widened, run.scratch, bytes, table,
-                                     run.data[0]);
-              });
-}
-
-StepPointer plan_cast(const Call& call) {
-  const Tensor &to = call.tensors[0], &from = call.tensors[1];
-  return step("convert", 0,
-              [cast = *cast_between(to.dtype, from.dtype), to = Descriptor(to),
-               from = Descriptor(from)](const Run& run) {
-                return cnnlCastDataType(run.handle, from, run.data[1], cast, to, run.data[0]);
-              });
-}
-
-StepPointer plan_fill(const Call& call) {
-  const Tensor& out = call.tensors[0];
-  return step("fill", 0, [dtype = out.dtype, out = Descriptor(out)](const Run& run) {
-    return cnnlFill_v3(run.handle, CNNL_POINTER_MODE_HOST, Scalar(run.numbers[0], dtype), out,
-                       run.data[0]);
-  });
-}
-
-StepPointer plan_arange(const Call& call) {
-  return step("count", 0, [out = Descriptor(call.tensors[0])](const Run& run) {
-    const int32_t start = 0, increment = 1;
-    return cnnlArange_v3(run.handle, &start, &increment, out, run.data[0]);
-  });
+StepPointer plan_move(const Call& call) {
+  const Tensor &first = call.tensors.front(), &last = call.tensors.back();
+  switch (call.primitive) {
+    using enum Primitive;
+    case kCopy: {
+      const Descriptor to = bits_of(first), from = bits_of(last);
+      const size_t bytes = workspace_bytes(cnnlGetCopyWorkspaceSize, from, to);
+      return step("copy", bytes, [=](const Run& run) {
+        return cnnlCopy_v2(run.handle, from, run.data[1], to, run.data[0], run.scratch, bytes);
+      });
+    }
+    case kGather: {
+      const Descriptor out = bits_of(first), table = bits_of(call.tensors[1]), indices(last);
+      return step("gather rows", 0, [=](const Run& run) {
+        return cnnlIndexSelect(run.handle, 0, table, run.data[1], indices, run.data[2], out,
+                               run.data[0]);
+      });
+    }
+    case kScatter: {  // it takes only 64-bit indices
+      const Tensor& given = call.tensors[1];
+      const Descriptor table = bits_of(first), from = bits_of(last);
+      const Descriptor narrow(given), indices(DType::kInt64, given.shape);
+      const size_t bytes =
+          workspace_bytes(cnnlGetIndexCopyWorkspaceSize_v2, 0, table, from, indices, table);
+      const size_t all = aligned(bytes) + given.shape.count() * sizeof(int64_t);
+      return step("scatter rows", all, [=](const Run& run) {
+        void* const widened = run.scratch + aligned(bytes);
+        check(cnnlCastDataType(run.handle, narrow, run.data[1], CNNL_CAST_INT32_TO_INT64, indices,
+                               widened),
+              "scatter rows");
+        return cnnlIndexCopy(run.handle, 0, /*deterministic=*/true, table, run.data[0], from,
+                             run.data[2], indices, widened, run.scratch, bytes, table, run.data[0]);
+      });
+    }
+    case kCast: {
+      const Descriptor to(first), from(last);
+      return step("convert", 0, [=, cast = *cast_between(first.dtype, last.dtype)](const Run& run) {
+        return cnnlCastDataType(run.handle, from, run.data[1], cast, to, run.data[0]);
+      });
+    }
+    case kFill:
+      return step("fill", 0, [dtype = first.dtype, out = Descriptor(first)](const Run& run) {
+        return cnnlFill_v3(run.handle, CNNL_POINTER_MODE_HOST, Scalar(run.numbers[0], dtype), out,
+                           run.data[0]);
+      });
+    case kArange:
+      return step("count", 0, [out = Descriptor(first)](const Run& run) {
+        const int32_t start = 0, increment = 1;
+        return cnnlArange_v3(run.handle, &start, &increment, out, run.data[0]);
+      });
+    default:
+      return nullptr;
+  }
 }
 
 }  // namespace hotops::cambricon

@@ -24,23 +24,20 @@ inline void check(cnnlStatus_t status) { check(status, "prepare a CNNL call"); }
 cnnlHandle_t handle();
 cnnlHandle_t handle_on(void* stream);
 
+// Copies share the object.
 template <class Object, auto create, auto destroy>
 class Owned {
  public:
   Owned() {
     Object made = nullptr;
     check(create(&made));
-    object_.reset(made);
+    object_.reset(made, destroy);
   }
 
   operator Object() const { return object_.get(); }
 
  private:
-  struct Destroy {
-    void operator()(Object object) const { destroy(object); }
-  };
-
-  std::unique_ptr<std::remove_pointer_t<Object>, Destroy> object_;
+  std::shared_ptr<std::remove_pointer_t<Object>> object_;
 };
 
 #define HOTOPS_CNNL_OWNED(name) Owned<cnnl##name##_t, cnnlCreate##name, cnnlDestroy##name>

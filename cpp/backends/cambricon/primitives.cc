@@ -1,4 +1,4 @@
-// Which of CNNL's calls each primitive is, and the dtypes and strides that it is known to take.
+// The dtypes and strides that CNNL is known to take for each primitive, and who plans it.
 
 #include <algorithm>
 
@@ -76,72 +76,12 @@ bool takes(const Call& call) {
 
 std::unique_ptr<Step> plan_step(const Call& call) {
   using enum Primitive;
-  switch (call.primitive) {
-    case kCopy:
-      return plan_copy(call);
-    case kGather:
-      return plan_gather(call);
-    case kScatter:
-      return plan_scatter(call);
-    case kCast:
-      return plan_cast(call);
-    case kFill:
-      return plan_fill(call);
-    case kArange:
-      return plan_arange(call);
-    case kAdd:
-      return plan_arithmetic(call, CNNL_OP_TENSOR_ADD);
-    case kMul:
-      return plan_arithmetic(call, CNNL_OP_TENSOR_MUL);
-    case kFloorDivide:
-      return plan_floor_divide(call);
-    case kXor:
-      return plan_xor(call);
-    case kLess:
-      return plan_logic(call, CNNL_LOGIC_OP_LT);
-    case kLessEqual:
-      return plan_logic(call, CNNL_LOGIC_OP_LE);
-    case kEqual:
-      return plan_logic(call, CNNL_LOGIC_OP_EQ);
-    case kAnd:
-      return plan_logic(call, CNNL_LOGIC_OP_AND);
-    case kSelect:
-      return plan_select(call);
-    case kSigmoid:
-      return plan_activation(call, CNNL_ACTIVATION_SIGMOID);
-    case kSilu:
-      return plan_activation(call, CNNL_ACTIVATION_SILU);
-    case kGelu:
-    case kGeluTanh:
-      return plan_activation(call, CNNL_ACTIVATION_GELU);
-    case kTanh:
-      return plan_activation(call, CNNL_ACTIVATION_TANH);
-    case kExp:
-      return plan_exp(call);
-    case kLog:
-      return plan_log(call);
-    case kSoftmax:
-      return plan_softmax(call);
-    case kRmsNorm:
-      return plan_rms_norm(call);
-    case kLayerNorm:
-      return plan_layer_norm(call);
-    case kMax:
-      return plan_reduction(call, CNNL_REDUCE_MAX);
-    case kSum:
-      return plan_reduction(call, CNNL_REDUCE_ADD);
-    case kCumsum:
-      return plan_cumsum(call);
-    case kSort:
-      return plan_sort(call);
-    case kMatmul:
-    case kMatmulAdd:
-      return plan_product(call);
-    case kAttention:
-      return plan_attention(call);
-    default:
-      fail(ErrorKind::kNotImplemented, "the cambricon back end has no CNNL call for this");
+  if (call.primitive == kMatmul || call.primitive == kMatmulAdd) return plan_product(call);
+  if (call.primitive == kAttention) return plan_attention(call);
+  for (const auto plan : {plan_move, plan_elementwise, plan_along_rows}) {
+    if (StepPointer step = plan(call)) return step;
   }
+  fail(ErrorKind::kNotImplemented, "the cambricon back end has no CNNL call for this");
 }
 
 }  // namespace hotops::library

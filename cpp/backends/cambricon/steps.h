@@ -10,8 +10,7 @@
 
 namespace hotops::cambricon {
 
-using library::Call;
-using library::Tensor;
+using library::Call, library::Primitive, library::Tensor;
 using StepPointer = std::unique_ptr<library::Step>;
 
 // One run of a step.
@@ -59,28 +58,11 @@ class Scalar {
 inline size_t aligned(size_t bytes) { return round_up(static_cast<int64_t>(bytes), 256); }
 
 std::optional<cnnlCastDataType_t> cast_between(DType to, DType from);
-StepPointer plan_copy(const Call& call);
-StepPointer plan_gather(const Call& call);
-StepPointer plan_scatter(const Call& call);
-StepPointer plan_cast(const Call& call);
-StepPointer plan_fill(const Call& call);
-StepPointer plan_arange(const Call& call);
 
-StepPointer plan_arithmetic(const Call& call, cnnlOpTensorDesc_t operation);
-StepPointer plan_floor_divide(const Call& call);
-StepPointer plan_xor(const Call& call);
-StepPointer plan_logic(const Call& call, cnnlLogicOp_t operation);
-StepPointer plan_select(const Call& call);
-StepPointer plan_activation(const Call& call, cnnlActivationMode_t mode);
-StepPointer plan_exp(const Call& call);
-StepPointer plan_log(const Call& call);
-
-StepPointer plan_softmax(const Call& call);
-StepPointer plan_rms_norm(const Call& call);
-StepPointer plan_layer_norm(const Call& call);
-StepPointer plan_reduction(const Call& call, cnnlReduceOp_t operation);
-StepPointer plan_cumsum(const Call& call);
-StepPointer plan_sort(const Call& call);
+// Each of these three gives null for a primitive that is not its own.
+StepPointer plan_move(const Call& call);
+StepPointer plan_elementwise(const Call& call);
+StepPointer plan_along_rows(const Call& call);
 
 bool takes_product(const Call& call);
 StepPointer plan_product(const Call& call);
