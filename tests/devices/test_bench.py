@@ -8,9 +8,10 @@ import torch
 import hotops
 from hotops import _cli
 from hotops._bench.device import kernels, model, suite
-from hotops._bench.device.site import Site, Tensors
+from hotops._bench.device.site import Site
 from hotops._bench.harness.errors import BenchError
 from hotops._bench.harness.machine import is_installed
+from hotops._bench.workloads.base import Tensors
 
 
 @pytest.fixture

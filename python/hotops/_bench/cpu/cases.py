@@ -18,7 +18,7 @@ from hotops._bench.workloads import (
     rows,
     sampling,
 )
-from hotops._bench.workloads.base import Workload
+from hotops._bench.workloads.base import Tensors, Workload, import_torch
 from hotops._formats import BlockFormat
 
 _DTYPES = ("float32", "bfloat16")
@@ -32,6 +32,11 @@ class Case(NamedTuple):
     peers: tuple[str, ...] = ("torch",)
     needs: str = "torch"
     streamed_bytes: int = 0  # per call, if the case is judged against read bandwidth
+
+
+def _on_host(build: Callable[..., Workload], *given: Any, **named: Any) -> Callable[..., Workload]:
+    """Torch is imported only once the case is built."""
+    return lambda library: build(Tensors("cpu", import_torch()[0]), library, *given, **named)
 
 
 def gemm_cases(threads: int, quick: bool) -> list[Case]:
@@ -71,7 +76,7 @@ def all_cases(threads: int, quick: bool) -> dict[str, Case]:
         *(
             Case(
                 f"attention/{dtype}/{heads}x{tokens}x{attention.HEAD_SIZE}",
-                partial(attention.causal_attention, dtype=dtype, heads=heads, tokens=tokens),
+                _on_host(attention.causal_attention, dtype, heads, tokens, attention.HEAD_SIZE),
                 1.2,
                 threads,
             )
@@ -116,8 +121,7 @@ def _expert_cases(threads: int, quick: bool) -> Iterator[Case]:
     # An expert as large as the MLP of SmolLM2-135M, and a quarter of Mixtral's along each axis.
     widths = [(64, 96)] if quick else [(576, 1536), (1024, 3584)]
     for (hidden, inner), dtype, tokens in product(widths, _DTYPES, (1, 16 if quick else 256)):
-        sizes: dict[str, Any] = {"tokens": tokens, "hidden": hidden, "inner": inner}
-        build = partial(experts.expert_layer, experts.HostTensors(), dtype=dtype, **sizes)
+        build = _on_host(experts.expert_layer, dtype, tokens, hidden, inner)
         name = f"expert-layer/{dtype}/{tokens}x{hidden}x{inner}"
         yield Case(name, build, 1.5, threads, needs=needs)
 
@@ -129,14 +133,12 @@ def _row_cases(threads: int, dtype: str, tokens: int, quick: bool) -> Iterator[C
 
     def case(name: str, build: Callable[..., Workload], *sizes: int, least: float = least) -> Case:
         name = f"{name}/{dtype}/{stage}/{'x'.join(map(str, sizes))}"
-        return Case(name, lambda library: build(library, dtype, *sizes), least, threads)
+        return Case(name, _on_host(build, dtype, *sizes), least, threads)
 
-    yield case("rms_norm", rows.rms_norm, tokens, width, least=2.0)
+    for name in ("rms_norm", "layer_norm", "silu_and_mul", *references.ACTIVATIONS):
+        wanted = 2.0 if name in ("rms_norm", "silu_and_mul") else least
+        yield case(name, partial(rows.row_wise, name=name), tokens, width, least=wanted)
     yield case("fused_add_rms_norm", rows.fused_add_rms_norm, tokens, width)
-    yield case("layer_norm", rows.layer_norm, tokens, width)
-    yield case("silu_and_mul", rows.silu_and_mul, tokens, width, least=2.0)
-    for name in references.ACTIVATIONS:
-        yield case(name, partial(rows.activation, name=name), tokens, width)
     yield case("causal_softmax", rows.causal_softmax, 32 if tokens == 1 else 8, tokens, keys)
     yield case("rotary_embedding", attention.rotary_embedding, tokens)
     for name, top_k in (("sample-top-k-top-p", 50), ("sample-top-p", vocabulary)):

@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import hotops
-from hotops._bench.device.site import Site, Tensors
+from hotops._bench.device.site import Site
 from hotops._bench.harness.arrays import Array, check_close, float64_of, normal
 from hotops._bench.harness.report import Measure, Row, Target
 from hotops._bench.harness.timing import Stopwatch, call_effort, seconds_per_call
 from hotops._bench.workloads import references
+from hotops._bench.workloads.base import Tensors
 from hotops._bench.workloads.scenarios import SCENARIOS, ScenarioStopwatch, strided_views
 
 _SHAPE = (16, 16)

@@ -5,13 +5,15 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from hotops._bench.device import workloads
-from hotops._bench.device.site import Site, Tensors
+from hotops._bench.device.site import Site
 from hotops._bench.harness.arrays import ITEM_SIZES
 from hotops._bench.harness.errors import BenchError
 from hotops._bench.harness.report import Row, Target
 from hotops._bench.harness.timing import Effort, Stopwatch, calls_to_fill, interleave, take_turn
-from hotops._bench.workloads.base import Workload
+from hotops._bench.workloads.attention import causal_attention
+from hotops._bench.workloads.base import Tensors, Workload
 from hotops._bench.workloads.experts import expert_layer
+from hotops._bench.workloads.rows import fused_add_rms_norm, row_wise
 from hotops._formats import QUANTIZE_FORMATS, elements_for
 
 _SAMPLE_SECONDS = 0.02
@@ -56,10 +58,10 @@ def _streamed_cases(quick: bool) -> dict[str, Streamed]:
     passes = {"add": 3, "mul": 3, "silu": 2, "gelu": 2, "silu_and_mul": 1.5}
     for name, count in {**passes, "rms_norm": 2, "layer_norm": 2, "softmax": 2}.items():
         for dtype in ["float32"] * (name in ("add", "rms_norm")) + ["bfloat16"]:
-            build = partial(workloads.row_wise, name=name, dtype=dtype, **shape)
+            build = partial(row_wise, library="hotops", name=name, dtype=dtype, **shape)
             target = None if name == "softmax" else _OF_COPY
             found[f"{name}/{dtype}"] = Streamed(build, count * elements * ITEM_SIZES[dtype], target)
-    build = partial(workloads.fused_add_rms_norm, dtype="bfloat16", **shape)
+    build = partial(fused_add_rms_norm, library="hotops", dtype="bfloat16", **shape)
     found["fused_add_rms_norm/bfloat16"] = Streamed(build, 4 * elements * 2)
 
     heads, size = (1, 64) if quick else (8, 128)
@@ -93,7 +95,7 @@ def _raced_cases(quick: bool) -> dict[str, Raced]:
         ("float16", long, 64),
     ]:
         sizes = {"heads": heads, "tokens": tokens, "head_size": size}
-        build = partial(workloads.prefill_attention, dtype=dtype, **sizes)
+        build = partial(causal_attention, dtype=dtype, **sizes)
         found[f"prefill-attention/{dtype}/{tokens}x{size}"] = Raced(build, _OF_FLASH)
     return found
 

@@ -6,35 +6,15 @@ import os
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import hotops
 from hotops import _native
-from hotops._bench.harness.arrays import Array
 from hotops._bench.harness.errors import BenchError
 from hotops._bench.harness.machine import describe_machine, is_installed
 from hotops._bench.harness.report import Report
 from hotops._bench.harness.timing import Stopwatch
-
-
-class Tensors(NamedTuple):
-    """Makes torch's tensors on a device, or without `torch` hotops' own."""
-
-    device: str
-    torch: Any = None
-
-    def holding(self, values: Array, dtype: str) -> Any:
-        if self.torch:
-            return self.torch.tensor(values, device=self.device).to(getattr(self.torch, dtype))
-        return hotops.copy(values, out=hotops.empty(values.shape, dtype, self.device))
-
-    def unwritten(self, shape: tuple[int, ...], dtype: str) -> Any:
-        """An output that fails its check unless it is written."""
-        nan = float("nan")
-        if self.torch:
-            return self.torch.full(shape, nan, dtype=getattr(self.torch, dtype), device=self.device)
-        tensor = hotops.empty(shape, dtype, self.device)
-        return hotops.fill(tensor, nan, out=tensor)
+from hotops._bench.workloads.base import Tensors
 
 
 class Site:

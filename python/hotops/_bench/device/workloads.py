@@ -1,35 +1,23 @@
 """Work that is large enough to fill a device. A sample of each result's rows is checked."""
 
-import importlib
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 import hotops
-from hotops._bench.device.site import Tensors
-from hotops._bench.harness.arrays import Array, check_close, float64_of, normal, repeating
+from hotops._bench.harness.arrays import check_close, float64_of, normal, repeating
 from hotops._bench.harness.errors import BenchError
 from hotops._bench.workloads import references
-from hotops._bench.workloads.attention import check_causal_attention
-from hotops._bench.workloads.base import Forms, Workload, close_to
-from hotops._bench.workloads.references import ACTIVATIONS, EPS
+from hotops._bench.workloads.base import (
+    Forms,
+    Tensors,
+    Workload,
+    close_to,
+    rows_close_to,
+    sample_of,
+)
 from hotops._formats import QuantizeFormat
-
-
-def _sample(count: int) -> list[int]:
-    return sorted({int(index) for index in np.linspace(0, count - 1, 7)})
-
-
-def _rows_close_to(
-    expected: Callable[[list[int]], Array], count: int, dtype: str
-) -> Callable[[str, Any], None]:
-    rows = _sample(count)
-    wanted = expected(rows)
-    return lambda what, result: check_close(
-        what, np.stack([float64_of(result[row]) for row in rows]), wanted, dtype
-    )
 
 
 def copy(tensors: Tensors, library: str, dtype: str, rows: int, width: int) -> Workload:
@@ -38,64 +26,7 @@ def copy(tensors: Tensors, library: str, dtype: str, rows: int, width: int) -> W
     forms: Forms = {"copy": lambda: hotops.copy(x, out)}
     if library == "torch":
         forms = {"copy_": lambda: out.copy_(x)}
-    return Workload(forms, _rows_close_to(lambda chosen: values[chosen], rows, dtype))
-
-
-# hotops' call and the reference, of two matrices and a vector. For hotops an output follows.
-_ROW_WISE: dict[str, tuple[Callable[..., Any], Callable[..., Any]]] = {
-    "add": (lambda x, y, w, out: hotops.add(x, y, out), lambda x, y, w: x + y),
-    "mul": (lambda x, y, w, out: hotops.mul(x, y, out), lambda x, y, w: x * y),
-    "silu": (lambda x, y, w, out: hotops.silu(x, out), lambda x, y, w: ACTIVATIONS["silu"](x)),
-    "gelu": (
-        lambda x, y, w, out: hotops.gelu(x, "none", out),
-        lambda x, y, w: ACTIVATIONS["gelu"](x),
-    ),
-    "silu_and_mul": (
-        lambda x, y, w, out: hotops.silu_and_mul(x, out),
-        lambda x, y, w: references.silu_and_mul(x),
-    ),
-    "rms_norm": (
-        lambda x, y, w, out: hotops.rms_norm(x, w, EPS, out),
-        lambda x, y, w: references.rms_norm(x, w),
-    ),
-    "layer_norm": (
-        lambda x, y, w, out: hotops.layer_norm(x, w.shape, w, w, EPS, out),
-        lambda x, y, w: references.layer_norm(x, w, w),
-    ),
-    "softmax": (
-        lambda x, y, w, out: hotops.softmax(x, -1, None, out),
-        lambda x, y, w: references.softmax(x),
-    ),
-}
-
-
-def row_wise(tensors: Tensors, name: str, dtype: str, rows: int, width: int) -> Workload:
-    ours, reference = _ROW_WISE[name]
-    x, y, weight = repeating(1, rows, width), repeating(2, rows, width), repeating(3, width)
-
-    def expected(chosen: list[int]) -> Array:
-        return np.asarray(reference(*map(float64_of, (x[chosen], y[chosen], weight))))
-
-    arguments = [tensors.holding(each, dtype) for each in (x, y, weight)]
-    arguments.append(tensors.unwritten((rows, expected([0]).shape[-1]), dtype))
-    return Workload({name: lambda: ours(*arguments)}, _rows_close_to(expected, rows, dtype))
-
-
-def fused_add_rms_norm(tensors: Tensors, dtype: str, rows: int, width: int) -> Workload:
-    """Only the first call is checked: the later ones go on from its results."""
-    first, second, gain = repeating(1, rows, width), repeating(2, rows, width), repeating(3, width)
-    x, residual, weight = (tensors.holding(each, dtype) for each in (first, second, gain))
-
-    def total(chosen: list[int]) -> Array:
-        return float64_of(first[chosen]) + second[chosen]
-
-    def check(what: str, _: object) -> None:
-        _rows_close_to(total, rows, dtype)(what, residual)
-        _rows_close_to(lambda chosen: references.rms_norm(total(chosen), gain), rows, dtype)(
-            what, x
-        )
-
-    return Workload({"fused": lambda: hotops.fused_add_rms_norm(x, residual, weight, EPS)}, check)
+    return Workload(forms, rows_close_to(lambda chosen: values[chosen], rows, dtype))
 
 
 def decode_attention(
@@ -133,18 +64,16 @@ def decode_linear(tensors: Tensors, rows: int, outputs: int, width: int) -> Work
     inputs, weights = normal(1, rows, width), repeating(2, outputs, width)
     x, weight = tensors.holding(inputs, "float32"), tensors.holding(weights, "bfloat16")
     out = tensors.unwritten((rows, outputs), "float32")
-    columns = _sample(outputs)
+    columns = sample_of(outputs)
     expected = float64_of(inputs) @ float64_of(weights[columns]).T
-    return Workload(
-        {"linear": lambda: hotops.linear(x, weight, out=out)},
-        lambda what, result: check_close(what, float64_of(result)[:, columns], expected),
-    )
+    check = close_to(expected, "float32", lambda result: float64_of(result)[:, columns])
+    return Workload({"linear": lambda: hotops.linear(x, weight, out=out)}, check)
 
 
 def quantize(tensors: Tensors, format: QuantizeFormat, rows: int, width: int) -> Workload:
     """The CPU's bytes are the reference."""
     values = repeating(1, rows, width)
-    x, chosen = tensors.holding(values, "bfloat16"), _sample(rows)
+    x, chosen = tensors.holding(values, "bfloat16"), sample_of(rows)
     expected = hotops.quantize(values[chosen], format)
     out = tensors.holding(np.zeros((rows, expected.shape[1]), np.uint8), "uint8")
 
@@ -158,7 +87,7 @@ def quantize(tensors: Tensors, format: QuantizeFormat, rows: int, width: int) ->
 def dequantize(tensors: Tensors, format: QuantizeFormat, rows: int, width: int) -> Workload:
     stored = hotops.quantize(repeating(1, rows, width), format)
     blocks, out = tensors.holding(stored, "uint8"), tensors.unwritten((rows, width), "bfloat16")
-    check = _rows_close_to(
+    check = rows_close_to(
         lambda chosen: hotops.dequantize(stored[chosen], format), rows, "bfloat16"
     )
     return Workload({"dequantize": lambda: hotops.dequantize(blocks, format, out)}, check)
@@ -168,7 +97,7 @@ def quantized_linear(tensors: Tensors, format: QuantizeFormat, rows: int, width:
     """One row of bfloat16 meets `rows` of blocks."""
     inputs, stored = repeating(1, 1, width), hotops.quantize(repeating(2, rows, width), format)
     x, blocks = tensors.holding(inputs, "bfloat16"), tensors.holding(stored, "uint8")
-    out, columns = tensors.unwritten((1, rows), "bfloat16"), _sample(rows)
+    out, columns = tensors.unwritten((1, rows), "bfloat16"), sample_of(rows)
     expected = float64_of(inputs) @ hotops.dequantize(stored[columns], format).T
     return Workload(
         {"quantized_linear": lambda: hotops.quantized_linear(x, blocks, format, out=out)},
@@ -183,7 +112,7 @@ def gemm(tensors: Tensors, library: str, dtype: str, size: int) -> Workload:
     forms: Forms = {"gemm": lambda: hotops.gemm(a, b, out)}
     if library == "torch":
         forms = {"mm": lambda: tensors.torch.mm(a, b, out=out)}
-    check = _rows_close_to(lambda rows: float64_of(left[rows]) @ right, size, dtype)
+    check = rows_close_to(lambda rows: float64_of(left[rows]) @ right, size, dtype)
     return Workload(forms, check)
 
 
@@ -204,24 +133,5 @@ def linear(
             "linear": lambda: torch.nn.functional.linear(x, weight, bias),
             "addmm": lambda: torch.addmm(bias, x, transposed, out=out),
         }
-    check = _rows_close_to(lambda rows: float64_of(inputs[rows]) @ weights.T + offsets, size, dtype)
+    check = rows_close_to(lambda rows: float64_of(inputs[rows]) @ weights.T + offsets, size, dtype)
     return Workload(forms, check)
-
-
-def prefill_attention(
-    tensors: Tensors, library: str, dtype: str, heads: int, tokens: int, head_size: int
-) -> Workload:
-    """Causal. Both allocate the result, since torch has no `out` here."""
-    inputs = [repeating(seed, 1, heads, tokens, head_size) for seed in (1, 2, 3)]
-    q, k, v = (tensors.holding(each, dtype) for each in inputs)
-    forms: Forms = {"sdpa": lambda: hotops.scaled_dot_product_attention(q, k, v, is_causal=True)}
-    if library == "torch":
-        kernels = importlib.import_module("torch.nn.attention")
-
-        def flash() -> Any:
-            with kernels.sdpa_kernel(kernels.SDPBackend.FLASH_ATTENTION):
-                attend = tensors.torch.nn.functional.scaled_dot_product_attention
-                return attend(q, k, v, is_causal=True)
-
-        forms = {"flash attention": flash}
-    return Workload(forms, lambda what, result: check_causal_attention(what, result, inputs, dtype))

@@ -1,30 +1,38 @@
 """Causal attention and rotary embedding."""
 
+import importlib
 import math
 from typing import Any
 
 import numpy as np
 
 import hotops
-from hotops._bench.harness.arrays import check_close, float64_of, normal, tensor_of, unwritten
+from hotops._bench.harness.arrays import check_close, float64_of, normal, repeating
 from hotops._bench.harness.memory import peak_resident_bytes, resident_bytes
 from hotops._bench.workloads import references
-from hotops._bench.workloads.base import Forms, Workload, import_torch
+from hotops._bench.workloads.base import Forms, Tensors, Workload, import_torch
 
 HEAD_SIZE = 128
 _QUERY_HEADS, _KEY_HEADS = 32, 8
 
 
-def causal_attention(library: str, dtype: str, heads: int, tokens: int) -> Workload:
-    _, functional = import_torch()
-    shape = (1, heads, tokens, HEAD_SIZE)
-    q, k, v = (tensor_of(normal(seed, *shape), "torch", dtype) for seed in (1, 2, 3))
-    # Both allocate the result, since torch has no `out` here.
-    attend = (hotops if library == "hotops" else functional).scaled_dot_product_attention
-    return Workload(
-        {"sdpa": lambda: attend(q, k, v, is_causal=True)},
-        lambda what, result: check_causal_attention(what, result, [q, k, v], dtype),
-    )
+def causal_attention(
+    tensors: Tensors, library: str, dtype: str, heads: int, tokens: int, head_size: int
+) -> Workload:
+    """Both allocate the result, since torch has no `out` here."""
+    inputs = [repeating(seed, 1, heads, tokens, head_size) for seed in (1, 2, 3)]
+    q, k, v = (tensors.holding(each, dtype) for each in inputs)
+    attend = (hotops if library == "hotops" else import_torch()[1]).scaled_dot_product_attention
+    forms: Forms = {"sdpa": lambda: attend(q, k, v, is_causal=True)}
+    if library == "torch":  # it would fall back to a slow kernel unnoticed
+        kernels = importlib.import_module("torch.nn.attention")
+
+        def flash() -> Any:
+            with kernels.sdpa_kernel(kernels.SDPBackend.FLASH_ATTENTION):
+                return attend(q, k, v, is_causal=True)
+
+        forms = {"flash attention": flash}
+    return Workload(forms, lambda what, result: _check_causal(what, result, inputs, dtype))
 
 
 def attention_peak_bytes(heads: int, tokens: int) -> int:
@@ -34,11 +42,11 @@ def attention_peak_bytes(heads: int, tokens: int) -> int:
     q, k, v = (normal(seed, 1, heads, tokens, HEAD_SIZE) for seed in (1, 2, 3))
     result = hotops.scaled_dot_product_attention(q, k, v, is_causal=True)
     peak = peak_resident_bytes()
-    check_causal_attention("scaled_dot_product_attention", result, [q, k, v], "float32")
+    _check_causal("scaled_dot_product_attention", result, [q, k, v], "float32")
     return peak - before
 
 
-def check_causal_attention(what: str, result: Any, inputs: list[Any], dtype: str) -> None:
+def _check_causal(what: str, result: Any, inputs: list[Any], dtype: str) -> None:
     q, k, v = inputs
     _, heads, tokens, head_size = q.shape
     rows = np.linspace(0, tokens - 1, 9).astype(int).tolist()
@@ -50,19 +58,18 @@ def check_causal_attention(what: str, result: Any, inputs: list[Any], dtype: str
             check_close(what, result[0, head, row], values, dtype)
 
 
-def rotary_embedding(library: str, dtype: str, tokens: int) -> Workload:
-    torch, _ = import_torch()
-    half = HEAD_SIZE // 2
-    query = tensor_of(normal(1, tokens, _QUERY_HEADS, HEAD_SIZE), "torch", dtype)
-    key = tensor_of(normal(2, tokens, _KEY_HEADS, HEAD_SIZE), "torch", dtype)
+def rotary_embedding(tensors: Tensors, library: str, dtype: str, tokens: int) -> Workload:
+    torch, half = tensors.torch, HEAD_SIZE // 2
+    query = tensors.holding(normal(1, tokens, _QUERY_HEADS, HEAD_SIZE), dtype)
+    key = tensors.holding(normal(2, tokens, _KEY_HEADS, HEAD_SIZE), dtype)
     first_query, first_key = query.clone(), key.clone()
     positions = torch.arange(100, 100 + tokens)
     angles = np.arange(100 + tokens)[:, None] * 10_000.0 ** (-np.arange(half) / half)
-    cache = tensor_of(np.concatenate([np.cos(angles), np.sin(angles)], axis=-1), "torch", dtype)
+    cache = tensors.holding(np.concatenate([np.cos(angles), np.sin(angles)], axis=-1), dtype)
     # A model looks these up once for all its layers, so torch is not charged for that.
     cos, sin = (part.contiguous() for part in cache[positions, None].chunk(2, -1))
     both_cos, signed_sin = torch.cat([cos, cos], -1), torch.cat([-sin, sin], -1)
-    query_out, key_out = (unwritten(tuple(x.shape), "torch", dtype) for x in (query, key))
+    query_out, key_out = (tensors.unwritten(tuple(x.shape), dtype) for x in (query, key))
 
     def swapping_halves(x: Any) -> Any:
         return x.roll(half, -1).mul_(signed_sin).addcmul_(x, both_cos)

@@ -4,14 +4,14 @@ import importlib
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
 import hotops
-from hotops._bench.harness.arrays import Array, float64_of, repeating, tensor_of, unwritten
+from hotops._bench.harness.arrays import Array, float64_of, repeating
 from hotops._bench.workloads import references
-from hotops._bench.workloads.base import Forms, Workload, close_to, import_torch
+from hotops._bench.workloads.base import Forms, Tensors, Workload, close_to, import_torch
 
 EXPERTS, CHOSEN = 8, 2
 
@@ -24,23 +24,6 @@ _CHECKED_TOKENS = 32
 _MOST_BATCHED_TOKENS = 8
 
 
-class TensorMaker(Protocol):
-    @property
-    def device(self) -> str: ...
-    def holding(self, values: Array, dtype: str) -> Any: ...
-    def unwritten(self, shape: tuple[int, ...], dtype: str) -> Any: ...
-
-
-class HostTensors:
-    device = "cpu"
-
-    def holding(self, values: Array, dtype: str) -> Any:
-        return tensor_of(values, "torch", dtype)
-
-    def unwritten(self, shape: tuple[int, ...], dtype: str) -> Any:
-        return unwritten(shape, "torch", dtype)
-
-
 class _Weights(NamedTuple):
     router: Any  # [experts, hidden]
     gate_up: Any  # [experts, 2 * inner, hidden]
@@ -48,7 +31,7 @@ class _Weights(NamedTuple):
 
 
 def expert_layer(
-    tensors: TensorMaker, library: str, dtype: str, tokens: int, hidden: int, inner: int
+    tensors: Tensors, library: str, dtype: str, tokens: int, hidden: int, inner: int
 ) -> Workload:
     """Only a form's first call is checked: the later ones go on to other inputs."""
     values = _Weights(
@@ -93,7 +76,7 @@ def _in_turn(layer: Callable[[Any], Any], inputs: Sequence[Any]) -> Callable[[],
 
 
 def _hotops_layer(
-    tensors: TensorMaker, weights: _Weights, dtype: str, tokens: int
+    tensors: Tensors, weights: _Weights, dtype: str, tokens: int
 ) -> Callable[[Any], Any]:
     router, gate_up, down = weights
     _, hidden, inner = down.shape

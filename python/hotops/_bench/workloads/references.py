@@ -40,3 +40,9 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "gelu_tanh": lambda x: x * _sigmoid(math.sqrt(8 / math.pi) * x * (1 + 0.044715 * x * x)),
     "softmax": softmax,
 }
+ROW_WISE: dict[str, Callable[..., Array]] = {
+    **ACTIVATIONS,
+    **{each.__name__: each for each in (rms_norm, layer_norm, silu_and_mul)},
+    "add": np.add,
+    "mul": np.multiply,
+}

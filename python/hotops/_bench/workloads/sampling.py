@@ -5,19 +5,20 @@ from typing import Any
 import numpy as np
 
 import hotops
-from hotops._bench.harness.arrays import float64_of, normal, tensor_of
+from hotops._bench.harness.arrays import float64_of, normal
 from hotops._bench.harness.errors import BenchError
 from hotops._bench.workloads import references
-from hotops._bench.workloads.base import Forms, Workload, close_to, import_torch
+from hotops._bench.workloads.base import Forms, Tensors, Workload, close_to
 
 _TOP_P = 0.9
 _PROMPT = 256  # and as many tokens of output
 _PENALTIES = 1.1, 0.2, 0.3
 
 
-def sample(library: str, dtype: str, rows: int, vocabulary: int, *, top_k: int) -> Workload:
-    torch, _ = import_torch()
-    logits = _logits(dtype, rows, vocabulary)
+def sample(
+    tensors: Tensors, library: str, dtype: str, rows: int, vocabulary: int, *, top_k: int
+) -> Workload:
+    torch, logits = tensors.torch, _logits(tensors, dtype, rows, vocabulary)
     out = torch.full((rows,), -1)
 
     def expression() -> Any:
@@ -43,9 +44,8 @@ def sample(library: str, dtype: str, rows: int, vocabulary: int, *, top_k: int) 
     return Workload(forms, check)
 
 
-def argmax(library: str, dtype: str, rows: int, vocabulary: int) -> Workload:
-    torch, _ = import_torch()
-    logits = _logits(dtype, rows, vocabulary)
+def argmax(tensors: Tensors, library: str, dtype: str, rows: int, vocabulary: int) -> Workload:
+    torch, logits = tensors.torch, _logits(tensors, dtype, rows, vocabulary)
     out = torch.full((rows,), -1)
 
     def check(what: str, result: Any) -> None:
@@ -61,9 +61,10 @@ def argmax(library: str, dtype: str, rows: int, vocabulary: int) -> Workload:
     return Workload(forms, check)
 
 
-def topk(library: str, dtype: str, rows: int, vocabulary: int, *, k: int) -> Workload:
-    torch, _ = import_torch()
-    logits = _logits(dtype, rows, vocabulary)
+def topk(
+    tensors: Tensors, library: str, dtype: str, rows: int, vocabulary: int, *, k: int
+) -> Workload:
+    torch, logits = tensors.torch, _logits(tensors, dtype, rows, vocabulary)
     values, indices = logits.new_empty(rows, k), torch.full((rows, k), -1)
 
     def check(what: str, result: Any) -> None:
@@ -79,9 +80,8 @@ def topk(library: str, dtype: str, rows: int, vocabulary: int, *, k: int) -> Wor
     return Workload(forms, check)
 
 
-def log_softmax(library: str, dtype: str, rows: int, vocabulary: int) -> Workload:
-    torch, _ = import_torch()
-    logits = _logits(dtype, rows, vocabulary)
+def log_softmax(tensors: Tensors, library: str, dtype: str, rows: int, vocabulary: int) -> Workload:
+    torch, logits = tensors.torch, _logits(tensors, dtype, rows, vocabulary)
     out = torch.empty_like(logits)
     forms: Forms = {"log_softmax": lambda: hotops.log_softmax(logits, out=out)}
     if library == "torch":
@@ -92,10 +92,9 @@ def log_softmax(library: str, dtype: str, rows: int, vocabulary: int) -> Workloa
     return Workload(forms, close_to(np.log(references.softmax(float64_of(logits))), dtype))
 
 
-def penalties(library: str, dtype: str, rows: int, vocabulary: int) -> Workload:
+def penalties(tensors: Tensors, library: str, dtype: str, rows: int, vocabulary: int) -> Workload:
     """Each call starts from a copy of the logits, as an engine's does."""
-    torch, _ = import_torch()
-    source = _logits(dtype, rows, vocabulary)
+    torch, source = tensors.torch, _logits(tensors, dtype, rows, vocabulary)
     logits = torch.empty_like(source)
     tokens = torch.from_numpy(np.random.default_rng(1).zipf(1.2, (rows, 2 * _PROMPT)) % vocabulary)
     prompt_lengths, output = torch.full((rows,), _PROMPT), tokens[:, _PROMPT:]
@@ -120,5 +119,5 @@ def penalties(library: str, dtype: str, rows: int, vocabulary: int) -> Workload:
     return Workload(forms, close_to(by_counts(source.double()).numpy(), dtype))
 
 
-def _logits(dtype: str, rows: int, vocabulary: int) -> Any:
-    return tensor_of(3 * normal(1, rows, vocabulary), "torch", dtype)
+def _logits(tensors: Tensors, dtype: str, rows: int, vocabulary: int) -> Any:
+    return tensors.holding(3 * normal(1, rows, vocabulary), dtype)
