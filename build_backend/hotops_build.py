@@ -1,9 +1,10 @@
 """scikit-build-core, with one more setting: `pip install . -C preset=NAME`."""
 
-from __future__ import annotations
-
+import inspect
 import json
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from scikit_build_core import build
 
@@ -42,47 +43,19 @@ def with_preset(config_settings: Settings | None) -> Settings:
     return settings
 
 
-def get_requires_for_build_wheel(config_settings: Settings | None = None) -> list[str]:
-    return build.get_requires_for_build_wheel(with_preset(config_settings))
+def _taking_a_preset(hook: Callable[..., Any]) -> Callable[..., Any]:
+    def call(*args: Any, **kwargs: Any) -> Any:
+        given = inspect.signature(hook).bind(*args, **kwargs).arguments
+        return hook(**{**given, "config_settings": with_preset(given.get("config_settings"))})
+
+    return call
 
 
-def get_requires_for_build_editable(config_settings: Settings | None = None) -> list[str]:
-    return build.get_requires_for_build_editable(with_preset(config_settings))
-
-
-def get_requires_for_build_sdist(config_settings: Settings | None = None) -> list[str]:
-    return build.get_requires_for_build_sdist(with_preset(config_settings))
-
-
-def prepare_metadata_for_build_wheel(
-    metadata_directory: str, config_settings: Settings | None = None
-) -> str:
-    return build.prepare_metadata_for_build_wheel(metadata_directory, with_preset(config_settings))
-
-
-def prepare_metadata_for_build_editable(
-    metadata_directory: str, config_settings: Settings | None = None
-) -> str:
-    return build.prepare_metadata_for_build_editable(
-        metadata_directory, with_preset(config_settings)
-    )
-
-
-def build_wheel(
-    wheel_directory: str,
-    config_settings: Settings | None = None,
-    metadata_directory: str | None = None,
-) -> str:
-    return build.build_wheel(wheel_directory, with_preset(config_settings), metadata_directory)
-
-
-def build_editable(
-    wheel_directory: str,
-    config_settings: Settings | None = None,
-    metadata_directory: str | None = None,
-) -> str:
-    return build.build_editable(wheel_directory, with_preset(config_settings), metadata_directory)
-
-
-def build_sdist(sdist_directory: str, config_settings: Settings | None = None) -> str:
-    return build.build_sdist(sdist_directory, with_preset(config_settings))
+get_requires_for_build_wheel = _taking_a_preset(build.get_requires_for_build_wheel)
+get_requires_for_build_editable = _taking_a_preset(build.get_requires_for_build_editable)
+get_requires_for_build_sdist = _taking_a_preset(build.get_requires_for_build_sdist)
+prepare_metadata_for_build_wheel = _taking_a_preset(build.prepare_metadata_for_build_wheel)
+prepare_metadata_for_build_editable = _taking_a_preset(build.prepare_metadata_for_build_editable)
+build_wheel = _taking_a_preset(build.build_wheel)
+build_editable = _taking_a_preset(build.build_editable)
+build_sdist = _taking_a_preset(build.build_sdist)
