@@ -1,6 +1,6 @@
 // Checks products with blocks, packed and not, on every instruction set, with and without its byte
-// dot product. The Python tests check what the blocks mean, but reach only the machine's best dot
-// product.
+// dot product and AMX. The Python tests check what the blocks mean, but reach only the machine's
+// best dot product.
 
 #include <cmath>
 #include <cstring>
@@ -52,7 +52,11 @@ struct Case {
     std::vector<float> out(rows * n, NAN);
     const float* const a = input.data() + (m - rows) * k;
     if (is_packed) {
-      cpu::PackedProduct(product, form(hidden)).run(a, weight.get(), nullptr, nullptr, out.data());
+      const cpu::PackedProduct packed(product, form(hidden));
+      if (cpu::has_features(cpu::feature::kAmxStandIn)) {
+        CHECK_EQ(std::strstr(packed.name(), "amx") != nullptr, rows >= 16);
+      }
+      packed.run(a, weight.get(), nullptr, nullptr, out.data());
     } else {
       cpu::QuantizedProduct(product, format, hidden)
           .run(a, weight.get(), nullptr, nullptr, out.data());
@@ -129,8 +133,13 @@ void check_case(const Case& test) {
     const std::vector<float> whole = test.multiply(test.m, blocks, false, isa.byte_dot_product);
     check_values(test, whole);
     cpu::set_thread_count(3);
-    check_kernels(test, blocks, isa.byte_dot_product, whole);
-    if (cpu::has_byte_dot_product(isa)) check_kernels(test, blocks, 0, whole);
+    using enum cpu::MatrixUnit;
+    for (cpu::MatrixUnit unit : {kNone, kAmx, kStandIn}) {
+      if (!cpu::is_supported(isa, unit) || (unit != kNone && test.m < 16)) continue;
+      cpu::set_active_isa(isa, unit);
+      check_kernels(test, blocks, isa.byte_dot_product, whole);
+      if (cpu::has_byte_dot_product(isa)) check_kernels(test, blocks, 0, whole);
+    }
   }
 }
 
@@ -157,6 +166,7 @@ void work_for_several_threads() {
 void many_rows_and_stretches() {
   for_each_format([](BlockFormat format) {
     for (int64_t rows : {15, 18, 33}) check_case(make_case(format, rows, 37, 1280, false));
+    check_case(make_case(format, 16, 3, block_length(format), false));
     check_case(make_case(format, 133, 19, 256, false));
   });
 }

@@ -6,6 +6,8 @@
 //
 // A piece has eight words of codes, which are stored in as many words as a code has bits. The first
 // lie at the bottom of those words' bytes. The others fill the bits above them, one after another.
+// Reading those shifts some of the first codes' bits along, so they are stored with these XORed in,
+// and need no masks to keep them apart.
 
 #include "backends/cpu/packed/plan.h"
 #include "backends/cpu/quantized/kernels.h"
@@ -45,17 +47,22 @@ struct PanelBlock {
     return {shift, ((255 ^ kCode) >> shift & kCode) * kEachByte};
   }
 
-  // Of one column or of a vector of them, from where its first stored word lies.
-  template <class Word>
-  HOTOPS_INLINE static Word codes(const std::byte* first, int word) {
-    Word all{};
+  // From `stored(index)`, which gives a word of one column, or a vector of them.
+  template <class Stored>
+  HOTOPS_INLINE static auto codes(int word, Stored stored) {
+    decltype(stored(0)) all{};
     HOTOPS_UNROLL
     for (int index = 0; index < kBits; ++index) {
       const Share share = share_of(word, index);
-      if (share.mask == 0) continue;
-      all |= *as<Word>(first + index * kWordBytes) >> share.shift & share.mask;
+      if (share.mask != 0) all ^= stored(index) >> share.shift;
     }
-    return all;
+    return all & ((1u << kBits) - 1) * kEachByte;
+  }
+
+  template <class Word>
+  HOTOPS_INLINE static Word codes_at(const std::byte* first, int word) {
+    return codes(word, [=](int index)
+                           HOTOPS_INLINE_LAMBDA { return *as<Word>(first + index * kWordBytes); });
   }
 
   // Of each piece of the block, for one vector of columns, kPanelVectors apart.

@@ -30,13 +30,14 @@ void pack_blocks(std::byte* panel, Columns columns, int64_t blocks, uint32_t fli
     for (int vector = 0; vector < kPanelVectors; ++vector) {
       U32* stored = as<U32>(panel + B::kCodesAt) + vector;
       const auto store_piece = [&](const U32* codes, const auto&) HOTOPS_INLINE_LAMBDA {
+        const auto bottom = [=](int index) HOTOPS_INLINE_LAMBDA { return codes[index]; };
         HOTOPS_UNROLL
         for (int index = 0; index < B::kBits; ++index, stored += kPanelVectors) {
           U32 all = codes[index];
           HOTOPS_UNROLL
           for (int word = B::kBits; word < kPieceWords; ++word) {
             const auto share = B::share_of(word, index);
-            all |= (codes[word] & share.mask) << share.shift;
+            all |= ((codes[word] ^ B::codes(word, bottom)) & share.mask) << share.shift;
           }
           *stored = B::kBits == 8 ? all ^ flipped : all;
         }
@@ -76,7 +77,7 @@ void unpack_blocks(std::byte* row, const std::byte* panel, int64_t column, int64
       const std::byte* const first = panel + B::kCodesAt + piece * B::kPieceBytes + 4 * column;
       HOTOPS_UNROLL
       for (int word = 0; word < kPieceWords; ++word) {
-        const uint32_t codes = B::template codes<uint32_t>(first, word);
+        const uint32_t codes = B::template codes_at<uint32_t>(first, word);
         const int index = piece * kPieceLength + 4 * word;
         put_codes<kLow>(row, index, B::kBits == 8 ? codes ^ flipped : codes);
         if constexpr (kHigh.bits != 0) put_codes<kHigh>(row, index, codes >> kLow.bits);

@@ -1,96 +1,44 @@
 // Products with packed blocks. Tiles take a few rows straight through the panels. For many rows, a
 // stretch of a panel is first expanded into the first-level cache, as if it were not packed.
 
+#include "backends/cpu/packed/block_amx.h"
 #include "backends/cpu/packed/block_panels.h"
-#include "backends/cpu/quantized/stretches.h"
-#include "backends/cpu/quantized/tile.h"
+#include "backends/cpu/packed/block_tiles.h"
 
 namespace hotops::cpu::HOTOPS_ISA {
 namespace {
 
+using packed::KernelDescriptor;
+
+// How far a single tile prefetches, for one row. More rows do better with twice as much.
 constexpr int64_t kPrefetchBytes = 2048;
+// The pieces of a stretch that is not expanded. Any block's divide it.
+constexpr int64_t kDirectDepth = kPanelColumns <= 16 ? 32 : 16;
 
-template <BlockFormat kFormat, class Dot>
-struct PackedPiece {
-  using S = ScalesOf<kFormat>;
-  static constexpr int kVectors = kPanelVectors;
-  static constexpr bool kHasStart = zero_codes(kFormat, Dot::kFlipped) != 0;
+// The task's packed stretches.
+class Panels {
+ public:
+  HOTOPS_INLINE Panels(const Plan& plan, const Task& task)
+      : first_(task.panels),
+        panel_bytes_(plan.panel_bytes),
+        piece_bytes_(plan.panel_bytes / (plan.k / kPieceLength)) {}
 
-  HOTOPS_INLINE void next_word() { first = opaque(first); }
-  HOTOPS_INLINE U32 word(int vector, int index) const {
-    const U32 codes = PanelBlock<kFormat>::template codes<U32>(first + vector * kVectorBytes,
-                                                               index / Dot::kParts);
-    return Dot::part(codes, index % Dot::kParts);
+  HOTOPS_INLINE const std::byte* at(const Stretch& stretch) const {
+    return first_ + offset_of(stretch);
   }
-  HOTOPS_INLINE F32 scale(int vector, int index) const { return scales[vector].of[index]; }
-
-  const std::byte* first;
-  const S* scales;
-};
-
-// One copy serves every tile.
-template <BlockFormat kFormat>
-[[gnu::noinline]] void read_all_scales(ScalesOf<kFormat>* scales, const std::byte* block) {
-  for (int vector = 0; vector < kPanelVectors; ++vector) {
-    PanelBlock<kFormat>::read_scales(scales, block, vector);
+  // It may lie past the weight.
+  HOTOPS_INLINE Lookahead lookahead(const Stretch& stretch, int64_t further = 0) const {
+    return {address_of(first_) + offset_of(stretch) + further, stretch.pieces * piece_bytes_};
   }
-}
 
-template <BlockFormat kFormat, class Dot>
-struct PackedPanel {
-  using B = PanelBlock<kFormat>;
-  static constexpr int kPrefetches = ceil_div(B::kBytes / B::kPieces, kCacheLineBytes);
-
-  HOTOPS_INLINE static void prefetch(uintptr_t address) { prefetch_to_l1(address); }
-
-  template <class Visit>
-  HOTOPS_INLINE static void for_each_piece(const std::byte* block, int64_t pieces, Visit visit) {
-    for (; pieces > 0; pieces -= B::kPieces, block += B::kBytes) {
-      ScalesOf<kFormat> scales[B::kPieces * kPanelVectors];
-      if constexpr (B::kPieces == 1) {
-        HOTOPS_UNROLL
-        for (int vector = 0; vector < kPanelVectors; ++vector) {
-          B::read_scales(scales, block, vector);
-        }
-      } else {
-        read_all_scales<kFormat>(scales, block);
-      }
-      for (int piece = 0; piece < B::kPieces; ++piece) {
-        visit(PackedPiece<kFormat, Dot>{block + B::kCodesAt + piece * B::kPieceBytes,
-                                        scales + piece * kPanelVectors});
-      }
-    }
+ private:
+  HOTOPS_INLINE int64_t offset_of(const Stretch& stretch) const {
+    return stretch.panel * panel_bytes_ + stretch.first * piece_bytes_;
   }
+
+  const std::byte* first_;
+  int64_t panel_bytes_, piece_bytes_;
 };
-
-template <BlockFormat kFormat, class Dot>
-void expand(std::byte* to, const std::byte* panel, int64_t pieces) {
-  using S = ScalesOf<kFormat>;
-  auto* expanded = as<ColumnPiece<Dot::kParts, S>>(to);
-  PackedPanel<kFormat, Dot>::for_each_piece(panel, pieces, [&](auto piece) HOTOPS_INLINE_LAMBDA {
-    for (int vector = 0; vector < kPanelVectors; ++vector, ++expanded) {
-      U32 codes[kPieceWords];
-      HOTOPS_UNROLL
-      for (int i = 0; i < kPieceWords; ++i) codes[i] = piece.word(vector, i * Dot::kParts);
-      expand_piece<Dot>(*expanded, codes, piece.scales[vector]);
-    }
-  });
-}
-
-struct PackedLoops {
-  TileKernels tiles;
-  void (*expand)(std::byte* to, const std::byte* panel, int64_t pieces);
-};
-
-template <BlockFormat kFormat, class Dot>
-constexpr PackedLoops kLoops = {tile_kernels<Dot, PackedPanel<kFormat, Dot>>(),
-                                expand<kFormat, Dot>};
-
-const PackedLoops& packed_loops(const Plan& plan) {
-  return *visit_format(plan.form.format, [&]<BlockFormat kFormat>(ops::FormatTag<kFormat>) {
-    return is_fused(plan) ? &kLoops<kFormat, FusedDot> : &kLoops<kFormat, PlainDot<kFormat>>;
-  });
-}
 
 void read_column(const Plan& plan, const Task& task, int64_t column, std::byte* row) {
   plan.descriptor->packing->unpack_row(plan.form,
@@ -99,30 +47,22 @@ void read_column(const Plan& plan, const Task& task, int64_t column, std::byte* 
 }
 
 void multiply(const Plan& plan, const Task& task, std::byte* scratch) {
-  const QuantizedKernels& kernels = kernels_of(plan);
-  const PackedLoops& loops = packed_loops(plan);
-  const int64_t pieces = plan.k / kPieceLength, piece_bytes = plan.panel_bytes / pieces;
-  const int64_t tiles = ceil_div(task.rows, kTileRows);
-  const bool expands = task.rows > 12;
-  const int64_t distance = kPrefetchBytes;
+  const int64_t distance = lesser(task.rows, 2) * kPrefetchBytes;
   for (int64_t line = 0; line < distance; line += kCacheLineBytes) {
     prefetch_to_l1(address_of(task.panels) + line);
   }
-  const auto place = [&](int64_t panel, int64_t piece) {
-    return panel * plan.panel_bytes + piece * piece_bytes;
-  };
-  const int64_t depth = tiles == 1 ? pieces : expands ? plan.depth : 16;
+  const QuantizedKernels& kernels = kernels_of(plan);
+  const PackedLoops& loops = packed_loops(plan.form.format, is_fused(plan));
+  const Panels panels(plan, task);
+  const bool is_one_tile = task.rows <= kTileRows, expands = task.rows > loops.most_direct_rows;
+  const int64_t depth = is_one_tile ? plan.k / kPieceLength : expands ? plan.depth : kDirectDepth;
   for_each_stretch(plan, task, depth, [&](const Stretch& stretch, const Stretch& next) {
-    const std::byte* const first = task.panels + place(stretch.panel, stretch.first);
-    Lookahead ahead{address_of(first) + distance, stretch.pieces * piece_bytes};
-    if (tiles > 1) {
-      ahead = {address_of(task.panels) + place(next.panel, next.first), next.pieces * piece_bytes};
-    }
-    if (expands) loops.expand(scratch, first, stretch.pieces);
+    if (expands) loops.expand(scratch, panels.at(stretch), stretch.pieces);
     multiply_tiles(plan, task, stretch, expands ? kernels.tiles : loops.tiles,
-                   expands ? scratch : first, ahead);
+                   expands ? scratch : panels.at(stretch),
+                   is_one_tile ? panels.lookahead(stretch, distance) : panels.lookahead(next));
   });
-  add_infinities(plan, task, kernels.rounding, read_column, scratch);
+  add_infinities(plan, task, kernels.rounding, kTileRows, read_column, scratch);
 }
 
 void prepare(Plan& plan) {
@@ -130,21 +70,79 @@ void prepare(Plan& plan) {
   plan.multiply = multiply;
 }
 
-constexpr packed::KernelDescriptor kFused = {.name = HOTOPS_KERNEL_NAME("packed_fused_bytes"),
-                                             .features = kFusedDotFeature,
-                                             .tile = {kTileRows, kPanelColumns},
-                                             .packing = &kFusedBlockPacking,
-                                             .prepare = prepare};
+// Whole groups are for AMX. The rows left over are for the vector tiles, in their own groups.
+void round_for_amx(const Plan& plan, const std::byte* a, int64_t rows, std::byte* group,
+                   std::byte* scratch) {
+  if (rows == kAmxRows) return round_group(plan, kAmxRounding, a, rows, group, scratch);
+  for (int64_t top = 0; top < rows; top += kTileRows) {
+    round_group(plan, kernels_of(plan).rounding, element_at(a, plan.a, top, 0),
+                lesser(kTileRows, rows - top), group + top * plan.prepared_row_bytes, scratch);
+  }
+}
 
-constexpr packed::KernelDescriptor kPlain = {.name = HOTOPS_KERNEL_NAME("packed_bytes"),
-                                             .tile = {kTileRows, kPanelColumns},
-                                             .packing = &kPlainBlockPacking,
-                                             .prepare = prepare};
+template <class Tiles, class S>
+void multiply_with_amx(const Plan& plan, const Task& task, std::byte* scratch) {
+  if (task.rows < kAmxRows) return multiply(plan, task, scratch);
+  Task whole = task, rest = task;
+  rest.rows %= kAmxRows;
+  whole.rows -= rest.rows;
+  rest.prepared += whole.rows * plan.prepared_row_bytes;
+  rest.sums += whole.rows * task.sums_stride;
 
-constexpr const packed::KernelDescriptor* kKernels[] = {&kFused, &kPlain};
+  const QuantizedKernels& kernels = kernels_of(plan);
+  const PackedLoops& loops = packed_loops(plan.form.format, is_fused(plan));
+  const Panels panels(plan, task);
+  AmxStretches<Tiles, S> amx(plan, kernels);
+  for_each_stretch(plan, task, plan.depth, [&](const Stretch& stretch, const Stretch& next) {
+    loops.expand(scratch, panels.at(stretch), stretch.pieces);
+    if (rest.rows > 0) {
+      multiply_tiles(plan, rest, stretch, kernels.tiles, scratch, {address_of(scratch), 0});
+    }
+    amx.multiply(whole, stretch, scratch, panels.lookahead(next));
+  });
+  add_infinities(plan, whole, kAmxRounding, kAmxRows, read_column, scratch);
+  add_infinities(plan, rest, kernels.rounding, kTileRows, read_column, scratch);
+}
+
+template <class Tiles>
+void prepare_for_amx(Plan& plan) {
+  prepare_stretches(plan);
+  plan.prepare_rows = round_for_amx;
+  plan.multiply = visit_format(plan.form.format, [](auto tag) {
+    return &multiply_with_amx<Tiles, ScalesOf<decltype(tag)::value>>;
+  });
+  plan.most_rows = 8 * kAmxRows;
+}
+
+template <bool kIsFused>
+constexpr KernelDescriptor kWithVectors = {
+    .name =
+        kIsFused ? HOTOPS_KERNEL_NAME("packed_fused_bytes") : HOTOPS_KERNEL_NAME("packed_bytes"),
+    .features = kIsFused ? kFusedDotFeature : 0,
+    .tile = {kTileRows, kPanelColumns},
+    .packing = kIsFused ? &kFusedBlockPacking : &kPlainBlockPacking,
+    .prepare = prepare};
+
+template <class Tiles, bool kIsFused>
+constexpr KernelDescriptor kWithAmx = {.name = HOTOPS_AMX_KERNEL_NAME("packed_bytes", Tiles),
+                                       .features = kWithVectors<kIsFused>.features |
+                                                   feature::kAmxInt8 |
+                                                   (Tiles::kIsStandIn ? feature::kAmxStandIn : 0),
+                                       .tile = {kAmxRows, kPanelColumns},
+                                       .packing = kWithVectors<kIsFused>.packing,
+                                       .suits = [](const Plan& plan) { return plan.m >= kAmxRows; },
+                                       .prepare = prepare_for_amx<Tiles>};
+
+constexpr const KernelDescriptor* kKernels[] = {&kWithAmx<AmxStandIn, true>,
+#if HOTOPS_VECTOR_BYTES == 64
+                                                &kWithAmx<Amx, true>,
+#endif
+                                                &kWithVectors<true>, &kWithAmx<AmxStandIn, false>,
+                                                &kWithVectors<false>};
 
 }  // namespace
 
-packed::KernelList packed_block_kernels() { return kKernels + (kFusedDotFeature == 0); }
+// Where there is no fused dot product, the list starts after the kernels that need it.
+packed::KernelList packed_block_kernels() { return kKernels + (kFusedDotFeature == 0 ? 2 : 0); }
 
 }  // namespace hotops::cpu::HOTOPS_ISA

@@ -6,7 +6,8 @@
 //   kParts              words for four codes of a row: 1 as bytes, or 2 as 16-bit numbers
 //   kSumsInPairs        a lane holds two 16-bit sums until `total`
 //   kFlipped            the signs that it needs flipped in four signed codes, which adds 128
-//   part(codes, part)   the column's side of `add`, from four codes as bytes
+//   part(codes, part)   the column's side of `term`, from four codes as bytes
+//   term(column, row)   what `add` takes: the products, or the factors if one instruction does all
 
 #include "backends/cpu/product/verbs.h"
 #include "ops/blocks.h"
@@ -17,10 +18,11 @@ using I16 = Vec<int16_t>;
 using U16 = Vec<uint16_t>;
 using U8 = Vec<uint8_t>;
 
-// Keeps a chain of additions in its order. GCC would make a tree that needs too many registers.
+// Keeps instructions in the order of the source. GCC would make a tree of the additions, which
+// needs too many registers.
 HOTOPS_INLINE U32 in_order(U32 sum) {
 #if defined(__x86_64__)
-  asm("" : "+v"(sum));
+  asm volatile("" : "+v"(sum));
 #endif
   return sum;
 }
@@ -50,10 +52,15 @@ struct WideDot {
   HOTOPS_INLINE static U32 part(U32 codes, int part) {
     return part == 0 ? codes : bits_as<U32>(bits_as<I16>(codes) >> 8);
   }
-  HOTOPS_INLINE static U32 add(U32 sum, U32 column, U32 row) {
-    return in_order(sum + multiply_pairs(column, row));
+  HOTOPS_INLINE static U32 term(U32 column, U32 row) {
+    return in_order(multiply_pairs(column, row));
   }
+  HOTOPS_INLINE static U32 add(U32 sum, U32 term) { return in_order(sum + term); }
   HOTOPS_INLINE static I32 total(U32 sum) { return bits_as<I32>(sum); }
+};
+
+struct Factors {
+  U32 column, row;
 };
 
 struct ByteDot {
@@ -61,6 +68,7 @@ struct ByteDot {
   static constexpr bool kSumsInPairs = false;
 
   HOTOPS_INLINE static U32 part(U32 codes, int) { return codes; }
+  HOTOPS_INLINE static Factors term(U32 column, U32 row) { return {column, row}; }
   HOTOPS_INLINE static I32 total(U32 sum) { return bits_as<I32>(sum); }
 };
 
@@ -72,13 +80,16 @@ struct NarrowDot : ByteDot {
   static constexpr bool kSumsInPairs = true;
   static constexpr uint32_t kFlipped = 0;
 
-  HOTOPS_INLINE static U32 add(U32 sum, U32 column, U32 row) {
+  HOTOPS_INLINE static U32 term(U32 column, U32 row) {
 #if HOTOPS_VECTOR_BYTES == 64
     const auto pairs = _mm512_maddubs_epi16(bits_as<__m512i>(column), bits_as<__m512i>(row));
 #else
     const auto pairs = _mm256_maddubs_epi16(bits_as<__m256i>(column), bits_as<__m256i>(row));
 #endif
-    return in_order(bits_as<U32>(bits_as<U16>(sum) + bits_as<U16>(pairs)));
+    return in_order(bits_as<U32>(pairs));
+  }
+  HOTOPS_INLINE static U32 add(U32 sum, U32 term) {
+    return in_order(bits_as<U32>(bits_as<U16>(sum) + bits_as<U16>(term)));
   }
   HOTOPS_INLINE static I32 total(U32 sum) {
     return bits_as<I32>(multiply_pairs(sum, splat(0x00010001u)));
@@ -90,13 +101,13 @@ struct FusedDot : ByteDot {
   static constexpr uint32_t kFlipped = 0x80808080;
 
 #if HOTOPS_VECTOR_BYTES == 64
-  HOTOPS_INLINE static U32 add(U32 sum, U32 column, U32 row) {
-    asm("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(column), "v"(row));
+  HOTOPS_INLINE static U32 add(U32 sum, Factors term) {
+    asm("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(term.column), "v"(term.row));
     return sum;
   }
 #else
-  HOTOPS_INLINE static U32 add(U32 sum, U32 column, U32 row) {
-    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(column), "x"(row));
+  HOTOPS_INLINE static U32 add(U32 sum, Factors term) {
+    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(term.column), "x"(term.row));
     return sum;
   }
 #endif
@@ -113,10 +124,10 @@ using PlainDotOfBits = std::conditional_t<kBits == 8, WideDot, NarrowDot>;
 struct FusedDot : ByteDot {
   static constexpr uint32_t kFlipped = 0;
 
-  HOTOPS_INLINE static U32 add(U32 sum, U32 column, U32 row) {
+  HOTOPS_INLINE static U32 add(U32 sum, Factors term) {
 #if defined(__ARM_FEATURE_DOTPROD)
-    return bits_as<U32>(
-        vdotq_s32(bits_as<int32x4_t>(sum), bits_as<int8x16_t>(column), bits_as<int8x16_t>(row)));
+    return bits_as<U32>(vdotq_s32(bits_as<int32x4_t>(sum), bits_as<int8x16_t>(term.column),
+                                  bits_as<int8x16_t>(term.row)));
 #else
     // `sdot` by its encoding, since some assemblers refuse the name for Armv8.0. Each .Lvector_vN
     // is the number of that register.
@@ -125,7 +136,7 @@ struct FusedDot : ByteDot {
         ".set .Lvector_v\\n, \\n\n.endr\n"
         ".inst 0x4e809400 + .Lvector_%0 + (.Lvector_%1 << 5) + (.Lvector_%2 << 16)"
         : "+w"(sum)
-        : "w"(column), "w"(row));
+        : "w"(term.column), "w"(term.row));
     return sum;
 #endif
   }
@@ -134,8 +145,8 @@ struct FusedDot : ByteDot {
 struct LongDot : ByteDot {
   static constexpr uint32_t kFlipped = 0;
 
-  HOTOPS_INLINE static U32 add(U32 sum, U32 column, U32 row) {
-    const auto a = bits_as<int8x16_t>(column), b = bits_as<int8x16_t>(row);
+  HOTOPS_INLINE static U32 add(U32 sum, Factors term) {
+    const auto a = bits_as<int8x16_t>(term.column), b = bits_as<int8x16_t>(term.row);
     const int16x8_t pairs =
         vpaddq_s16(vmull_s8(vget_low_s8(a), vget_low_s8(b)), vmull_high_s8(a, b));
     return bits_as<U32>(vpadalq_s16(bits_as<int32x4_t>(sum), pairs));

@@ -90,8 +90,8 @@ class FourBlocks {
     heads = load_units<uint16_t>(blocks);
     asm("" : "+v"(heads));  // GCC would load it again for each use
     const U32 codes = bits_as<U32>(shuffle<BlockCodes>(heads, load_units<uint16_t>(blocks + 8)));
-    return FusedDot::add(FusedDot::add(U32{}, nibbles(codes, 0), row_[0]), nibbles(codes, 1),
-                         row_[1]);
+    return FusedDot::add(FusedDot::add(U32{}, {nibbles(codes, 0), row_[0]}),
+                         {nibbles(codes, 1), row_[1]});
   }
 
   // In each quarter, the results of `x` come before those of `y`. 16 products of 15 and 127 fit 16

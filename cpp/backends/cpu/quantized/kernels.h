@@ -19,9 +19,10 @@ struct Tile {
   int64_t pieces;
   std::byte* sums;
   int64_t sums_stride;
-  bool is_first;    // or else it adds to the sums
-  uintptr_t ahead;  // what it prefetches first
-  int64_t step;     // from one prefetch to the next
+  bool is_first;         // or else it adds to the sums
+  uintptr_t ahead;       // what it prefetches first
+  int64_t step;          // from one prefetch to the next
+  bool prefetches_once;  // for each piece, which only a full tile heeds
 };
 
 struct TileKernels {

@@ -67,6 +67,7 @@ void multiply_row(float* sums, const std::byte* rounded, Columns columns, int64_
   }
   for (; vectors > 0; --vectors, sums += kColumns) {
     F32 sum{};
+    F32* const row_sums = &sum;
     const auto* row = as<RoundedPiece<Dot::kParts>>(rounded);
     Columns next = columns;
     columns.first += kColumns * columns.stride;
@@ -86,7 +87,7 @@ void multiply_row(float* sums, const std::byte* rounded, Columns columns, int64_
             prefetch();
             ColumnPiece<Dot::kParts, S> piece;
             expand_piece<Dot>(piece, codes, scales);
-            add_piece<Dot, 1>(&sum, row++, ExpandedPiece<Dot::kParts, S, 1, true>{&piece});
+            add_piece<Dot, 1>(&row_sums, row++, ExpandedPiece<Dot::kParts, S, 1, true>{&piece});
           });
     }
     store(sums, sum);

@@ -77,7 +77,7 @@ void multiply_rows(const Plan& plan, const Task& task, std::byte* scratch) {
 
 void multiply(const Plan& plan, const Task& task, std::byte* scratch) {
   (task.rows == 1 ? multiply_one_row : multiply_rows)(plan, task, scratch);
-  add_infinities(plan, task, kernels_of(plan).rounding, read_column, scratch);
+  add_infinities(plan, task, kernels_of(plan).rounding, kTileRows, read_column, scratch);
 }
 
 void prepare(Plan& plan) {

@@ -13,7 +13,9 @@ using packed::Plan, packed::Task;
 // A thread's scratch starts with an expanded stretch.
 constexpr int64_t kExpandedBytes = 20 << 10;
 
-HOTOPS_INLINE bool is_fused(const Plan& plan) { return plan.descriptor->features != 0; }
+HOTOPS_INLINE bool is_fused(const Plan& plan) {
+  return (plan.descriptor->features & kFusedDotFeature) != 0;
+}
 HOTOPS_INLINE const QuantizedKernels& kernels_of(const Plan& plan) {
   return quantized_kernels(plan.form.format, is_fused(plan));
 }
@@ -68,7 +70,7 @@ void multiply_tiles(const Plan& plan, const Task& task, const Stretch& stretch,
 using ColumnReader = void (*)(const Plan&, const Task&, int64_t column, std::byte* to);
 
 // Infinities were left out of the integer sums.
-void add_infinities(const Plan& plan, const Task& task, const Rounding& rounding,
+void add_infinities(const Plan& plan, const Task& task, const Rounding& rounding, int group_rows,
                     ColumnReader read_column, std::byte* scratch);
 
 }  // namespace hotops::cpu::HOTOPS_ISA

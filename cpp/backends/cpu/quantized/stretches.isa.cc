@@ -13,9 +13,9 @@ struct RoundedRow {
 };
 
 HOTOPS_INLINE RoundedRow rounded_row(const Plan& plan, const Task& task, const Rounding& rounding,
-                                     int64_t row) {
-  const int64_t most = plan.descriptor->tile.rows, top = row & -most;
-  const int64_t stride = lesser(most, task.rows - top) * rounding.piece_bytes;
+                                     int64_t group_rows, int64_t row) {
+  const int64_t top = row & -group_rows;
+  const int64_t stride = lesser(group_rows, task.rows - top) * rounding.piece_bytes;
   const std::byte* const group = task.prepared + top * plan.prepared_row_bytes;
   return {group + (row - top) * rounding.piece_bytes, stride,
           as<RowEnd>(group + plan.k / kPieceLength * stride)[row - top].has_infinity};
@@ -54,8 +54,9 @@ void round_group(const Plan& plan, const Rounding& rounding, const std::byte* a,
 void multiply_tiles(const Plan& plan, const Task& task, const Stretch& stretch,
                     const TileKernels& tiles, const std::byte* columns, Lookahead ahead) {
   const int64_t piece_bytes = kernels_of(plan).rounding.piece_bytes;
-  const int64_t prefetches = stretch.pieces * tiles.prefetches;
   const int64_t count = ceil_div(task.rows, kTileRows);
+  const bool prefetches_once = ahead.bytes <= count * stretch.pieces * kCacheLineBytes;
+  const int64_t prefetches = stretch.pieces * (prefetches_once ? 1 : tiles.prefetches);
   Tile tile{.rows = nullptr,
             .columns = columns,
             .pieces = stretch.pieces,
@@ -63,7 +64,8 @@ void multiply_tiles(const Plan& plan, const Task& task, const Stretch& stretch,
             .sums_stride = task.sums_stride,
             .is_first = stretch.first == 0,
             .ahead = ahead.first,
-            .step = ceil_div(ahead.bytes, count * prefetches)};
+            .step = ceil_div(ahead.bytes, count * prefetches),
+            .prefetches_once = prefetches_once};
   for (int64_t top = 0; top < task.rows; top += kTileRows) {
     const int64_t height = lesser(kTileRows, task.rows - top);
     tile.rows =
@@ -74,15 +76,16 @@ void multiply_tiles(const Plan& plan, const Task& task, const Stretch& stretch,
   }
 }
 
-void add_infinities(const Plan& plan, const Task& task, const Rounding& rounding,
+void add_infinities(const Plan& plan, const Task& task, const Rounding& rounding, int group_rows,
                     ColumnReader read_column, std::byte* scratch) {
   int64_t first = 0;
-  while (first < task.rows && !rounded_row(plan, task, rounding, first).has_infinity) ++first;
+  while (first < task.rows && !rounded_row(plan, task, rounding, group_rows, first).has_infinity)
+    ++first;
   if (first == task.rows) return;
   for (int64_t column = 0; column < task.columns; ++column) {
     read_column(plan, task, column, scratch);
     for (int64_t i = first; i < task.rows; ++i) {
-      const RoundedRow row = rounded_row(plan, task, rounding, i);
+      const RoundedRow row = rounded_row(plan, task, rounding, group_rows, i);
       if (!row.has_infinity) continue;
       (rounding.parts == 1
            ? add_row_infinities<1>
@@ -104,7 +107,7 @@ void prepare_stretches(Plan& plan) {
   };
   plan.prepared_row_bytes = pieces * kernels.rounding.piece_bytes + sizeof(RowEnd);
   plan.scratch_bytes = greater(kExpandedBytes, plan.k * sizeof(float));
-  plan.most_rows = 128;
+  plan.most_rows = 64;
   plan.most_columns = 8 * kPanelColumns;
   plan.depth = ceil_div(blocks, ceil_div(blocks, most_blocks)) * in_block;
   plan.row_nanoseconds = 6.0f * pieces;

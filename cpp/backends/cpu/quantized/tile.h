@@ -34,18 +34,22 @@ HOTOPS_INLINE void expand_piece(ColumnPiece<Dot::kParts, S>& piece, const U32* c
   for (int i = 0; i < S::kGroups + S::kHasOffset; ++i) piece.scales.of[i] = scales.of[i];
 }
 
-// Adds one piece of each row, times one of each vector of columns.
+// Adds the integer sums of one group of a piece. Every kernel does it so, and in the order of k.
+template <class S>
+HOTOPS_INLINE F32 add_scaled(F32 sum, I32 dot, F32 scale, F32 offset, F32 row_scale, F32 row_sum) {
+  sum = fma(to_floats(dot), scale * row_scale, sum);
+  return S::kHasOffset ? fma(offset, row_sum, sum) : sum;
+}
+
+// Adds one piece of each row, times one of each vector of columns, to that row's `sums`.
 template <class Dot, int kRows, class Piece>
-HOTOPS_INLINE void add_piece(F32* sums, const RoundedPiece<Dot::kParts>* rows, Piece columns) {
+HOTOPS_INLINE void add_piece(F32* const* sums, const RoundedPiece<Dot::kParts>* rows,
+                             Piece columns) {
   using S = typename Piece::S;
   constexpr int kVectors = Piece::kVectors, kGroupWords = kPieceWords * Dot::kParts / S::kGroups;
   HOTOPS_UNROLL
   for (int group = 0; group < S::kGroups; ++group) {
-    U32 dots[kRows * kVectors];
-    HOTOPS_UNROLL
-    for (int i = 0; i < kRows * kVectors; ++i) {
-      dots[i] = Piece::kHasStart ? splat(rows[i / kVectors].starts[group]) : U32{};
-    }
+    U32 dots[kRows][kVectors];
     HOTOPS_UNROLL
     for (int step = 0; step < kGroupWords; ++step) {
       const int word = group * kGroupWords + step;
@@ -53,45 +57,73 @@ HOTOPS_INLINE void add_piece(F32* sums, const RoundedPiece<Dot::kParts>* rows, P
       U32 words[kVectors];
       HOTOPS_UNROLL
       for (int i = 0; i < kVectors; ++i) words[i] = columns.word(i, word);
+      // A row's terms are added only once the next row's are under way, which gains 5% on Zen 3.
+      decltype(Dot::term(U32{}, U32{})) terms[kRows][kVectors];
       HOTOPS_UNROLL
-      for (int i = 0; i < kRows * kVectors; ++i) {
-        dots[i] = Dot::add(dots[i], words[i % kVectors], splat(rows[i / kVectors].words[word]));
+      for (int next = 0; next <= kRows; ++next) {
+        HOTOPS_UNROLL
+        for (int i = 0; i < kVectors; ++i) {
+          if (next < kRows) terms[next][i] = Dot::term(words[i], splat(rows[next].words[word]));
+        }
+        if (next == 0) continue;
+        const int row = next - 1;
+        const U32 start = Piece::kHasStart ? splat(rows[row].starts[group]) : U32{};
+        HOTOPS_UNROLL
+        for (int i = 0; i < kVectors; ++i) {
+          dots[row][i] = Dot::add(step == 0 ? start : dots[row][i], terms[row][i]);
+        }
       }
     }
     HOTOPS_UNROLL
-    for (int i = 0; i < kRows * kVectors; ++i) {
-      const auto& row = rows[i / kVectors];
-      F32 sum = fma(to_floats(Dot::total(dots[i])), columns.scale(i % kVectors, group) * row.scale,
-                    sums[i]);
-      if constexpr (S::kHasOffset) sum = fma(columns.scale(i % kVectors, 1), splat(row.sum), sum);
-      sums[i] = sum;
+    for (int row = 0; row < kRows; ++row) {
+      const F32 scale = splat(rows[row].scale), row_sum = splat(rows[row].sum);
+      HOTOPS_UNROLL
+      for (int i = 0; i < kVectors; ++i) {
+        sums[row][i] =
+            add_scaled<S>(sums[row][i], Dot::total(dots[row][i]), columns.scale(i, group),
+                          columns.scale(i, S::kHasOffset), scale, row_sum);
+      }
     }
   }
 }
 
 template <class Dot, class Panel, int kRows>
 void multiply_tile(const Tile& tile) {
-  constexpr int kSums = kRows * kPanelVectors;
-  const auto given = [&](int i) HOTOPS_INLINE_LAMBDA {
-    return as<F32>(tile.sums + i / kPanelVectors * tile.sums_stride) + i % kPanelVectors;
-  };
-  F32 own[kSums];
-  F32* sums = own;
-  // The integers need the registers more, and GCC would spill those.
-  if constexpr (3 * kSums > kVectorRegisters) asm("" : "+r"(sums));
+  // Where registers are short the sums stay in memory, since GCC would spill the integers instead.
+  constexpr bool kHoldsSums = 4 * kRows * kPanelVectors <= kVectorRegisters;
+  F32 held[kRows][kPanelVectors];
+  F32 *given[kRows], *sums[kRows];
   HOTOPS_UNROLL
-  for (int i = 0; i < kSums; ++i) sums[i] = tile.is_first ? F32{} : *given(i);
+  for (int row = 0; row < kRows; ++row) {
+    given[row] = as<F32>(tile.sums + row * tile.sums_stride);
+    sums[row] = kHoldsSums ? held[row] : given[row];
+  }
+  const auto for_each_sum = [](auto visit) HOTOPS_INLINE_LAMBDA {
+    HOTOPS_UNROLL
+    for (int i = 0; i < kRows * kPanelVectors; ++i) visit(i / kPanelVectors, i % kPanelVectors);
+  };
+  if (tile.is_first) {
+    for_each_sum([&](int row, int i) HOTOPS_INLINE_LAMBDA { sums[row][i] = F32{}; });
+  } else if (kHoldsSums) {
+    for_each_sum([&](int row, int i) HOTOPS_INLINE_LAMBDA { held[row][i] = given[row][i]; });
+  }
   const std::byte* rows = tile.rows;
   uintptr_t ahead = tile.ahead;
   const int64_t step = tile.step;
+  const bool prefetches_once = kRows == kTileRows && tile.prefetches_once;
   Panel::for_each_piece(tile.columns, tile.pieces, [&](auto columns) HOTOPS_INLINE_LAMBDA {
-    HOTOPS_UNROLL
-    for (int i = 0; i < Panel::kPrefetches; ++i, ahead += step) Panel::prefetch(ahead);
+    Panel::prefetch(ahead);
+    ahead += step;
+    if (!prefetches_once) {
+      HOTOPS_UNROLL
+      for (int i = 1; i < Panel::kPrefetches; ++i, ahead += step) Panel::prefetch(ahead);
+    }
     add_piece<Dot, kRows>(sums, as<RoundedPiece<Dot::kParts>>(rows), columns);
     rows = opaque(rows + kRows * sizeof(RoundedPiece<Dot::kParts>));
   });
-  HOTOPS_UNROLL
-  for (int i = 0; i < kSums; ++i) *given(i) = sums[i];
+  if (kHoldsSums) {
+    for_each_sum([&](int row, int i) HOTOPS_INLINE_LAMBDA { given[row][i] = held[row][i]; });
+  }
 }
 
 template <class Dot, class Panel>

@@ -1,0 +1,91 @@
+#include "backends/cpu/packed/block_tiles.h"
+
+#include "backends/cpu/packed/block_panels.h"
+#include "backends/cpu/quantized/tile.h"
+
+namespace hotops::cpu::HOTOPS_ISA {
+namespace {
+
+template <BlockFormat kFormat, class Dot>
+struct PackedPiece {
+  using S = ScalesOf<kFormat>;
+  static constexpr int kVectors = kPanelVectors;
+  static constexpr bool kHasStart = zero_codes(kFormat, Dot::kFlipped) != 0;
+
+  HOTOPS_INLINE void next_word() { first = opaque(first); }
+  HOTOPS_INLINE U32 word(int vector, int index) const {
+    const U32 codes = PanelBlock<kFormat>::template codes_at<U32>(first + vector * kVectorBytes,
+                                                                  index / Dot::kParts);
+    return Dot::part(codes, index % Dot::kParts);
+  }
+  HOTOPS_INLINE F32 scale(int vector, int index) const { return scales[vector].of[index]; }
+
+  const std::byte* first;
+  const S* scales;
+};
+
+// One copy serves every tile.
+template <BlockFormat kFormat>
+[[gnu::noinline]] void read_all_scales(ScalesOf<kFormat>* scales, const std::byte* block) {
+  for (int vector = 0; vector < kPanelVectors; ++vector) {
+    PanelBlock<kFormat>::read_scales(scales, block, vector);
+  }
+}
+
+template <BlockFormat kFormat, class Dot>
+struct PackedPanel {
+  using B = PanelBlock<kFormat>;
+  static constexpr int kPrefetches = ceil_div(B::kBytes / B::kPieces, kCacheLineBytes);
+
+  HOTOPS_INLINE static void prefetch(uintptr_t address) { prefetch_to_l1(address); }
+
+  template <class Visit>
+  HOTOPS_INLINE static void for_each_piece(const std::byte* block, int64_t pieces, Visit visit) {
+    for (; pieces > 0; pieces -= B::kPieces, block += B::kBytes) {
+      ScalesOf<kFormat> scales[B::kPieces * kPanelVectors];
+      if constexpr (B::kPieces == 1) {
+        HOTOPS_UNROLL
+        for (int vector = 0; vector < kPanelVectors; ++vector) {
+          B::read_scales(scales, block, vector);
+        }
+      } else {
+        read_all_scales<kFormat>(scales, block);
+      }
+      for (int piece = 0; piece < B::kPieces; ++piece) {
+        visit(PackedPiece<kFormat, Dot>{block + B::kCodesAt + piece * B::kPieceBytes,
+                                        scales + piece * kPanelVectors});
+      }
+    }
+  }
+};
+
+template <BlockFormat kFormat, class Dot>
+void expand(std::byte* to, const std::byte* panel, int64_t pieces) {
+  using S = ScalesOf<kFormat>;
+  auto* expanded = as<ColumnPiece<Dot::kParts, S>>(to);
+  PackedPanel<kFormat, Dot>::for_each_piece(panel, pieces, [&](auto piece) HOTOPS_INLINE_LAMBDA {
+    for (int vector = 0; vector < kPanelVectors; ++vector, ++expanded) {
+      U32 codes[kPieceWords];
+      HOTOPS_UNROLL
+      for (int i = 0; i < kPieceWords; ++i) codes[i] = piece.word(vector, i * Dot::kParts);
+      expand_piece<Dot>(*expanded, codes, piece.scales[vector]);
+    }
+  });
+}
+
+// Expanding repays its stores sooner, the more work it is to take codes apart.
+constexpr int64_t most_direct_rows(int bits) { return bits == 8 ? INT64_MAX : bits == 4 ? 16 : 8; }
+
+template <BlockFormat kFormat, class Dot>
+constexpr PackedLoops kLoops = {tile_kernels<Dot, PackedPanel<kFormat, Dot>>(),
+                                expand<kFormat, Dot>, most_direct_rows(PanelBlock<kFormat>::kBits)};
+
+}  // namespace
+
+const PackedLoops& packed_loops(BlockFormat format, bool is_fused) {
+  return *visit_format(format, [=]<BlockFormat kFormat>(ops::FormatTag<kFormat>) {
+    return is_fused ? &kLoops<kFormat, FusedDot> : &kLoops<kFormat, PlainDot<kFormat>>;
+  });
+}
+
+}  // namespace hotops::cpu::HOTOPS_ISA
