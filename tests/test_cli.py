@@ -115,6 +115,12 @@ def test_cache_has_every_target():
     }
 
 
+def test_packed_has_its_target_for_floats_and_blocks():
+    report = succeed("bench", "packed", "--quick", "--json", "--only=q4_k/6", "--only=bfloat16/8")
+    targets = {row["name"]: row["target"]["bound"] for row in json.loads(report)["rows"]}
+    assert targets == dict.fromkeys(["q4_k/6", "q4_k/64", "bfloat16/8"], 1.3)
+
+
 @needs_torch
 def test_kernels_runs_every_listed_row():
     targets = quick_targets("kernels", "--threads", "2")

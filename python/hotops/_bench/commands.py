@@ -16,6 +16,7 @@ SUMMARIES = {
     "cache": "the plan cache's four scenarios, from Python and in C++, and its memory",
     "replay": "the cost of a call in a recorded graph, on the CPU",
     "kernels": "the operators against torch, NumPy and memory bandwidth (minutes)",
+    "packed": "products with packed weights, against the machine's limits (minutes)",
     "all": "calls, cache and kernels on an accelerator, in one table (minutes)",
     "compare": "whether other builds' calls are slower than the first one's",
     "model": "prefill and decode, beside transformers and llama.cpp",
@@ -49,7 +50,7 @@ def add_arguments(name: str, parser: argparse.ArgumentParser) -> None:
         add("--device", help="such as cuda (default: %(default)s)")
     if name in _MODELS:
         add("--model", default=DEFAULT_MODEL, help=f"{_MODELS[name]} (default: %(default)s)")
-    if name in ("kernels", *_MODELS):
+    if name in ("kernels", "packed", *_MODELS):
         add("--threads", type=_thread_count, help="for each library (default: hotops' own count)")
     if name == "compare":
         add(

@@ -1,1 +1,1 @@
-"""`bench calls`, `cache`, `replay` and `kernels` on the CPU."""
+"""`bench calls`, `cache`, `replay`, `kernels` and `packed` on the CPU."""
