@@ -53,7 +53,7 @@ def call(target, arguments, **more):
 def check(target, arguments, out, lse=None, slopes=None, **options):
     """`arguments` are not paged, and `slopes` has a row for each sequence."""
     tokens, heads, _ = arguments["q"].shape
-    longest = tokens - len(arguments["cu_seqlens_q"]) + 2
+    longest = tokens if target.is_cpu else tokens - len(arguments["cu_seqlens_q"]) + 2
     group = heads // arguments["k"].shape[1]
     tensor_cores = uses_tensor_cores(target, arguments["q"].dtype, longest, group)
     starts = (pairwise(arguments[f"cu_seqlens_{name}"].tolist()) for name in "qk")
@@ -154,6 +154,16 @@ def test_blocks_before_the_window_may_be_given_back(target, queries):
     given["k"][block, : first % 16] = given["v"][block, : first % 16] = math.nan
     given["block_table"][0, : first // 16] = -1
     check(target, arguments, call(target, given, window_size=(50, 0)), window_size=(50, 0))
+
+
+@pytest.mark.parametrize("block_size", [3, 64])
+@pytest.mark.parametrize("window", [-1, 777])
+def test_few_queries_over_contexts_of_many_pieces(target, block_size, window):
+    keys = [target.sized(2100, 900), 333, 192]
+    arguments = batch([1, 4, 1], keys, heads=9, kv_heads=3)
+    options = {"causal": True, "window_size": (window, -1)}
+    out = call(target, in_blocks(arguments, block_size), **options)
+    check(target, arguments, out, **options)
 
 
 def test_a_batch_of_many_sequences(target):

@@ -18,15 +18,11 @@ using attention::Sequence;
 using attention::Sequences;
 using Span = attention::Range;
 
-// Up to this many rows, reading the keys is most of the work, and packing them would not pay.
-constexpr int64_t kFewRows = 16;
-// A task that decodes takes enough neighbouring heads to read runs of about this length.
-constexpr int64_t kRunBytes = 1024;
-// Contexts are split only until a batch has about this many tasks.
-constexpr int64_t kEnoughTasks = 128;
-// So many rows repay packing a tile of keys, and still stay in the second-level cache.
-constexpr int64_t kMostTileRows = 192;
-constexpr int64_t kTileTasksPerThread = 4;
+// Where the heads of a token lie side by side, decoding reads them in runs of about this length.
+constexpr int64_t kRunBytes = 4096;
+// So many keys repay the start of a task that decodes.
+constexpr int64_t kLongTaskKeys = 1024;
+constexpr int64_t kDecodeTasksPerThread = 2, kTileTasksPerThread = 4;
 
 // With less work than this, a thread does not repay the cost of joining in.
 constexpr float kNanosecondsPerThread = 2'000;
@@ -34,7 +30,7 @@ constexpr float kLongNanoseconds = 20'000;
 
 AttentionPlan in_bytes(const ops::Attention& description) {
   AttentionPlan plan{description, std::gcd(description.heads_per_key, description.heads_per_value),
-                     0};
+                     0, 1};
   plan.groups = plan.heads / plan.group;
   for (ops::HeadStrides* strides :
        {&plan.query, &plan.key, &plan.value, &plan.out, &plan.mask, &plan.slopes, &plan.log_sum_exp,
@@ -55,11 +51,14 @@ AttentionPlan in_bytes(const ops::Attention& description) {
     }
     axis.mask *= size_of(plan.mask.dtype);
   }
+  const int64_t row_bytes = greater(plan.key_size, plan.value_size) * size_of(plan.key.dtype);
+  const auto are_neighbours = [=](const ops::HeadStrides& strides) {
+    return strides.head >= 0 && strides.head <= 2 * row_bytes;
+  };
+  if (plan.groups > 1 && are_neighbours(plan.key) && are_neighbours(plan.value)) {
+    plan.bundle = ceil_div(plan.groups, greater(1, plan.groups * row_bytes / kRunBytes));
+  }
   return plan;
-}
-
-bool suits_decoding(const AttentionPlan& plan, int64_t queries) {
-  return queries == 1 || queries * plan.group <= kFewRows;
 }
 
 Span all_visible_slots(const Sequence& sequence) {
@@ -68,20 +67,20 @@ Span all_visible_slots(const Sequence& sequence) {
 
 }  // namespace
 
-// Cuts one call into tasks. Only `pieces_of` changes the order of a sum, so it alone must not
-// know the thread count.
+// Cuts one call into tasks. Only `pieces_of` changes the order of a sum, so it alone must know
+// nothing of the threads, the strides or the other sequences.
 class Attention::Schedule {
  public:
   Schedule(const Attention& owner, const Sequences& sequences)
       : owner_(owner),
         plan_(owner.plan_),
-        kernels_(owner.kernels_),
+        decode_(*owner.shortest_),
+        tiles_(*owner.longest_),
         sequences_(sequences),
         is_uniform_(plan_.lengths == AttentionPlan::Lengths::kFixed),
         listed_(is_uniform_ ? 1 : owner.sequences_),
         shares_(listed_ + 1) {
     measure();
-    choose_tile_rows();
     count_tasks();
     // Nothing may throw once the caller has begun to write.
     scratch_ = workspace(threads_ * scratch_bytes_ + repeats() * shares_[listed_].first_state);
@@ -102,15 +101,16 @@ class Attention::Schedule {
  private:
   // A sequence's part of the work. It has no pieces if it goes by tiles.
   struct Share {
-    int64_t rows, pieces, first_task, first_state;
+    int64_t rows, pieces, piece_keys, groups_per_task, first_task, first_state;
   };
 
   int64_t repeats() const { return is_uniform_ ? owner_.sequences_ : 1; }
 
-  // Pieces grow in length and in number together, so that joining them stays cheap.
+  // Pieces grow in length and in number together, so that joining them stays cheap. With many
+  // groups there are tasks enough already.
   int64_t pieces_of(int64_t keys) const {
     int64_t pieces = 1;
-    while (2 * pieces <= owner_.most_pieces_ && 32 * pieces * pieces <= keys) pieces *= 2;
+    while (pieces * pieces <= keys / 64 / greater(1, plan_.groups)) pieces *= 2;
     return pieces;
   }
 
@@ -122,47 +122,60 @@ class Attention::Schedule {
     float nanoseconds = 0;
     for (int64_t number = 0; number < listed_; ++number) {
       const Sequence sequence = sequences_[number];
-      const Span slots = all_visible_slots(sequence);
-      const int64_t rows = sequence.queries * plan_.group, keys = slots.end - slots.begin;
-      const bool decodes = rows > 0 && suits_decoding(plan_, sequence.queries);
-      shares_[number] = {rows, decodes ? pieces_of(keys) : 0, 0, 0};
-      if (!decodes) panels_ += ceil_div(rows, kernels_.panel_rows) * plan_.groups * repeats();
+      const int64_t rows = sequence.queries * plan_.group;
+      const int64_t keys = length_of(all_visible_slots(sequence));
+      Share& share = shares_[number] = {rows, 0, 0, 0, 0, 0};
       if (rows == 0) continue;
+      if (decode_.suits(plan_, sequence.queries)) {
+        share.pieces = pieces_of(keys);
+        share.piece_keys = round_up(ceil_div(keys, share.pieces), decode_.tile.keys);
+        pieces_ += share.pieces * plan_.groups * repeats();
+      } else {
+        panels_ += ceil_div(rows, tiles_.tile.rows) * plan_.groups * repeats();
+      }
       nanoseconds +=
           (keys + 1.0f) * (owner_.nanoseconds_per_key_ + rows * owner_.nanoseconds_per_score_);
     }
     threads_ = threads_for(nanoseconds * plan_.groups * repeats(), kNanosecondsPerThread);
   }
 
-  void choose_tile_rows() {
-    if (panels_ == 0) return;
-    int64_t panels = kMostTileRows / kernels_.panel_rows;
+  int64_t choose_tile_rows() const {
+    int64_t panels = lesser(panels_, tiles_.most_rows / tiles_.tile.rows);
     if (threads_ > 1) panels = lesser(panels, ceil_div(panels_, threads_ * kTileTasksPerThread));
-    tile_rows_ = lesser(panels, panels_) * kernels_.panel_rows;
-    scratch_bytes_ = kernels_.tiles_scratch_bytes(plan_, tile_rows_);
+    return panels * tiles_.tile.rows;
+  }
+
+  int64_t choose_groups_per_task(const Share& share) const {
+    int64_t groups =
+        greater(plan_.bundle, kLongTaskKeys / greater(decode_.tile.keys, share.piece_keys));
+    if (threads_ > 1) groups = lesser(groups, ceil_div(pieces_, threads_ * kDecodeTasksPerThread));
+    return ceil_div(plan_.groups, ceil_div(plan_.groups, groups));
   }
 
   void count_tasks() {
-    int64_t tasks = 0, state_bytes = 0, most_rows = 0;
+    if (panels_ > 0) {
+      tile_rows_ = choose_tile_rows();
+      scratch_bytes_ = tiles_.scratch_bytes(plan_, 1, tile_rows_);
+    }
+    int64_t tasks = 0, state_bytes = 0, most_rows = 0, most_groups = 0;
     for (int64_t number = 0; number < listed_; ++number) {
       Share& share = shares_[number];
       share.first_task = tasks;
       share.first_state = state_bytes;
-      if (share.pieces == 0) {
+      if (share.pieces == 0 || pieces_ == 0) {
         tasks += ceil_div(share.rows, tile_rows_) * plan_.groups;
         continue;
       }
-      tasks += share.pieces * owner_.tasks_per_piece_;
+      share.groups_per_task = choose_groups_per_task(share);
+      tasks += share.pieces * ceil_div(plan_.groups, share.groups_per_task);
       if (share.pieces > 1) state_bytes += share.pieces * piece_bytes(share);
       most_rows = greater(most_rows, share.rows);
+      most_groups = greater(most_groups, share.groups_per_task);
     }
-    shares_[listed_] = {0, 0, tasks, state_bytes};
+    shares_[listed_] = {0, 0, 0, 0, tasks, state_bytes};
     threads_ = static_cast<int>(lesser(threads_, tasks * repeats()));
     if (most_rows == 0) return;
-    piece_scratch_bytes_ = kernels_.piece_scratch_bytes(plan_, owner_.groups_per_task_, most_rows);
-    scratch_bytes_ =
-        greater(scratch_bytes_,
-                piece_scratch_bytes_ + owner_.groups_per_task_ * most_rows * owner_.state_bytes_);
+    scratch_bytes_ = greater(scratch_bytes_, decode_.scratch_bytes(plan_, most_groups, most_rows));
   }
 
   const Share& share_of(int64_t number) const { return shares_[is_uniform_ ? 0 : number]; }
@@ -184,69 +197,57 @@ class Attention::Schedule {
     const Sequence sequence = sequences_[number];
     const Share& share = share_of(number);
     std::byte* const scratch = scratch_ + worker * scratch_bytes_;
-    if (share.pieces > 0) return decode(sequence, share, task, scratch);
+    if (share.pieces > 0) return decode_.attend(sequence, piece_at(sequence, share, task), scratch);
 
     // Under a causal mask the last rows take longest, so they go first.
-    const int64_t blocks = ceil_div(share.rows, tile_rows_);
+    const int64_t blocks = ceil_div(share.rows, tile_rows_), group = task / blocks;
     const int64_t first_row = (blocks - 1 - task % blocks) * tile_rows_;
-    kernels_.attend_tiles(sequence, task / blocks,
-                          {first_row, lesser(share.rows, first_row + tile_rows_)}, scratch);
+    const Span rows{first_row, lesser(share.rows, first_row + tile_rows_)};
+    tiles_.attend(sequence, {{group, group + 1}, rows, sequence.slots}, scratch);
   }
 
-  void decode(const Sequence& sequence, const Share& share, int64_t task,
-              std::byte* scratch) const {
-    const int64_t first_group = task % owner_.tasks_per_piece_ * owner_.groups_per_task_;
-    const Span groups{first_group, lesser(plan_.groups, first_group + owner_.groups_per_task_)};
+  attention::Task piece_at(const Sequence& sequence, const Share& share, int64_t task) const {
+    const int64_t tasks_per_piece = ceil_div(plan_.groups, share.groups_per_task);
+    const int64_t piece = task / tasks_per_piece,
+                  group = task % tasks_per_piece * share.groups_per_task;
     const Span slots = all_visible_slots(sequence);
-    if (share.pieces == 1) {
-      std::byte* const states = scratch + piece_scratch_bytes_;
-      kernels_.attend_piece(sequence, groups, slots, states, scratch);
-      return kernels_.finish(sequence, groups, states, 1, 0);
-    }
-    const int64_t piece = task / owner_.tasks_per_piece_;
-    const int64_t length = round_up(ceil_div(slots.end - slots.begin, share.pieces), 4);
-    const int64_t begin = slots.begin + piece * length;
-    std::byte* const states = states_of(sequence.number) + piece * piece_bytes(share) +
-                              first_group * share.rows * owner_.state_bytes_;
-    kernels_.attend_piece(sequence, groups, attention::clip({begin, begin + length}, slots), states,
-                          scratch);
+    const int64_t begin = slots.begin + piece * share.piece_keys;
+    const int64_t state = piece * piece_bytes(share) + group * share.rows * owner_.state_bytes_;
+    return {{group, lesser(plan_.groups, group + share.groups_per_task)},
+            {0, share.rows},
+            attention::clip({begin, begin + share.piece_keys}, slots),
+            share.pieces > 1 ? states_of(sequence.number) + state : nullptr};
   }
 
   void join_pieces(int64_t number) const {
     const Share& share = share_of(number);
     if (share.pieces < 2) return;
-    kernels_.finish(sequences_[number], {0, plan_.groups}, states_of(number), share.pieces,
-                    piece_bytes(share));
+    decode_.join(sequences_[number], states_of(number), share.pieces, piece_bytes(share));
   }
 
   const Attention& owner_;
   const AttentionPlan& plan_;
-  const attention::Kernels& kernels_;
+  const attention::KernelDescriptor &decode_, &tiles_;
   const Sequences& sequences_;
   const bool is_uniform_;  // then one share stands for every sequence
   const int64_t listed_;
   InlineArray<Share, 33> shares_;  // the last holds the totals
   int threads_ = 1;
-  int64_t panels_ = 0;
+  int64_t panels_ = 0, pieces_ = 0;  // of all groups
   int64_t tile_rows_ = 1;
   int64_t scratch_bytes_ = 0;  // for each thread
-  int64_t piece_scratch_bytes_ = 0;
   std::byte* scratch_;
   std::byte* states_;
 };
 
 Attention::Attention(const ops::Attention& description)
-    : kernels_(HOTOPS_FOR_ACTIVE_ISA(attention_kernels)(description.query.dtype)),
-      sequences_(description.sequences),
-      plan_(in_bytes(description)) {
+    : plan_(in_bytes(description)),
+      shortest_(HOTOPS_FOR_ACTIVE_ISA(choose_attention_kernel)(plan_, 1)),
+      longest_(HOTOPS_FOR_ACTIVE_ISA(choose_attention_kernel)(plan_, plan_.queries)),
+      append_(HOTOPS_FOR_ACTIVE_ISA(append_tokens)),
+      sequences_(description.sequences) {
   for (int i = 0; i < plan_.outer_rank; ++i) sequences_ *= plan_.outer[i].length;
   const int64_t size = size_of(plan_.key.dtype), groups = greater(1, plan_.groups);
-  const bool heads_are_neighbours =
-      plan_.page_table || magnitude(plan_.key.head) <= magnitude(plan_.key.token);
-  const int64_t runs = heads_are_neighbours ? groups * plan_.key_size * size / kRunBytes : groups;
-  groups_per_task_ = ceil_div(groups, greater(1, runs));
-  tasks_per_piece_ = ceil_div(plan_.groups, groups_per_task_);
-  most_pieces_ = kEnoughTasks / greater(1, sequences_ * tasks_per_piece_);
   state_bytes_ = attention::state_size(plan_.value_size) * greater(size, sizeof(float));
 
   constexpr float kBytesPerNanosecond = 16, kProductsPerNanosecond = 32;
@@ -261,8 +262,8 @@ Attention::Attention(const ops::Attention& description)
 }
 
 const char* Attention::name() const {
-  if (suits_decoding(plan_, plan_.queries)) return kernels_.decode_name;
-  return plan_.query_starts ? kernels_.ragged_name : kernels_.tiles_name;
+  const bool may_mix = plan_.query_starts && longest_->packing != attention::Packing::kNone;
+  return may_mix ? longest_->ragged_name : longest_->name;
 }
 
 void Attention::run(const Arguments& arguments) const {
@@ -277,7 +278,7 @@ void Attention::run(const Arguments& arguments) const {
     const int64_t groups = threads > 1 ? 1 : greater(1, plan_.groups);
     parallel_for(ceil_div(plan_.groups, groups), threads, [&](int64_t first, int) {
       for (int64_t number = 0; number < sequences_; ++number) {
-        kernels_.append(sequences[number], {first, first + groups});
+        append_(sequences[number], {first, first + groups});
       }
     });
   }

@@ -21,16 +21,15 @@ class Attention {
  private:
   class Schedule;
 
-  const attention::Kernels& kernels_;
-  int64_t sequences_;        // over all the batch axes
-  int64_t groups_per_task_;  // when decoding
-  int64_t tasks_per_piece_;
-  int64_t most_pieces_;
+  attention::AttentionPlan plan_;
+  const attention::KernelDescriptor* shortest_;  // for one query, and all sequences that it suits
+  const attention::KernelDescriptor* longest_;   // for the others
+  void (*append_)(const attention::Sequence&, attention::Range groups);
+  int64_t sequences_;  // over all the batch axes
   int64_t state_bytes_;
   float nanoseconds_per_key_;  // to fetch it and its value, for one group
   float nanoseconds_per_score_;
   bool is_long_;
-  attention::AttentionPlan plan_;
 };
 
 // The plan of an operator that reduces to an attention.

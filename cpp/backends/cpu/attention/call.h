@@ -13,6 +13,7 @@ namespace hotops::cpu::attention {
 struct AttentionPlan : ops::Attention {
   int64_t group;   // this many consecutive heads read the same keys and values
   int64_t groups;  // and there are this many of them
+  int64_t bundle;  // decoding reads this many groups token by token, as they lie side by side
 };
 
 using Arguments = ops::AttentionArguments;
@@ -20,6 +21,8 @@ using Arguments = ops::AttentionArguments;
 struct Range {
   int64_t begin, end;
 };
+
+static constexpr int64_t length_of(Range range) { return range.end - range.begin; }
 
 // One sequence of a call, with each address at its first token. A paged cache has no such token,
 // so `key` and `value` are then the whole cache's.
@@ -96,29 +99,42 @@ static constexpr int64_t state_size(int64_t value_size) {
   return padded(value_size) + 2 * kRowGrain;
 }
 
-struct Kernels {
-  // Of a call that takes one of the two ways below, and of one where each sequence's length
-  // decides.
-  const char *tiles_name, *decode_name, *ragged_name;
+// One thread's part of a sequence.
+struct Task {
+  Range groups, rows, slots;
+  // Where a piece of the slots leaves a state for each row, in order. Without it, the task has all
+  // the slots that its rows see, and writes their results.
+  std::byte* states = nullptr;
+};
 
-  // Many rows of one group, starting at a multiple of `panel_rows`, over all their keys.
-  void (*attend_tiles)(const Sequence&, int64_t group, Range rows, std::byte* scratch);
-  int64_t (*tiles_scratch_bytes)(const AttentionPlan&, int64_t rows);
-  int64_t panel_rows;
+// A kernel that packs takes one group and all its slots. One that does not takes all the rows.
+enum class Packing : uint8_t { kNone, kKeysAndValues };
 
-  // The few rows of some groups, over a piece of their keys. It leaves a state for each row, in
-  // order, and `finish` joins those of all the pieces.
-  void (*attend_piece)(const Sequence&, Range groups, Range slots, std::byte* states,
-                       std::byte* scratch);
-  void (*finish)(const Sequence&, Range groups, std::byte* states, int64_t pieces,
-                 int64_t piece_stride);
-  int64_t (*piece_scratch_bytes)(const AttentionPlan&, int64_t groups, int64_t rows);
-
-  void (*append)(const Sequence&, Range groups);
+// A kernel that plans may choose. `choose.isa.cc` lists them.
+struct KernelDescriptor {
+  const char* name;
+  const char* ragged_name = nullptr;  // of a call whose short sequences decode instead
+  Features features = 0;              // beyond those of the instruction set that it is compiled for
+  struct {
+    int32_t rows, keys;
+  } tile;  // tasks start at multiples of it
+  Packing packing;
+  int64_t most_rows = 0;  // of a task that packs: they stay in the second-level cache
+  bool (*suits)(const AttentionPlan&, int64_t queries);
+  int64_t (*scratch_bytes)(const AttentionPlan&, int64_t groups, int64_t rows);
+  void (*attend)(const Sequence&, const Task&, std::byte* scratch);
+  // Writes the results from the states of all the pieces.
+  void (*join)(const Sequence&, std::byte* states, int64_t pieces, int64_t piece_stride) = nullptr;
 };
 
 }  // namespace hotops::cpu::attention
 
 namespace hotops::cpu {
-HOTOPS_DECLARE_PER_ISA(const attention::Kernels& attention_kernels(DType dtype))
-}
+
+// For a sequence of so many queries.
+HOTOPS_DECLARE_PER_ISA(const attention::KernelDescriptor* choose_attention_kernel(
+    const attention::AttentionPlan& plan, int64_t queries))
+
+HOTOPS_DECLARE_PER_ISA(void append_tokens(const attention::Sequence&, attention::Range groups))
+
+}  // namespace hotops::cpu

@@ -1,74 +1,148 @@
-#include "backends/cpu/attention/paths.h"
+#include "backends/cpu/attention/kernels.h"
 #include "backends/cpu/attention/source.h"
 
 namespace hotops::cpu::HOTOPS_ISA::attending {
 namespace {
+
+// Up to this many rows, reading the keys is most of the work, and packing them would not pay.
+constexpr int64_t kFewRows = 16;
 
 template <class W>
 struct Buffers {
   // Each group has `rows` rows.
   Buffers(const AttentionPlan& plan, int64_t groups, int64_t rows, Scratch& scratch)
       : queries(scratch.take<W>(groups * rows * padded(plan.key_size))),
-        scores(scratch.take<W>(groups * rows * kStreamKeys)),
+        scores(scratch.take<W>(plan.bundle * rows * kStreamKeys)),
+        own_states(scratch.take<W>(groups * rows * state_size(plan.value_size))),
         keys(plan.key, plan.key_size, groups, scratch),
         values(plan.value, plan.value_size, groups, scratch) {}
 
   W* const queries;
-  W* const scores;
+  W* const scores;  // of one bundle
+  W* const own_states;
   Source<W> keys, values;
 };
 
-// A tile's keys are scored for all groups while its values arrive, and its values are weighed
-// while the next keys arrive.
+template <class W>
+void write_results(const Sequence& sequence, Range groups, const W* state) {
+  const AttentionPlan& plan = sequence.plan;
+  const int64_t size = plan.value_size;
+  for (int64_t group = groups.begin; group < groups.end; ++group) {
+    for (Row row{0, group * plan.group}; row.token < sequence.queries; advance(row, plan, group)) {
+      Rows<W>::write_result(sequence, row, state, state[highest_in_state(size)],
+                            sum_lanes(load(state + total_in_state(size))));
+      state += state_size(size);
+    }
+  }
+}
+
+// An odd number of tiles, so that the strands fall in different sets of the cache.
+int64_t count_stranded(int64_t keys) {
+  return keys < kStreamKeys ? 0 : ((keys / kStreamKeys - 1) | 1) * kStreamKeys;
+}
+
+// Takes one bundle of groups after another through its slots. A tile's keys are scored while its
+// values arrive, and its values are weighed while the next keys arrive.
 template <class W>
 class PieceTask : Buffers<W> {
   using B = Buffers<W>;
 
  public:
-  PieceTask(const Sequence& sequence, Range groups, W* states, Scratch scratch)
-      : B(sequence.plan, groups.end - groups.begin, sequence.queries * sequence.plan.group,
-          scratch),
+  PieceTask(const Sequence& sequence, const Task& task, Scratch scratch)
+      : B(sequence.plan, length_of(task.groups), task.rows.end, scratch),
         sequence_(sequence),
         plan_(sequence.plan),
-        first_group_(groups.begin),
-        groups_(groups.end - groups.begin),
-        rows_(sequence.queries * plan_.group),
-        states_(states),
+        first_group_(task.groups.begin),
+        groups_(length_of(task.groups)),
+        rows_(task.rows.end),
+        slots_(task.slots),
+        // A bias is read for consecutive slots.
+        stranded_(plan_.mask || plan_.slopes ? 0 : count_stranded(length_of(slots_))),
+        states_(task.states ? as<W>(task.states) : B::own_states),
         state_size_(state_size(plan_.value_size)) {
-    B::keys.aim(sequence.key, groups, plan_.heads_per_key / plan_.group);
-    B::values.aim(sequence.value, groups, plan_.heads_per_value / plan_.group);
+    B::keys.aim(sequence.key, task.groups, plan_.heads_per_key / plan_.group);
+    B::values.aim(sequence.value, task.groups, plan_.heads_per_value / plan_.group);
   }
 
-  void run(Range slots) {
+  void run() {
     Tile tiles[2];
-    locate(tiles[0], slots);
-    B::keys.lookahead().finish();
+    locate(tiles[0], 0, 0).finish();
     start();
     for (int turn = 0; tiles[turn].count > 0; turn ^= 1) {
       const Tile& tile = tiles[turn];
-      score(tile, B::values.lookahead());
-      locate(tiles[turn ^ 1], {tile.slots.end, slots.end});
-      weigh(tile, B::keys.lookahead());
+      score(tile, B::values.lookahead(tile.groups, tile.value_offsets, tile.count));
+      weigh(tile, locate(tiles[turn ^ 1], tile.groups.begin, tile.done + tile.count));
     }
+    if (states_ != B::own_states) return;
+    write_results(sequence_, {first_group_, first_group_ + groups_}, states_);
   }
 
  private:
+  using Offsets = VectorOf<int64_t, kStrands * sizeof(int64_t)>::Type;
+
   struct Tile {
-    Range slots;
+    Range groups;
+    int64_t done;  // keys that came before it
     int64_t count;
     int64_t key_offsets[kStreamKeys], value_offsets[kStreamKeys];
   };
 
-  // Takes the first tile of `slots`, which may be empty.
-  void locate(Tile& tile, Range slots) {
-    tile.count = lesser(slots.end - slots.begin, kStreamKeys);
-    tile.slots = {slots.begin, slots.begin + tile.count};
-    find_slots(sequence_, tile.slots, tile.key_offsets, tile.value_offsets, [&](Stretch stretch) {
-      B::keys.expect(stretch.key, stretch.tokens);
-      B::values.expect(stretch.value, stretch.tokens);
-    });
-    for (int64_t i = tile.count; i % kKeysAtOnce != 0; ++i)
-      tile.key_offsets[i] = tile.key_offsets[0];
+  // The first `stranded_` keys come in turn from each strand, and the others in their order.
+  int64_t slot_of(int64_t key) const {
+    if (key >= stranded_) return slots_.begin + key;
+    return slots_.begin + key % kStrands * (stranded_ / kStrands) + key / kStrands;
+  }
+
+  // Takes the tile after `done` keys of a bundle, which is empty after the last bundle. Returns
+  // what fetches its keys.
+  Lookahead locate(Tile& tile, int64_t group, int64_t done) {
+    if (done == length_of(slots_)) {
+      group += plan_.bundle;
+      done = 0;
+    }
+    tile.count = group < groups_ ? lesser(length_of(slots_) - done, kStreamKeys) : 0;
+    if (tile.count == 0) return {{}, 0, 0};
+    tile.groups = {group, lesser(groups_, group + plan_.bundle)};
+    tile.done = done;
+    if (done < stranded_) {
+      follow_strands(tile);
+    } else {
+      find_slots(sequence_, {slot_of(done), slot_of(done) + tile.count}, tile.key_offsets,
+                 tile.value_offsets);
+      for (int64_t i = tile.count; i % kStrands != 0; ++i) {
+        tile.key_offsets[i] = tile.key_offsets[0];
+        tile.value_offsets[i] = tile.value_offsets[0];
+      }
+    }
+    return B::keys.lookahead(tile.groups, tile.key_offsets, tile.count);
+  }
+
+  // Pages are looked up only when one of the strands leaves its page.
+  void follow_strands(Tile& tile) {
+    const int64_t key_stride = plan_.key.token, value_stride = plan_.value.token;
+    for (int64_t at = 0; at < kStreamKeys;) {
+      if (in_pages_ == 0) {
+        const int64_t left = in_pages_ = (stranded_ - tile.done - at) / kStrands;
+        for (int strand = 0; strand < kStrands; ++strand) {
+          const int64_t slot = slot_of(tile.done + at + strand);
+          const Stretch stretch = find_stretch(sequence_, {slot, slot + left});
+          next_keys_[strand] = stretch.key;
+          next_values_[strand] = stretch.value;
+          in_pages_ = lesser(in_pages_, stretch.tokens);
+        }
+      }
+      const int64_t steps = lesser(in_pages_, (kStreamKeys - at) / kStrands);
+      Offsets keys = next_keys_, values = next_values_;
+      for (int64_t step = 0; step < steps; ++step, at += kStrands) {
+        __builtin_memcpy(tile.key_offsets + at, &keys, sizeof keys);
+        __builtin_memcpy(tile.value_offsets + at, &values, sizeof values);
+        keys += key_stride;
+        values += value_stride;
+      }
+      next_keys_ = keys;
+      next_values_ = values;
+      in_pages_ -= steps;
+    }
   }
 
   void start() const {
@@ -76,7 +150,7 @@ class PieceTask : Buffers<W> {
     for (int64_t group = first_group_; group < first_group_ + groups_; ++group) {
       Row row{0, group * plan_.group};
       for (int64_t i = 0; i < rows_; ++i, advance(row, plan_, group)) {
-        Rows<W>::read_query(query, sequence_, row);
+        Rows<W>::read_query(query, sequence_, row, static_cast<W>(sequence_.arguments.scale));
         fill(state, state_size_, W{0});
         store(state + highest_in_state(plan_.value_size), splat(kHidden<W>));
         query += padded(plan_.key_size);
@@ -97,11 +171,15 @@ class PieceTask : Buffers<W> {
     }
   }
 
+  W* scores_of(const Tile& tile, int64_t row) const {
+    return B::scores + (row - tile.groups.begin * rows_) * kStreamKeys;
+  }
+
   void score(const Tile& tile, Lookahead lookahead) const {
-    for (int64_t group = 0; group < groups_; ++group) {
+    for (int64_t group = tile.groups.begin; group < tile.groups.end; ++group) {
       const Tokens keys = B::keys.read(group, tile.key_offsets, tile.count);
       for_each_pass(group, [&](int64_t first, int64_t rows) {
-        B::keys.streams().scores[rows - 1](B::scores + first * kStreamKeys,
+        B::keys.streams().scores[rows - 1](scores_of(tile, first),
                                            B::queries + first * padded(plan_.key_size),
                                            plan_.key_size, keys, tile.count, lookahead);
       });
@@ -112,11 +190,11 @@ class PieceTask : Buffers<W> {
   void weigh(const Tile& tile, Lookahead lookahead) const {
     const bool adjusts =
         plan_.mask || plan_.slopes || sequence_.arguments.softcap > 0 || sequence_.queries > 1;
-    for (int64_t group = 0; group < groups_; ++group) {
+    for (int64_t group = tile.groups.begin; group < tile.groups.end; ++group) {
       const Tokens values = B::values.read(group, tile.value_offsets, tile.count);
       Row row{0, (first_group_ + group) * plan_.group};
       for_each_pass(group, [&](int64_t first, int64_t rows) {
-        W* const scores = B::scores + first * kStreamKeys;
+        W* const scores = scores_of(tile, first);
         bool has_hidden = false;
         for (int64_t i = 0; adjusts && i < rows; ++i, advance(row, plan_, first_group_ + group)) {
           has_hidden |= adjust(scores + i * kStreamKeys, row, tile);
@@ -136,35 +214,43 @@ class PieceTask : Buffers<W> {
   // Applies the cap, the bias and the window, and returns whether they hide a key.
   bool adjust(W* scores, Row row, const Tile& tile) const {
     const int64_t count = tile.count;
+    const Range hull{slot_of(tile.done), slot_of(tile.done + count - 1) + 1};
     if (const auto softcap = static_cast<W>(sequence_.arguments.softcap); softcap > 0) {
       Rows<W>::cap(scores, count, softcap);
     }
     bool has_hidden = false;
     if (plan_.mask || plan_.slopes) {
       W bias[kStreamKeys];
-      Rows<W>::read_bias(bias, sequence_, row, tile.slots);
+      Rows<W>::read_bias(bias, sequence_, row, hull);
       for (int64_t at = 0; at < count; at += kLanes<W>) {
         has_hidden |= any(bits_as<I32>(load(bias + at) == kHidden<W>));
         store(scores + at, add_bias(load(scores + at), load(bias + at)));
       }
     }
-    const Range seen = clip(visible_slots(sequence_, row.token, row.token), tile.slots);
-    for (int64_t i = 0; i < seen.begin - tile.slots.begin; ++i) scores[i] = kHidden<W>;
-    for (int64_t i = seen.end - tile.slots.begin; i < count; ++i) scores[i] = kHidden<W>;
-    return has_hidden || seen.end - seen.begin < count;
+    const Range seen = clip(visible_slots(sequence_, row.token, row.token), hull);
+    if (length_of(seen) == length_of(hull)) return has_hidden;
+    for (int64_t i = 0; i < count; ++i) {
+      const int64_t slot = slot_of(tile.done + i);
+      if (slot < seen.begin || slot >= seen.end) scores[i] = kHidden<W>;
+    }
+    return true;
   }
 
   const Sequence& sequence_;
   const AttentionPlan& plan_;
   const int64_t first_group_, groups_;
   const int64_t rows_;  // of each group
+  const Range slots_;
+  const int64_t stranded_;
   W* const states_;
   const int64_t state_size_;
+  Offsets next_keys_{}, next_values_{};
+  int64_t in_pages_ = 0;  // for so many steps, those stay in their pages
 };
 
 // Folds the states of a row's later pieces into the first, in order.
 template <class W>
-void join(W* first, int64_t value_size, int64_t pieces, int64_t stride) {
+void fold(W* first, int64_t value_size, int64_t pieces, int64_t stride) {
   W* const highests = first + highest_in_state(value_size);
   W* const totals = first + total_in_state(value_size);
   Vec<W> highest = load(highests), total{};
@@ -183,38 +269,37 @@ void join(W* first, int64_t value_size, int64_t pieces, int64_t stride) {
   store(totals, total);
 }
 
+template <class W>
+constexpr KernelDescriptor describe() {
+  return {
+      .name = HOTOPS_KERNEL_NAME("decode"),
+      .tile = {1, kStreamKeys},
+      .packing = Packing::kNone,
+      .suits =
+          [](const AttentionPlan& plan, int64_t queries) {
+            return sums_in<W>(plan) && (queries == 1 || queries * plan.group <= kFewRows);
+          },
+      .scratch_bytes =
+          [](const AttentionPlan& plan, int64_t groups, int64_t rows) {
+            Scratch scratch{nullptr};
+            Buffers<W>(plan, groups, rows, scratch);
+            return scratch.used;
+          },
+      .attend = [](const Sequence& sequence, const Task& task,
+                   std::byte* scratch) { PieceTask<W>(sequence, task, {scratch}).run(); },
+      .join =
+          [](const Sequence& sequence, std::byte* states, int64_t pieces, int64_t stride) {
+            const int64_t size = sequence.plan.value_size;
+            for (int64_t row = 0; row < sequence.queries * sequence.plan.heads; ++row) {
+              fold(as<W>(states) + row * state_size(size), size, pieces, stride / sizeof(W));
+            }
+            write_results(sequence, {0, sequence.plan.groups}, as<W>(states));
+          },
+  };
+}
+
 }  // namespace
 
-template <class W>
-void DecodePath<W>::attend(const Sequence& sequence, Range groups, Range slots, std::byte* states,
-                           std::byte* scratch) {
-  PieceTask<W>(sequence, groups, as<W>(states), {scratch}).run(slots);
-}
-
-template <class W>
-void DecodePath<W>::finish(const Sequence& sequence, Range groups, std::byte* states,
-                           int64_t pieces, int64_t piece_stride) {
-  const AttentionPlan& plan = sequence.plan;
-  const int64_t size = plan.value_size;
-  W* state = as<W>(states);
-  for (int64_t group = groups.begin; group < groups.end; ++group) {
-    for (Row row{0, group * plan.group}; row.token < sequence.queries; advance(row, plan, group)) {
-      if (pieces > 1) join(state, size, pieces, piece_stride / sizeof(W));
-      Rows<W>::write_result(sequence, row, state, state[highest_in_state(size)],
-                            sum_lanes(load(state + total_in_state(size))));
-      state += state_size(size);
-    }
-  }
-}
-
-template <class W>
-int64_t DecodePath<W>::scratch_bytes(const AttentionPlan& plan, int64_t groups, int64_t rows) {
-  Scratch scratch{nullptr};
-  Buffers<W>(plan, groups, rows, scratch);
-  return scratch.used;
-}
-
-template struct DecodePath<float>;
-template struct DecodePath<double>;
+constinit const KernelDescriptor kDecode = describe<float>(), kDecodeFloat64 = describe<double>();
 
 }  // namespace hotops::cpu::HOTOPS_ISA::attending

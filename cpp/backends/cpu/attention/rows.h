@@ -48,14 +48,12 @@ struct Tokens {
   const int64_t* offsets;
 };
 
-// Lists the offset of each slot, and calls `visit` with each stretch of them.
-template <class Visit>
+// Lists the offset of each slot.
 HOTOPS_INLINE void find_slots(const Sequence& sequence, Range slots, int64_t* key_offsets,
-                              int64_t* value_offsets, Visit visit) {
+                              int64_t* value_offsets) {
   const int64_t key_stride = sequence.plan.key.token, value_stride = sequence.plan.value.token;
   while (slots.begin < slots.end) {
     const Stretch stretch = find_stretch(sequence, slots);
-    visit(stretch);
     for (int64_t i = 0; i < stretch.tokens; ++i) {
       *key_offsets++ = stretch.key + i * key_stride;
       *value_offsets++ = stretch.value + i * value_stride;
@@ -70,12 +68,11 @@ struct Rows {
   static void read(W* to, int64_t stride, Tokens from, int64_t tokens,
                    const ops::HeadStrides& strides, int64_t size);
   // Rotated and scaled.
-  static void read_query(W* to, const Sequence& sequence, Row row);
+  static void read_query(W* to, const Sequence& sequence, Row row, W scale);
   // What the mask and ALiBi add to the scores.
   static void read_bias(W* to, const Sequence& sequence, Row row, Range slots);
 
   static void write_result(const Sequence& sequence, Row row, const W* sums, W highest, W total);
-  static void append(const Sequence& sequence, Range groups);
 
   // Rounds `count` up to whole vectors.
   static void cap(W* scores, int64_t count, W softcap);

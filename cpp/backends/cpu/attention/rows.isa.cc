@@ -64,14 +64,13 @@ void read_row(W* to, const std::byte* from, const ops::HeadStrides& strides, int
   Rows<W>::read(to, 0, {from, &offset}, 1, strides, size);
 }
 
-template <class W>
 void copy_row(std::byte* to, const ops::HeadStrides& to_strides, const std::byte* from,
               const ops::HeadStrides& from_strides, int64_t size) {
   const DType dtype = to_strides.dtype;
   if (dtype != from_strides.dtype) {
-    W row[ops::kMaxHeadSize];
+    float row[ops::kMaxHeadSize];
     read_row(row, from, from_strides, size);
-    return write_row(to, to_strides, row, size, W{1});
+    return write_row(to, to_strides, row, size, 1.0f);
   }
   const int64_t to_step = to_strides.element, from_step = from_strides.element;
   if (to_step == size_of(dtype) && from_step == to_step) {
@@ -155,12 +154,11 @@ void Rows<W>::read(W* to, int64_t stride, Tokens from, int64_t tokens,
 }
 
 template <class W>
-void Rows<W>::read_query(W* to, const Sequence& sequence, Row row) {
+void Rows<W>::read_query(W* to, const Sequence& sequence, Row row, W scale) {
   const AttentionPlan& plan = sequence.plan;
   read_row(to, sequence.query + row.token * plan.query.token + row.head * plan.query.head,
            plan.query, plan.key_size);
   if (plan.rotary_pairs > 0) rotate(to, sequence, rotary_position(sequence, row.token));
-  const auto scale = static_cast<W>(sequence.arguments.scale);
   for_each_vector<W>(plan.key_size,
                      [=](int64_t at, auto lanes) { store(to + at, load(to + at) * scale, lanes); });
 }
@@ -201,7 +199,21 @@ void Rows<W>::write_result(const Sequence& sequence, Row row, const W* sums, W h
 }
 
 template <class W>
-void Rows<W>::append(const Sequence& sequence, Range groups) {
+void Rows<W>::cap(W* scores, int64_t count, W softcap) {
+  for (int64_t at = 0; at < count; at += kLanes<W>) {
+    store(scores + at, softcap * tanh(load(scores + at) / softcap));
+  }
+}
+
+template struct Rows<float>;
+template struct Rows<double>;
+
+}  // namespace hotops::cpu::HOTOPS_ISA::attending
+
+namespace hotops::cpu::HOTOPS_ISA {
+
+void append_tokens(const attention::Sequence& sequence, attention::Range groups) {
+  using namespace attending;
   const AttentionPlan& plan = sequence.plan;
   for (int64_t token = 0; token < plan.appended; ++token) {
     const int64_t slot = first_new_slot(sequence) + token;
@@ -214,27 +226,17 @@ void Rows<W>::append(const Sequence& sequence, Range groups) {
       const std::byte* const new_key = source(sequence.arguments.new_key, plan.new_key);
       std::byte* const key =
           const_cast<std::byte*>(sequence.key) + place.key + head * plan.key.head;
-      copy_row<W>(key, plan.key, new_key, plan.new_key, plan.key_size);
-      copy_row<W>(const_cast<std::byte*>(sequence.value) + place.value + head * plan.value.head,
-                  plan.value, source(sequence.arguments.new_value, plan.new_value), plan.new_value,
-                  plan.value_size);
+      copy_row(key, plan.key, new_key, plan.new_key, plan.key_size);
+      copy_row(const_cast<std::byte*>(sequence.value) + place.value + head * plan.value.head,
+               plan.value, source(sequence.arguments.new_value, plan.new_value), plan.new_value,
+               plan.value_size);
       if (plan.rotary_pairs == 0) continue;
-      W rotated[ops::kMaxHeadSize];
+      float rotated[ops::kMaxHeadSize];
       read_row(rotated, new_key, plan.new_key, 2 * plan.rotary_pairs);
       rotate(rotated, sequence, slot);
-      write_row(key, plan.key, rotated, 2 * plan.rotary_pairs, W{1});
+      write_row(key, plan.key, rotated, 2 * plan.rotary_pairs, 1.0f);
     }
   }
 }
 
-template <class W>
-void Rows<W>::cap(W* scores, int64_t count, W softcap) {
-  for (int64_t at = 0; at < count; at += kLanes<W>) {
-    store(scores + at, softcap * tanh(load(scores + at) / softcap));
-  }
-}
-
-template struct Rows<float>;
-template struct Rows<double>;
-
-}  // namespace hotops::cpu::HOTOPS_ISA::attending
+}  // namespace hotops::cpu::HOTOPS_ISA

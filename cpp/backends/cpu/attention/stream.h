@@ -10,17 +10,15 @@ namespace hotops::cpu::HOTOPS_ISA::attending {
 constexpr int kStreamKeys = 32;
 constexpr int kStreamRows = 4;
 
-// The offsets of keys are padded with valid ones to a multiple of this.
-constexpr int kKeysAtOnce = 4;
-
-// Lane i of the result is the sum of the lanes of vector i.
-template <class W, int kCount = kLanes<W>>
+// Lane i of the result is the sum of the lanes of vector i. If `kSummed` is given, each of
+// `vectors` is what this function made of so many.
+template <class W, int kCount, int kSummed = 1>
 HOTOPS_INLINE Vec<W> sum_each(const Vec<W>* vectors) {
-  if constexpr (kCount == 1) {
+  if constexpr (kCount == kSummed) {
     return vectors[0];
   } else {
-    const Vec<W> x = sum_each<W, kCount / 2>(vectors);
-    const Vec<W> y = sum_each<W, kCount / 2>(vectors + kCount / 2);
+    const Vec<W> x = sum_each<W, kCount / 2, kSummed>(vectors);
+    const Vec<W> y = sum_each<W, kCount / 2, kSummed>(vectors + kCount / 2 / kSummed);
     return shuffle<Unzip<W, kCount / 2, false>>(x, y) + shuffle<Unzip<W, kCount / 2, true>>(x, y);
   }
 }
@@ -30,11 +28,12 @@ template <class T, int kRows, class W = Wide<T>>
 void stream_scores(W* scores, const W* queries, int64_t size, Tokens keys, int64_t count,
                    Lookahead& shared) {
   Lookahead lookahead = shared;  // a copy can stay in registers
-  constexpr int kKeys = kRows < 4 || kHasManyRegisters ? kKeysAtOnce : kKeysAtOnce / 2;
+  constexpr int kKeys = (kRows < 4 || kHasManyRegisters) && kLanes<W> >= 4 ? 4 : 2;
   const int64_t query_stride = padded(size);
-  Vec<W> products[kRows][kStreamKeys];
+  Vec<W> products[kRows][kStreamKeys / kKeys];
   int64_t first = 0;
   for (; first < count; first += kKeys) {
+    if (first % kStrands == 0) lookahead.advance(size * sizeof(T));
     Vec<W> sums[kRows][kKeys];
     const T* rows[kKeys];
     HOTOPS_UNROLL
@@ -44,14 +43,12 @@ void stream_scores(W* scores, const W* queries, int64_t size, Tokens keys, int64
       for (int row = 0; row < kRows; ++row) sums[row][key] = Vec<W>{};
     }
     for (int64_t at = 0; at < size; at += kLanes<W>) {
-      lookahead.advance<kKeys * kLanes<T> * sizeof(T)>();
       Vec<W> query[kRows];
       HOTOPS_UNROLL
       for (int row = 0; row < kRows; ++row) query[row] = load(queries + row * query_stride + at);
       HOTOPS_UNROLL
       for (int key = 0; key < kKeys; ++key) {
-        Vec<W> elements = load(rows[key] + at);
-        keep_in_register(elements);
+        const Vec<W> elements = load_factor(rows[key] + at);
         HOTOPS_UNROLL
         for (int row = 0; row < kRows; ++row)
           sums[row][key] = fma(query[row], elements, sums[row][key]);
@@ -59,17 +56,17 @@ void stream_scores(W* scores, const W* queries, int64_t size, Tokens keys, int64
     }
     HOTOPS_UNROLL
     for (int row = 0; row < kRows; ++row) {
-      HOTOPS_UNROLL
-      for (int key = 0; key < kKeys; ++key) products[row][first + key] = sums[row][key];
+      products[row][first / kKeys] = sum_each<W, kKeys>(sums[row]);
     }
   }
   shared = lookahead;
-  for (; first % kLanes<W> != 0; ++first) {
-    for (int row = 0; row < kRows; ++row) products[row][first] = Vec<W>{};
+  for (; first % kLanes<W> != 0; first += kKeys) {
+    for (int row = 0; row < kRows; ++row) products[row][first / kKeys] = Vec<W>{};
   }
   for (int row = 0; row < kRows; ++row) {
     for (int64_t key = 0; key < count; key += kLanes<W>) {
-      store(scores + row * kStreamKeys + key, sum_each<W>(products[row] + key));
+      store(scores + row * kStreamKeys + key,
+            sum_each<W, kLanes<W>, kKeys>(products[row] + key / kKeys));
     }
   }
 }
@@ -88,38 +85,47 @@ struct Weighing {
 template <class W, int kRows>
 struct Weights {
   W of[kRows][kStreamKeys];
-  Vec<W> decay[kRows];  // what the earlier sums shrink by
 };
 
-// The rows go side by side, as each is one long chain of dependent steps.
+// Brings a row's sums to a new highest score, which is in some lane of `highest`.
+template <class W>
+[[gnu::noinline]] void raise_highest(W* state, int64_t value_size, Vec<W> highest) {
+  W* const kept = state + highest_in_state(value_size);
+  W* const total = state + total_in_state(value_size);
+  highest = spread_max(highest);
+  const Vec<W> decay = exp_nonpositive(load(kept) - highest);
+  store(kept, highest);
+  store(total, load(total) * decay);
+  for (int64_t at = 0; at < value_size; at += kLanes<W>)
+    store(state + at, load(state + at) * decay);
+}
+
+// The highest score seldom rises, so the exponentials need not wait to learn whether it does.
 template <class W, int kRows>
 void update_softmax(Weights<W, kRows>& weights, const Weighing<W>& job) {
-  const int64_t count = job.count, last = (count - 1) / kLanes<W> * kLanes<W>;
-  const auto is_key = lane_numbers<W>() < static_cast<W>(count - last);
+  const int64_t count = job.count, stride = state_size(job.value_size);
   W* const scores = job.scores;
   W* const highests = job.states + highest_in_state(job.value_size);
   W* const totals = job.states + total_in_state(job.value_size);
-  const int64_t stride = state_size(job.value_size);
-  Vec<W> highest[kRows], shift[kRows], total[kRows];
-  HOTOPS_UNROLL
   for (int row = 0; row < kRows; ++row) {
-    W* const tail = scores + row * kStreamKeys + last;
-    store(tail, is_key ? load(tail) : splat(kHidden<W>));
-    highest[row] = load(highests + row * stride);
-  }
-  for (int64_t at = 0; at < count; at += kLanes<W>) {
-    HOTOPS_UNROLL
-    for (int row = 0; row < kRows; ++row) {
-      highest[row] = max(highest[row], load(scores + row * kStreamKeys + at));
+    W* const own = scores + row * kStreamKeys;
+    if (const int rest = count % kLanes<W>; rest != 0) {
+      W* const tail = own + count - rest;
+      store(tail, lane_numbers<W>() < static_cast<W>(rest) ? load(tail) : splat(kHidden<W>));
+    }
+    const Vec<W> kept = load(highests + row * stride);
+    Vec<W> highest = kept;
+    for (int64_t at = 0; at < count; at += kLanes<W>) highest = max(highest, load(own + at));
+    if (any(bits_as<I32>(highest > kept))) {
+      raise_highest(job.states + row * stride, job.value_size, highest);
     }
   }
+  // The rows go side by side, as each is one long chain of dependent steps.
+  Vec<W> shift[kRows], total[kRows];
   HOTOPS_UNROLL
   for (int row = 0; row < kRows; ++row) {
-    highest[row] = spread_max(highest[row]);
-    shift[row] = shift_for(highest[row]);
-    weights.decay[row] = exp_nonpositive(load(highests + row * stride) - shift[row]);
-    store(highests + row * stride, highest[row]);
-    total[row] = load(totals + row * stride) * weights.decay[row];
+    shift[row] = shift_for(load(highests + row * stride));
+    total[row] = load(totals + row * stride);
   }
   for (int64_t at = 0; at < count; at += kLanes<W>) {
     HOTOPS_UNROLL
@@ -130,9 +136,7 @@ void update_softmax(Weights<W, kRows>& weights, const Weighing<W>& job) {
     }
   }
   HOTOPS_UNROLL
-  for (int row = 0; row < kRows; ++row) {
-    store(totals + row * stride, total[row]);
-  }
+  for (int row = 0; row < kRows; ++row) store(totals + row * stride, total[row]);
 }
 
 template <class T, int kVectors, class W, int kRows>
@@ -144,28 +148,32 @@ HOTOPS_INLINE void add_columns(const Weights<W, kRows>& weights, const Weighing<
     HOTOPS_UNROLL
     for (int i = 0; i < kVectors; ++i) added[row][i] = Vec<W>{};
   }
-  for (int64_t key = 0; key < job.count; ++key) {
-    lookahead.advance<kVectors * kLanes<T> * sizeof(T)>();
+  const auto add = [&](int64_t key) HOTOPS_INLINE_LAMBDA {
     const T* const value = as<T>(job.values.first + job.values.offsets[key]) + at;
     Vec<W> weight[kRows];
     HOTOPS_UNROLL
     for (int row = 0; row < kRows; ++row) weight[row] = splat(weights.of[row][key]);
     HOTOPS_UNROLL
     for (int i = 0; i < kVectors; ++i) {
-      Vec<W> elements = load(value + i * kLanes<T>);
-      keep_in_register(elements);
+      const Vec<W> elements = load_factor(value + i * kLanes<T>);
       HOTOPS_UNROLL
       for (int row = 0; row < kRows; ++row)
         added[row][i] = fma(weight[row], elements, added[row][i]);
     }
+  };
+  int64_t key = 0;
+  for (; kVectors > 1 && key + kStrands <= job.count; key += kStrands) {
+    lookahead.advance(kVectors * kLanes<T> * sizeof(T));
+    HOTOPS_UNROLL
+    for (int i = 0; i < kStrands; ++i) add(key + i);
   }
+  for (; key < job.count; ++key) add(key);
   HOTOPS_UNROLL
   for (int row = 0; row < kRows; ++row) {
     W* const sums = job.states + row * state_size(job.value_size) + at;
     HOTOPS_UNROLL
     for (int i = 0; i < kVectors; ++i) {
-      store(sums + i * kLanes<W>,
-            fma(load(sums + i * kLanes<W>), weights.decay[row], added[row][i]));
+      store(sums + i * kLanes<W>, load(sums + i * kLanes<W>) + added[row][i]);
     }
   }
 }
@@ -203,7 +211,6 @@ void stream_values(const Weighing<W>& job, Lookahead& lookahead) {
       offsets[part.count] = job.values.offsets[key];
       part.count += job.scores[row * kStreamKeys + key] != kHidden<W>;
     }
-    seen.decay[0] = weights.decay[row];
     add_values<T>(seen, part, lookahead);
   }
 }

@@ -28,6 +28,23 @@ HOTOPS_INLINE void keep_in_register([[maybe_unused]] V& value) {
 #endif
 }
 
+// Like `load`, for a loop that is bound by its multiplications.
+template <class T>
+HOTOPS_INLINE Vec<Wide<T>> load_factor(const T* from) {
+  Vec<Wide<T>> value;
+#if HOTOPS_VECTOR_BYTES == 32
+  // One shuffle, where `load` has a shuffle and a shift.
+  if constexpr (std::is_same_v<T, BFloat16>) {
+    const auto places = bits_as<__m256i>(U32{0, 1, 2, 3, 4, 5, 6, 7} * 0x02020000 + 0x01008080);
+    value =
+        bits_as<F32>(_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(load_halves(from)), places));
+  } else
+#endif
+    value = load(from);
+  keep_in_register(value);
+  return value;
+}
+
 // A step in transposing a square, for two of its rows that are `kDistance` apart. It takes every
 // other lane within each 16 bytes, or every other 16 bytes: the shuffles that cost least.
 template <class W, int kDistance, bool kIsOdd>
