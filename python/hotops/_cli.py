@@ -26,9 +26,12 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(words: Sequence[str] | None = None) -> int:
+    words = sys.argv[1:] if words is None else list(words)
+    # All that follows "serve" is for vLLM's parser.
+    own, passed_on = (words[:1], words[1:]) if words[:1] == ["serve"] else (words, [])
     try:
         try:
-            arguments = _build_parser().parse_args(words)
+            arguments = _build_parser().parse_args(own, argparse.Namespace(passed_on=passed_on))
             # These read the HOTOPS_* variables, so a bad one stops us before any work.
             hotops.get_num_threads()
             _native.cpu_isa()
@@ -60,6 +63,9 @@ def _build_parser() -> argparse.ArgumentParser:
     _generate.add_arguments(generate)
     generate.set_defaults(run=_generate.run)
 
+    server = add(top, "serve", "serve a model with vLLM: serve MODEL [vLLM's flags]")
+    server.set_defaults(run=_serve)
+
     benchmarks = add(top, "bench", "measure hotops against its peers").add_subparsers(
         title="benchmarks", dest="benchmark", required=True
     )
@@ -69,6 +75,12 @@ def _build_parser() -> argparse.ArgumentParser:
     package = add(top, "cmake-dir", "print the folder that CMake's find_package(hotops) needs")
     package.set_defaults(run=_print_cmake_folder)
     return parser
+
+
+def _serve(arguments: argparse.Namespace) -> int:
+    from hotops.vllm._serve import serve
+
+    return serve(arguments.passed_on)
 
 
 def _print_cmake_folder(_: argparse.Namespace) -> int:

@@ -1,0 +1,110 @@
+"""Every use of vLLM's private names, and every patch of vLLM, where it has no hook.
+
+This is the file to go through when adding a version to `TESTED_VERSIONS`.
+"""
+
+import collections
+import contextlib
+import functools
+import importlib
+import logging
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+# A long step keeps the first of its prompts waiting for the last, and is little faster.
+_STEP_TOKENS, _MOST_REQUESTS = 256, 64
+_SPIN_SECONDS = 0.001
+_BOOKKEEPING = (
+    "prepare_prefill_inputs",
+    "prepare_pos_seq_lens",
+    "combine_sampled_and_draft_tokens",
+    "post_update",
+    "gather_block_table",
+    "compute_slot_mapping",
+    "get_prompt_logprobs_token_ids",
+)
+
+
+@functools.cache
+def patch_engine() -> None:
+    """For every process."""
+    from vllm.config import VllmConfig
+    from vllm.distributed.device_communicators.shm_broadcast import SpinCondition
+    from vllm.engine.arg_utils import EngineArgs
+    from vllm.platforms import current_platform
+    from vllm.usage.usage_lib import UsageContext
+
+    from hotops.vllm._gguf_folder import redirect_gguf
+
+    create_engine_config = EngineArgs.create_engine_config
+
+    @functools.wraps(create_engine_config)
+    def reading_gguf(arguments: Any, *args: Any, **kwargs: Any) -> Any:
+        redirect_gguf(arguments)
+        return create_engine_config(arguments, *args, **kwargs)
+
+    EngineArgs.create_engine_config = reading_gguf
+    EngineArgs.get_batch_defaults = staticmethod(
+        lambda world_size: tuple(
+            dict.fromkeys([*UsageContext, None], limit) for limit in (_STEP_TOKENS, _MOST_REQUESTS)
+        )
+    )
+    # A process that waits for a rank would spin for a second, on a core that the rank needs.
+    SpinCondition.__init__.__defaults__ = (_SPIN_SECONDS,)
+    # hotops takes a 16-bit cache under float32, and the platform refuses the other mixtures.
+    VllmConfig._reject_mismatched_float_kv_cache = lambda config: None
+    # It logs the absence of Triton as an error.
+    logging.getLogger("vllm.model_executor.layers.fused_moe.oracle.mxfp4").setLevel("CRITICAL")
+    if current_platform.device_type == "cpu":
+        torch.accelerator.empty_cache = torch.accelerator.empty_host_cache = lambda: None
+
+
+def patch_worker(worker: Any) -> None:
+    from vllm import _cpu_ops
+    from vllm.v1.worker import utils
+    from vllm.v1.worker.cpu import attn_utils, logits_processors, logprob, sampler
+    from vllm.v1.worker.cpu import standalone_model_runner as runner
+
+    from hotops.vllm import _bookkeeping, _sampling
+
+    for name in _BOOKKEEPING:
+        setattr(_cpu_ops, f"{name}_cpu", getattr(_bookkeeping, name))
+    _cpu_ops.apply_logit_bias_cpu = _sampling.apply_logit_bias
+    logits_processors.CPUPenalties.apply = _sampling.apply_penalties
+    logprob.compute_topk_scores = sampler.compute_topk_scores = _sampling.top_logprobs
+    runner.CPUSampler = _sampling.Sampler
+    attn_utils.allocate_kv_cache = lambda config, _, *others: utils.allocate_kv_cache(
+        config, worker.device, *others
+    )
+    worker._maybe_get_memory_pool_context = lambda tag: contextlib.nullcontext()
+    if worker.device.type == "cpu":
+        importlib.import_module("vllm.v1.worker.cpu.shm")  # stands in for torch's streams
+
+
+def try_step(runner: Any) -> None:
+    """Runs a step that writes no cache, so that a layer that needs Triton fails now."""
+    _, hidden = runner._dummy_run(min(2, runner.max_num_tokens))
+    if runner.sampler is not None:
+        with torch.inference_mode():
+            runner.model.compute_logits(hidden)
+    if runner.pp_handler is not None and not runner.is_last_pp_rank:
+        # Tokens arrive within their step, and a request can be scheduled in the very next.
+        runner.pp_handler.queue = collections.deque([None])
+
+
+def set_forward(layer: Any, forward: Callable[..., Any]) -> None:
+    """A subclass of a CustomOp may wrap its `forward`, which then still applies."""
+    setattr(layer, "_forward_method" if hasattr(layer, "_forward_method") else "forward", forward)
+
+
+def call_experts_directly(layer: Any) -> None:
+    """Takes torch's dispatcher from around a layer of experts: it would hide the calls' results
+    from a recording."""
+    from vllm.model_executor.layers.fused_moe.runner import moe_runner
+
+    if isinstance(layer, moe_runner.MoERunner):
+        is_shared = layer.shared_experts is not None
+        entry = moe_runner._moe_forward_shared if is_shared else moe_runner._moe_forward
+        layer._forward_entry = entry

@@ -1,0 +1,90 @@
+"""What the plugin refuses, and what it tells vLLM of a GGUF file."""
+
+import pytest
+import transformers
+from vllm import EngineArgs
+
+from hotops.llama import Tokenizer
+from support.checkpoints import SMALL_MODEL
+from support.gguf_models import tokenizer_settings, write_gguf
+from support.llama_models import edit_json, write_model
+from support.serving import in_engine
+
+TEXTS = ["", "ab abc  cab", " In 1887, it's été 灯\n\n", "a</s> b<|im_end|>c<s>"]
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return write_model(tmp_path_factory.mktemp("llama"))
+
+
+@pytest.mark.parametrize(
+    ("options", "name"),
+    [
+        ({"enable_lora": True}, "LoRA"),
+        ({"speculative_config": {"method": "ngram", "num_speculative_tokens": 2}}, "speculative"),
+        ({"data_parallel_size": 2}, "data parallelism"),
+        ({"cpu_offload_gb": 1}, "offloaded weights"),
+        ({"kv_cache_dtype": "fp8"}, "a fp8 KV cache"),
+        ({"kv_cache_dtype": "float16", "dtype": "bfloat16"}, "a float16 KV cache under bfloat16"),
+        ({"quantization": "fp8"}, "fp8"),
+    ],
+)
+def test_a_feature_is_refused_by_name(folder, options, name):
+    with pytest.raises(ValueError, match=f"hotops cannot serve {name}"):
+        EngineArgs(str(folder), **options).create_engine_config()
+
+
+@pytest.mark.parametrize(
+    ("settings", "options", "message"),
+    [
+        ({"head_dim": 320}, {}, "cannot serve attention heads of 320 elements"),
+        ({}, {"quantization": "q8_0"}, "cannot make q8_0 of model.layers"),
+        ({}, {"kv_cache_memory_bytes": 2**50}, "bytes are free"),
+    ],
+)
+def test_a_model_is_refused_as_it_loads(tmp_path, settings, options, message):
+    with pytest.raises(RuntimeError, match=message):
+        in_engine(write_model(tmp_path, **settings), print, **options)
+
+
+def test_the_context_shrinks_to_the_cache(tmp_path):
+    edit_json(write_model(tmp_path) / "config.json", max_position_embeddings=100_000)
+    length = in_engine(
+        tmp_path, lambda e: e.model_config.max_model_len, kv_cache_memory_bytes=2**20
+    )
+    assert 2000 < length < 2**20 / (2 * 2 * 2 * 12 * 4)
+
+
+def sentencepiece_settings():
+    pieces = ["▁", "a", "b", "c", "ab", "▁a", "▁ab", "bc", "▁▁", "▁c", "▁cab"]
+    texts = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256)), *pieces]
+    settings = {
+        "model": "llama",
+        "tokens": texts,
+        "token_type": [2, 3, 3] + [6] * 256 + [1] * len(pieces),
+        "scores": [0.0] * 259 + [-float(index * 7 % 11) for index in range(len(pieces))],
+        "bos_token_id": 1,
+        "eos_token_id": 2,
+    }
+    return {f"tokenizer.ggml.{name}": value for name, value in settings.items()}
+
+
+@pytest.mark.parametrize("kind", ["byte-level", "sentencepiece"])
+def test_a_gguf_files_tokenizer_is_the_runners(tmp_path, folder, kind):
+    if kind == "byte-level":
+        transformers.AutoTokenizer.from_pretrained(SMALL_MODEL).save_pretrained(tmp_path)
+        settings = tokenizer_settings(tmp_path)
+    else:
+        settings = sentencepiece_settings()
+    template = "{% for m in messages %}{{ m.role }}: {{ m.content }}{% endfor %}"
+    path = tmp_path / "model.gguf"
+    write_gguf(folder, path, settings=settings | {"tokenizer.chat_template": template})
+    config = EngineArgs(str(path)).create_engine_config().model_config
+    assert config.served_model_name == str(path)
+    found, expected = transformers.AutoTokenizer.from_pretrained(config.tokenizer), Tokenizer(path)
+    for text in TEXTS:
+        assert found.encode(text) == (tokens := expected.encode(text))
+        assert found.decode(tokens, skip_special_tokens=True) == expected.decode(tokens)
+    messages = [{"role": "user", "content": "ab"}]
+    assert found.apply_chat_template(messages, tokenize=False) == "user: ab"
