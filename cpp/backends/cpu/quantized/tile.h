@@ -49,7 +49,7 @@ HOTOPS_INLINE void add_piece(F32* const* sums, const RoundedPiece<Dot::kParts>* 
   constexpr int kVectors = Piece::kVectors, kGroupWords = kPieceWords * Dot::kParts / S::kGroups;
   HOTOPS_UNROLL
   for (int group = 0; group < S::kGroups; ++group) {
-    U32 dots[kRows][kVectors];
+    U32 dots[kRows][kVectors] = {};
     HOTOPS_UNROLL
     for (int step = 0; step < kGroupWords; ++step) {
       const int word = group * kGroupWords + step;
