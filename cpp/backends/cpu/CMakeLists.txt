@@ -31,5 +31,6 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   hotops_add_isa(avx2 ${avx2})
   hotops_add_isa(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
-  hotops_add_isa(neon)
+  # Here GCC interleaves unasked, which spills the sums of tiles that fill the registers.
+  hotops_add_isa(neon $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
 endif()
