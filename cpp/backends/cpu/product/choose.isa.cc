@@ -5,9 +5,10 @@ namespace {
 
 // A plan takes the first that the machine can run and that suits it. The last suits any.
 constexpr const KernelDescriptor* kKernels[] = {
-    &kRegisters,  // all of `b` stays in registers
-    &kDirect,     // tiles with nothing to set up
-    &kAmxStandIn,   &kAmx,
+    &kRegisters,   // all of `b` stays in registers
+    &kDirect,      // tiles with nothing to set up
+    &kAmxStandIn,  // only where it was asked for
+    &kAmx,         // the matrix unit
 #if HOTOPS_HAS_PAIRED
     &kDotsInPairs,  // two bfloat16 products in each lane
 #endif

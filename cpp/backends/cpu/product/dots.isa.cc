@@ -1,7 +1,7 @@
 // A few rows times a `b` with dense columns, such as the weight of a linear layer. The columns of a
 // block are split into a few streams, which is how memory is read fastest. A group takes the next
 // column of each, and meets all the packed rows, in one pass or several, while it is in the cache.
-// Where it pays, a band of groups take turns along k: that reads more streams than there are
+// With AVX-512, a band of groups take turns along k: that reads more streams than there are
 // registers for, and shares each piece of the rows while it is in the first-level cache.
 
 #include "backends/cpu/product/finish.h"
@@ -20,10 +20,7 @@ constexpr int kMostPassRows = kHasManyRegisters ? 8 : 6;
 constexpr int kSharedPassRows = kHasManyRegisters ? 6 : 4;
 constexpr int kMostPasses = ceil_div(kMostDotRows, kSharedPassRows);
 
-// With AVX2, a 16-bit `b` leaves enough of the second-level cache's bandwidth for the rows.
-template <class Math>
-constexpr bool kTakesTurns =
-    kIsAvx512 || (kVectorBytes == 32 && sizeof(typename Math::Element) > 2);
+constexpr bool kTakesTurns = kIsAvx512;
 constexpr int kMostStreams = 12;
 constexpr int64_t kLongStreamBytes = 8 << 10;
 constexpr int64_t kCachedBytes = 512 << 10;
@@ -41,21 +38,9 @@ struct Pace {
   int64_t prefetch_bytes;  // for each stream
 };
 
-int64_t share_of_turns(int64_t depth_bytes, int64_t least_turn_bytes) {
-  const int64_t turns = greater(1, depth_bytes / least_turn_bytes);
-  return round_up(ceil_div(depth_bytes, turns), kCacheLineBytes);
-}
-
-template <class Math>
 Pace choose_pace(const ProductPlan& plan, const Block& block, int width, int64_t depth_bytes) {
   // Further ahead, Zen 3 reads slower than with no prefetches at all.
-  if (!kIsAvx512) {
-    if (!kTakesTurns<Math> || block.rows <= 4 ||
-        block.rows * depth_bytes <= kMostBytesWithoutTurns) {
-      return {1, depth_bytes, block.rows <= 4 ? 384 : 1024};
-    }
-    return {kMostStreams / width, share_of_turns(depth_bytes, 2048), 512};
-  }
+  if (!kTakesTurns) return {1, depth_bytes, block.rows <= 4 ? 384 : 1024};
   // Where `b` may well be in the second-level cache, turns only cost time.
   if (plan.n <= kCachedBytes / depth_bytes) return {1, depth_bytes, 2048};
   // Zen 5 reads four streams a sixth faster than twelve, so there turns only serve large rows.
@@ -66,7 +51,9 @@ Pace choose_pace(const ProductPlan& plan, const Block& block, int width, int64_t
   const bool is_short = block.columns * depth_bytes < kMostStreams * kLongStreamBytes;
   // More rows have more sums to put aside after a turn.
   const int64_t least_turn_bytes = block.rows == 1 ? 256 : block.rows <= 4 ? 512 : 1024;
-  return {is_short ? 2 : kMostStreams / width, share_of_turns(depth_bytes, least_turn_bytes), 512};
+  const int64_t turns = greater(1, depth_bytes / least_turn_bytes);
+  return {is_short ? 2 : kMostStreams / width,
+          round_up(ceil_div(depth_bytes, turns), kCacheLineBytes), 512};
 }
 
 // How `b` is read: whole cache lines as vectors that each give `kParts` operands, and the rest by
@@ -238,7 +225,7 @@ void add_groups(const Pass<typename Math::Sum>& pass, const Turn& turn) {
   using W = typename Math::Sum;
   W* waiting = pass.waiting;
   for (int64_t group = turn.first; group < pass.groups; group += turn.step) {
-    if constexpr (kTakesTurns<Math>) {
+    if constexpr (kTakesTurns) {
       add_group<Math, kRows>(pass, group, turn.begin, turn.end, waiting);
       if (turn.end - turn.begin < pass.depth_bytes)
         waiting += group_width(kRows) * kRows * kLanes<W>;
@@ -266,7 +253,7 @@ struct Layout {
         sums_stride(round_up(plan.most_columns, kColumnGrain) + kLanes<W>),
         line(plan.m * row_bytes),
         waiting(line + row_bytes),
-        sums(waiting + (kTakesTurns<Math> ? plan.m * kMostStreams * kVectorBytes : 0)),
+        sums(waiting + (kTakesTurns ? plan.m * kMostStreams * kVectorBytes : 0)),
         end(sums + plan.m * sums_stride * sizeof(W)) {}
 
   int64_t row_bytes, sums_stride, line, waiting, sums, end;
@@ -308,7 +295,7 @@ void add_stretch(const ProductPlan& plan, const Block& block, std::byte* scratch
   const int64_t count = block.rows <= kMostPassRows ? 1 : ceil_div(block.rows, kSharedPassRows);
   const int width = group_width(count == 1 ? block.rows : kSharedPassRows);
   const int64_t groups = ceil_div(block.columns, width);
-  const Pace pace = choose_pace<Math>(plan, block, width, depth_bytes);
+  const Pace pace = choose_pace(plan, block, width, depth_bytes);
   const int64_t turn = pace.turn_bytes;
 
   // Several passes share the prefetching of a later turn, so that memory is never idle.
@@ -336,8 +323,8 @@ void add_stretch(const ProductPlan& plan, const Block& block, std::byte* scratch
         .groups = groups,
         .sums = as<W>(scratch + layout.sums) + row * layout.sums_stride,
         .sums_stride = layout.sums_stride,
-        .waiting = as<W>(scratch + layout.waiting) +
-                   (kTakesTurns<Math> ? row * kMostStreams * kLanes<W> : 0),
+        .waiting =
+            as<W>(scratch + layout.waiting) + (kTakesTurns ? row * kMostStreams * kLanes<W> : 0),
         .ahead = ahead + turn * i / count,
         .lag = kCacheLineBytes - ceil_div(kCacheLineBytes, count)};
     row += rows;
