@@ -33,6 +33,18 @@ def test_linear_matches_float64(unit, rows):
     torch.testing.assert_close(found, expected, rtol=2**-8, atol=1e-4, equal_nan=True)
 
 
+def test_a_packed_weight_gives_one_row_the_bits_of_many(unit):
+    random = torch.Generator().manual_seed(0)
+    x, weight = (torch.randn(rows, 161, generator=random).bfloat16() for rows in (47, 70))
+    packed = hotops.pack(weight)
+    assert hotops.Linear(x[:1], packed).kernel == f"packed_floats_{unit}"
+    together = hotops.linear(x, packed, out=torch.empty(47, 70))
+    torch.testing.assert_close(
+        together, (x.double() @ weight.double().T).float(), rtol=0, atol=1e-4
+    )
+    assert torch.equal(hotops.linear(x[-1:], packed, out=torch.empty(1, 70)), together[-1:])
+
+
 def test_subnormal_factors_count_as_zero(unit):
     x = torch.full((32, 32), 2.0**-127).bfloat16()
     assert x.float().all()
