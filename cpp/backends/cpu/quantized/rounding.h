@@ -79,6 +79,17 @@ HOTOPS_INLINE auto sum_fours(V vector) {
 // Below this a piece counts as zeros, so that no product of scales is subnormal.
 constexpr float kLeastMagnitude = 0x1p-95f;
 
+// The greatest magnitude in a piece, or NaN.
+HOTOPS_INLINE float size_of_piece(const float* values) {
+  // As integers, magnitudes keep their order, and NaN comes last.
+  I32 sizes = bits_as<I32>(load(values)) & 0x7fffffff;
+  HOTOPS_UNROLL
+  for (int i = 1; i < kPieceVectors; ++i) {
+    sizes = max(sizes, bits_as<I32>(load(values + i * kColumns)) & 0x7fffffff);
+  }
+  return bits_as<float>(max_lanes(sizes));
+}
+
 // Writes pieces `stride` bytes apart, and tells whether the row has an infinity.
 template <int kParts, bool kSumsInPairs, int kGroups>
 bool round_row(std::byte* rounded, int64_t stride, const float* values, int64_t pieces,
@@ -88,19 +99,23 @@ bool round_row(std::byte* rounded, int64_t stride, const float* values, int64_t 
   constexpr float kInfinite = __builtin_inff();
   const int32_t even_zero = zero_codes & 255, odd_zero = zero_codes >> 24;
   bool has_infinity = false;
-  for (; pieces > 0; --pieces, rounded += stride, values += kPieceLength) {
-    auto* const piece = as<RoundedPiece<kParts>>(rounded);
-    // As integers, magnitudes keep their order, and NaN comes last.
-    I32 sizes{};
-    HOTOPS_UNROLL
-    for (int i = 0; i < kPieceVectors; ++i) {
-      sizes = max(sizes, bits_as<I32>(load(values + i * kColumns)) & 0x7fffffff);
+  // The sizes come first, some at a time, since a piece's chain of instructions is too long for the
+  // processor to overlap it with the next one's.
+  constexpr int kBatch = 16;
+  float sizes[kBatch] = {}, inverses[kBatch] = {};
+  for (int64_t index = 0; index < pieces; ++index, rounded += stride, values += kPieceLength) {
+    if ((index & (kBatch - 1)) == 0) {
+      for (int64_t i = 0; i < lesser(kBatch, pieces - index); ++i) {
+        sizes[i] = size_of_piece(values + i * kPieceLength);
+        inverses[i] = 127 / max(sizes[i], kLeastMagnitude);
+      }
     }
-    const float size = bits_as<float>(max_lanes(sizes));
+    auto* const piece = as<RoundedPiece<kParts>>(rounded);
+    const float size = sizes[index & (kBatch - 1)];
     I32 codes[kPieceVectors];
     float scale = size * (1.0f / 127);
     if (size >= kLeastMagnitude && size < kInfinite) [[likely]] {
-      const F32 inverse = splat(127 / size);
+      const F32 inverse = splat(inverses[index & (kBatch - 1)]);
       HOTOPS_UNROLL
       for (int i = 0; i < kPieceVectors; ++i) {
         codes[i] = bits_as<I32>(load(values + i * kColumns) * inverse + kIntegerMaker) -
