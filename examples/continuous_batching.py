@@ -40,12 +40,16 @@ class Request:
 
 
 class Model:
-    """The bfloat16 weights as they are stored, with float32 activations and cache."""
+    """Packed bfloat16 weights, with float32 activations and cache."""
 
     def __init__(self, pages: int) -> None:
         self.config = config = json.loads(Path(hf_hub_download(MODEL, "config.json")).read_text())
         stored = load_file(hf_hub_download(MODEL, "model.safetensors"))
-        self.weights = {name.removeprefix("model."): array for name, array in stored.items()}
+        self.weights: dict[str, Any] = {}
+        while stored:  # each plain matrix is freed as soon as it is packed
+            name, array = stored.popitem()
+            weight = hotops.pack(array) if array.ndim == 2 else array
+            self.weights[name.removeprefix("model.")] = weight
         self.pages, self.context = pages, min(pages * PAGE, config["max_position_embeddings"])
         self.head_size = size = config["hidden_size"] // config["num_attention_heads"]
         layers, kv_heads = config["num_hidden_layers"], config["num_key_value_heads"]
@@ -54,8 +58,8 @@ class Model:
         angles = np.outer(np.arange(self.context), frequencies)
         self.cos_sin = np.hstack([np.cos(angles), np.sin(angles)]).astype(np.float32)
 
-    def linear(self, x: Array, name: str) -> Any:
-        return hotops.linear(x, self.weights[f"{name}.weight"])
+    def linear(self, x: Array, name: str, **options: Any) -> Any:
+        return hotops.linear(x, self.weights[f"{name}.weight"], **options)
 
     def norm(self, x: Array, name: str) -> Any:
         return hotops.rms_norm(x, self.weights[f"{name}.weight"], self.config["rms_norm_eps"])
@@ -72,7 +76,7 @@ class Model:
             row[: len(request.pages)] = request.pages
 
         x = np.empty((len(tokens), self.config["hidden_size"]), np.float32)
-        hotops.embedding(tokens, self.weights["embed_tokens.weight"], out=x)
+        hotops.unpack_rows(tokens, self.weights["embed_tokens.weight"], out=x)
         for index, (k_cache, v_cache) in enumerate(self.cache):
             layer, heads = f"layers.{index}", (len(tokens), -1, self.head_size)
             h = self.norm(x, f"{layer}.input_layernorm")
@@ -92,12 +96,12 @@ class Model:
                 max_seqlen_k=max(keys),
                 causal=True,
             )
-            hotops.add(x, self.linear(h.reshape(x.shape), f"{layer}.self_attn.o_proj"), out=x)
+            self.linear(h.reshape(x.shape), f"{layer}.self_attn.o_proj", residual=x, out=x)
 
             h = self.norm(x, f"{layer}.post_attention_layernorm")
             gate, up = (self.linear(h, f"{layer}.mlp.{n}_proj") for n in ("gate", "up"))
             h = hotops.mul(hotops.silu(gate), up)
-            hotops.add(x, self.linear(h, f"{layer}.mlp.down_proj"), out=x)
+            self.linear(h, f"{layer}.mlp.down_proj", residual=x, out=x)
         return self.linear(self.norm(x[query_starts[1:] - 1], "norm"), "embed_tokens")
 
 

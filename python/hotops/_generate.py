@@ -30,12 +30,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--top-p", type=float, metavar="P", help="draw from the likeliest tokens that add up to P")
     add("--seed", type=int, metavar="N", help="repeat the same draws on every run; -1 for new ones")
     add("--device", default="cpu", help="default: %(default)s")
-    add(
-        "--dtype",
-        default="float32",
-        choices=["float32", "bfloat16", "float16"],
-        help="of the activations and the KV cache (default: %(default)s)",
-    )
+    dtypes = ["float32", "bfloat16", "float16"]
+    cache = "of the KV cache (default: --dtype, or float16 for a quantized model on the CPU)"
+    add("--dtype", default="float32", choices=dtypes, help="of the activations (default: float32)")
+    add("--cache-dtype", choices=dtypes, help=cache)
     add_exclusive = parser.add_mutually_exclusive_group().add_argument
     add_exclusive("--raw", action="store_true", help="do not apply the model's chat template")
     add_exclusive(
@@ -128,6 +126,7 @@ def _generate(arguments: argparse.Namespace, tensor_parallel: bool) -> None:
         name,
         device=arguments.device,
         dtype=arguments.dtype,
+        cache_dtype=arguments.cache_dtype,
         quantize=arguments.quantize,
         tensor_parallel=tensor_parallel,
         max_batch=1,

@@ -10,7 +10,7 @@ import hotops
 from hotops.llama import Model, _config, _engine
 from hotops.llama._families.llama import Llama
 from hotops.llama._names import NAMES
-from hotops.llama._parts import attention, mlp, norm, rotary
+from hotops.llama._parts import Norm, attention, mlp, rotary
 from support.llama_models import (
     assert_within_rounding,
     load_reference,
@@ -48,10 +48,10 @@ class Scaled(Llama):
     def block(self, layer):
         return [
             *[scale(layer, "residual", self.embedding_multiplier)] * (layer.index == 0),
-            norm(layer, "attention_norm"),
+            Norm(layer, "attention_norm"),
             attention(layer, rotary(layer), softmax_scale=self.attention_multiplier),
             scale(layer, "wide", self.residual_multiplier),
-            norm(layer, "mlp_norm"),
+            Norm(layer, "mlp_norm"),
             mlp(layer),
             scale(layer, "wide", self.residual_multiplier),
         ]
@@ -77,7 +77,7 @@ def test_a_new_family_gives_transformers_logits(tmp_path, monkeypatch, family, s
 
 
 def test_the_engine_imports_nothing_of_a_model():
-    engine = {"_engine", "_paging", "_recording", "_sampler", "_mirror", "_ranks"}
+    engine = {"_engine", "_cache", "_paging", "_recording", "_sampler", "_mirror", "_ranks"}
     for name in engine:
         source = Path(_engine.__file__).with_name(f"{name}.py").read_text()
         assert set(re.findall(r"from hotops\.llama\.(\w+)", source)) <= engine

@@ -2,11 +2,11 @@
 
 import json
 
-import numpy as np
 import pytest
 import safetensors.torch
 import torch
 
+from hotops import PackedWeight
 from hotops.llama import Model, _loading
 from support.llama_models import (
     EXPERTS,
@@ -93,7 +93,8 @@ def test_tied_matrices_are_loaded_once_unless_they_differ(tmp_path, monkeypatch,
     edit_tensors(write_model(tmp_path, tie_word_embeddings=True), store_head)
     assert_matches_transformers(tmp_path, "cpu")
     network = Model(tmp_path)._engine._network
-    assert np.shares_memory(network._table.value[0].weight, network._head.value[0].weight) != differ
+    assert isinstance(head := network._head.value[0].weight, PackedWeight)
+    assert (network._table.value[0].weight is head) != differ
 
 
 @pytest.mark.parametrize("keep_embedding", [False, True])

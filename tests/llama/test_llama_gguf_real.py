@@ -91,6 +91,6 @@ def test_answer_and_peak_memory(checkpoint, tmp_path):
     printed = run_python(code, HOTOPS_BACKEND_PATH="").stdout
     assert printed.startswith("The capital of France is Paris.")  # to go on or not is a near tie
     peak = int(re.search(r"VmHWM:\s*(\d+) kB", printed)[1]) * 1024
-    kv_cache = 320 * 30 * 2 * 3 * 64 * 4  # tokens, layers, keys and values, heads, size, bytes
-    assert peak <= 1.2 * path.stat().st_size + kv_cache + 150 * 2**20
+    kv_cache = 320 * 30 * 2 * 3 * 64 * 2  # tokens, layers, keys and values, heads, size, bytes
+    assert peak <= 1.15 * path.stat().st_size + kv_cache + 150 * 2**20
     path.unlink()

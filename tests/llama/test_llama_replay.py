@@ -65,7 +65,7 @@ def test_a_step_that_failed_is_not_replayed(tiny, monkeypatch):
     model = Model(tiny)
     expected = list(Model(tiny).generate([[7]], 5))
     model.prefill([[7]])
-    with monkeypatch.context() as patch, pytest.raises(AttributeError, match="fused_add_rms_norm"):
-        patch.delattr(hotops, "fused_add_rms_norm")
+    with monkeypatch.context() as patch, pytest.raises(AttributeError, match="rms_norm"):
+        patch.delattr(hotops, "rms_norm")
         model.decode([1])
     assert list(model.generate([[7]], 5)) == expected

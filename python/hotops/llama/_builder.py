@@ -3,11 +3,12 @@
 import math
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 import hotops
 from hotops import Tensor
 from hotops._formats import block_length
+from hotops.llama._cache import KvCache
 from hotops.llama._files import CheckpointError
 from hotops.llama._loading import Matrix, Source, Stack, Window, are_same_matrix, load_stacks
 from hotops.llama._names import Names
@@ -29,6 +30,10 @@ class Later(Generic[Value]):
 Projection = Later[list[Matrix]]  # one matrix, unless its windows differ in format
 
 
+def plain_weight(projection: Projection) -> Tensor:
+    return cast(Tensor, projection.value[0].weight)
+
+
 @dataclass
 class Builder:
     source: Source
@@ -39,6 +44,7 @@ class Builder:
     quantize: str | None
     rows: int  # the most tokens in a step
     pages: int
+    cache: KvCache
     index: int | None = None  # of the layer whose tensors the roles name
     _stacks: dict[Projection, Stack] = field(default_factory=dict)
     _promised: dict[Hashable, tuple[Later[Any], Callable[[], object]]] = field(default_factory=dict)
@@ -47,6 +53,11 @@ class Builder:
     @property
     def longest(self) -> int:
         return min(self.config.context_length, self.pages * PAGE_SIZE)
+
+    @property
+    def is_quantized(self) -> bool:
+        """Once the weights are loaded."""
+        return any(matrix.format for projection in self._stacks for matrix in projection.value)
 
     def later(self, make: Callable[[], Value], key: Hashable = None) -> Later[Value]:
         """Calls `make` after all that was asked for earlier is there, and once for each `key`."""
@@ -63,7 +74,7 @@ class Builder:
 
     def vector(self, role: str, size: int) -> Later[Tensor]:
         stack = self.stack({role: whole(size)}, None, "float32")
-        return self.later(lambda: stack.value[0].weight)
+        return self.later(lambda: plain_weight(stack))
 
     def projection(
         self, outputs: Mapping[str, Axis], inputs: Axis, bias: bool = False, experts: int = 0
@@ -73,7 +84,7 @@ class Builder:
         if not biases or inputs.share.start:  # of ranks that sum their results, the first adds it
             return stack
         return self.later(
-            lambda: [m._replace(bias=biases.value[0].weight[m.columns]) for m in stack.value]
+            lambda: [m._replace(bias=plain_weight(biases)[m.columns]) for m in stack.value]
         )
 
     def vocabulary(self, rows: Axis) -> tuple[Projection, Projection]:
@@ -85,11 +96,17 @@ class Builder:
         )
         form = whole(self.config.hidden_size), self.dtype, self.quantize and _VOCABULARY_FORMAT
         role = "head" if is_tied and self.names.has("head") else "embedding"
-        table = self.stack({role: whole(rows.size)}, *form)
+        # A packed weight has no views, so a table of which the head is only a part stays plain.
+        is_head = is_tied and len(rows.share) == rows.size
+        table = self.stack({role: whole(rows.size)}, *form, is_packed=is_head)
+        if is_head:
+            return table, table
         if not is_tied:
             return table, self.stack({"head": rows}, *form)
         mine = slice(rows.share.start, rows.share.stop)
-        return table, self.later(lambda: [m._replace(weight=m.weight[mine]) for m in table.value])
+        return table, self.later(
+            lambda: [table.value[0]._replace(weight=plain_weight(table)[mine])]
+        )
 
     def stack(
         self,
@@ -99,6 +116,7 @@ class Builder:
         quantize: str | None = None,
         experts: int = 0,
         kind: str = "weight",
+        is_packed: bool = True,  # if it is a matrix
     ) -> Projection:
         """Joins this rank's rows of the roles in `outputs`. "a+b" is a tensor with those of two."""
         joints = (role for role in self.names.table if set(role.split("+")) == set(outputs))
@@ -117,7 +135,8 @@ class Builder:
                 names, shape = (name,), (experts, *shape) if experts else shape
             rows = range(start + share.start, start + share.stop)
             windows.append(Window(names, shape, rows, inputs.share if inputs else None))
-        self._stacks[projection := Projection()] = Stack(windows, dtype, quantize, experts)
+        stack = Stack(windows, dtype, quantize, experts, is_packed and inputs is not None)
+        self._stacks[projection := Projection()] = stack
         return projection
 
     def block_of(self, role: str) -> int:

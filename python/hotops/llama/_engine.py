@@ -6,6 +6,7 @@ from typing import Protocol, TypeVar
 
 import hotops
 from hotops import Tensor
+from hotops.llama._cache import KvCache
 from hotops.llama._mirror import Mirror
 from hotops.llama._paging import PagedBatch, Step
 from hotops.llama._ranks import AddUp, OneRank
@@ -23,6 +24,7 @@ class Network(Protocol):
     vocab_size: int
     context_length: int
     dtype: str
+    cache: KvCache
 
     def forward(self, step: Step, add_up: AddUp) -> Tensor:
         """Caches the step's keys, and gives the final state of its kept rows, in float32."""
@@ -85,7 +87,7 @@ class Engine:
             hotops.copy(states, self._last_states[done : done + len(states)])
             done += len(states)
         self._write_logits(self._last_states[:done], add_up)
-        return self._finish(prompts, use)
+        return self._finish(self.prefill, prompts, use)
 
     def decode(self, tokens: list[int | None], use: Callable[[Tensor], Result]) -> Result:
         if self._is_unfinished:
@@ -103,7 +105,7 @@ class Engine:
             self._step.replay()
         else:
             self._replay_or_record()
-        return self._finish(tokens, use)
+        return self._finish(self.decode, tokens, use)
 
     def _replay_or_record(self) -> None:
         batch, recorded = self._batch, self._recorded
@@ -125,14 +127,20 @@ class Engine:
         self._network.write_logits(states, logits, add_up)
         hotops.linear(logits, self._averager, out=self._means.tensor[: len(logits), None])
 
-    def _finish(self, inputs: Sequence[object], use: Callable[[Tensor], Result]) -> Result:
+    def _finish(
+        self, step: Callable[..., Result], inputs: Sequence[object], use: Callable[[Tensor], Result]
+    ) -> Result:
         """`inputs` has None for a row of padding."""
         self._means.download()
         if not math.isfinite(sum(means := self._host_means[: len(inputs)])):
             for row, mean in enumerate(means):
                 if inputs[row] is not None and not math.isfinite(mean):
                     self._roll_back()  # every rank has the same logits, so they stay in step
-                    raise self._not_finite(row)
+                    if not self._network.cache.can_widen:
+                        raise self._not_finite(row)
+                    self._recorded.clear()
+                    self._network.cache.widen()
+                    return step(inputs, use)
         result = use(self._logits[len(inputs)])
         self._batch.commit()
         self._is_unfinished = False
@@ -155,5 +163,10 @@ class Engine:
             cause = (
                 "an activation is beyond 65,504, the largest float16, so use the dtype 'bfloat16' "
                 "or 'float32'; or else a weight is NaN or infinite"
+            )
+        elif self._network.cache.dtype == "float16":
+            cause = (
+                "a key or value is beyond 65,504, the largest float16, so use the 'cache_dtype' "
+                "'bfloat16' or 'float32'; or else a weight is NaN or infinite"
             )
         return RuntimeError(f"the logits of prompt {row} are not finite: {cause}")

@@ -5,7 +5,7 @@ from typing import ClassVar
 from hotops import Tensor
 from hotops.llama._builder import Builder
 from hotops.llama._names import NAMES
-from hotops.llama._parts import Part, norm
+from hotops.llama._parts import Norm, Part
 from hotops.llama._settings import Settings
 from hotops.llama._sizes import Config
 
@@ -34,7 +34,7 @@ class Family(Config):
 
     def ending(self, model: Builder) -> list[Part]:
         """Leaves the input of the vocabulary's projection in `State.wide`."""
-        return [norm(model, "final_norm")]
+        return [Norm(model, "final_norm")]
 
     def edit_logits(self, logits: Tensor) -> None:
         """For a family that scales or caps them."""

@@ -2,15 +2,15 @@
 
 import itertools
 import math
-from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 import hotops
-from hotops import Tensor
+from hotops import PackedWeight, Tensor
 from hotops._formats import (
     BLOCKS,
     BlockFormat,
@@ -25,7 +25,6 @@ from hotops.llama._gguf_file import GgufFile
 
 Source = Checkpoint | GgufFile
 
-_ALIGNMENT = 128  # elements
 _BAND = 1 << 20  # values that are read at a time
 # The least magnitude that becomes infinite.
 _OVERFLOWS = {"float16": 65520.0, "bfloat16": 2.0**128 - 2.0**119}
@@ -47,38 +46,63 @@ class Stack(NamedTuple):
     dtype: str  # a vector is converted to it, and a float matrix if it has 16 bits
     quantize: str | None = None
     experts: int = 0  # the length of a leading axis, if there is one
+    is_packed: bool = False
 
 
 class Matrix(NamedTuple):
     """Consecutive rows of a stack that are one tensor."""
 
-    weight: Tensor
+    weight: Tensor | PackedWeight
     format: BlockFormat | None  # None for floats
     columns: slice  # of the product with the stack
     bias: Tensor | None = None
 
 
-def load_stacks(source: Source, stacks: Sequence[Stack], device: str) -> Iterator[list[Matrix]]:
-    """Checks every tensor, and then makes as few tensors of each stack as its formats allow."""
+@dataclass(eq=False)
+class _Run:
+    """Windows of a stack that follow each other, and load in one format."""
+
+    windows: list[Window]
+    format: str
+    shape: tuple[int, ...]  # in elements of that format
+    columns: slice
+    is_packed: bool
+
+    @property
+    def blocks(self) -> BlockFormat | None:
+        return cast(BlockFormat, self.format) if self.format in BLOCKS else None
+
+
+def load_stacks(source: Source, stacks: Sequence[Stack], device: str) -> list[list[Matrix]]:
+    """Checks every tensor, and then makes as few matrices of each stack as its formats allow."""
     joined = [list(_join(source, stack)) for stack in stacks]
-    sizes: Counter[str] = Counter()
-    for _, format, shape in itertools.chain(*joined):
-        sizes[element_dtype(format)] += _aligned(math.prod(shape))
-    # One allocation for each dtype, since only large ones get huge pages.
-    free = {dtype: hotops.empty((size,), dtype, device) for dtype, size in sizes.items()}
-    for runs in joined:
-        matrices, row = [], 0
-        for windows, format, shape in runs:
-            dtype, size, first = element_dtype(format), math.prod(shape), row
-            tensor, free[dtype] = free[dtype][:size].reshape(shape), free[dtype][_aligned(size) :]
-            outs = [tensor[expert] for expert in range(shape[0])] if len(shape) == 3 else [tensor]
-            for window in windows:
-                rows = slice(row - first, (row := row + len(window.rows)) - first)
-                for expert, out in enumerate(outs):
-                    _fill(source, window, expert, format, out[rows])
-            blocks = cast(BlockFormat, format) if format in BLOCKS else None
-            matrices.append(Matrix(tensor, blocks, slice(first, row)))
-        yield matrices
+    # The largest come first, so that the plain copy of one adds nothing to the peak.
+    runs = sorted(itertools.chain(*joined), key=lambda r: (-math.prod(r.shape), r.shape, r.format))
+    weights: dict[_Run, Tensor | PackedWeight] = {}
+    for _, alike in itertools.groupby(runs, lambda run: (run.shape, run.format)):
+        weights.update(_load_alike(source, alike, device))
+    return [[Matrix(weights[run], run.blocks, run.columns) for run in each] for each in joined]
+
+
+def _load_alike(
+    source: Source, runs: Iterator[_Run], device: str
+) -> Iterator[tuple[_Run, Tensor | PackedWeight]]:
+    """Those that are packed go through one plain tensor, which spares its page faults."""
+    plain = None
+    for run in runs:
+        if plain is None:
+            plain = hotops.empty(run.shape, element_dtype(run.format), device)
+        outs = [plain[expert] for expert in range(len(plain))] if len(run.shape) == 3 else [plain]
+        row = 0
+        for window in run.windows:
+            rows = slice(row, row := row + len(window.rows))
+            for expert, out in enumerate(outs):
+                _fill(source, window, expert, run.format, out[rows])
+        if run.is_packed:
+            yield run, hotops.pack(plain, run.blocks)
+        else:
+            yield run, plain
+            plain = None
 
 
 def are_same_matrix(source: Source, first: str, second: str) -> bool:
@@ -92,16 +116,17 @@ def are_same_matrix(source: Source, first: str, second: str) -> bool:
     return True
 
 
-def _join(source: Source, stack: Stack) -> Iterator[tuple[list[Window], str, list[int]]]:
-    """Gives the runs of windows that load in one format, with that and their shape."""
+def _join(source: Source, stack: Stack) -> Iterator[_Run]:
+    row = 0
     for format, run in itertools.groupby(
         stack.windows, lambda window: _loaded_format(_stored_format(source, window), window, stack)
     ):
         windows = list(run)
-        shape = [stack.experts] * bool(stack.experts) + [sum(len(each.rows) for each in windows)]
+        rows = sum(len(each.rows) for each in windows)
+        shape = [stack.experts] * bool(stack.experts) + [rows]
         if (columns := windows[0].columns) is not None:
             shape.append(elements_for(len(columns), format))
-        yield windows, format, shape
+        yield _Run(windows, format, tuple(shape), slice(row, row := row + rows), stack.is_packed)
 
 
 def _stored_format(source: Source, window: Window) -> str:
@@ -183,7 +208,3 @@ def _bands(rows: range, width: int) -> Iterator[slice]:
     """Cuts rows into runs that stay in the processor's cache, and add little to peak memory."""
     step = max(1, _BAND // max(1, width))
     return (slice(start, min(start + step, rows.stop)) for start in rows[::step])
-
-
-def _aligned(size: int) -> int:
-    return size + -size % _ALIGNMENT

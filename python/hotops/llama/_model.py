@@ -12,6 +12,7 @@ import hotops
 from hotops import Tensor
 from hotops._formats import QUANTIZE_FORMATS
 from hotops.llama._builder import Builder
+from hotops.llama._cache import KvCache
 from hotops.llama._checkpoint import Checkpoint
 from hotops.llama._config import read_config
 from hotops.llama._engine import Engine, Result
@@ -37,8 +38,10 @@ class Model:
     Args:
         model: A GGUF file, a Hugging Face folder, or the name of a model to download.
         device: Where the weights and buffers live.
-        dtype: Of the activations and the KV cache. With "float32" the weights stay as they are
-            stored; with "bfloat16" or "float16" those that are floats are converted to it.
+        dtype: Of the activations. With "float32" the weights keep their stored type; with
+            "bfloat16" or "float16" those that are floats are converted to it.
+        cache_dtype: Of the KV cache, which may have 16 bits under float32 activations. By default
+            it is `dtype`, but "float16" for a quantized model on the CPU, until that overflows.
         quantize: A format that `hotops.quantize` makes, to convert float weights as they load.
         tensor_parallel: Share the model among the ranks of torch.distributed, all of which must
             then make the same calls.
@@ -55,14 +58,17 @@ class Model:
         *,
         device: str = "cpu",
         dtype: str = "float32",
+        cache_dtype: str | None = None,
         quantize: str | None = None,
         tensor_parallel: bool = False,
         max_batch: int = 16,
         cache_tokens: int = 8192,
         chunk_tokens: int = 512,
     ) -> None:
-        if dtype not in ("float32", "bfloat16", "float16"):
-            raise ValueError(f"'dtype' is {dtype!r}, expected 'float32', 'bfloat16' or 'float16'")
+        _check_dtype("dtype", dtype)
+        if cache_dtype is not None:
+            _check_dtype("cache_dtype", cache_dtype)
+        self._cache = cache = KvCache(dtype, cache_dtype)
         if quantize not in (None, *QUANTIZE_FORMATS):
             raise ValueError(f"'quantize' is {quantize!r}, expected one of {QUANTIZE_FORMATS}")
         _check_counts(max_batch=max_batch, cache_tokens=cache_tokens, chunk_tokens=chunk_tokens)
@@ -76,7 +82,7 @@ class Model:
         pages = min(pages_for(cache_tokens), max_batch * pages_for(family.context_length))
         rows = max(chunk_tokens, max_batch)
         names = Names(family.names, source.names, is_gguf=file is not None)
-        builder = Builder(source, names, family, ranks, dtype, quantize, rows, pages)
+        builder = Builder(source, names, family, ranks, dtype, quantize, rows, pages, cache)
         self._engine = Engine(Transformer(family, builder), ranks, max_batch, pages, chunk_tokens)
         self._turn = threading.Lock()
         self._batch_thread = 0  # that began the batch
@@ -87,6 +93,11 @@ class Model:
     def lengths(self) -> tuple[int, ...]:
         """How many tokens each sequence of the batch has. An interrupted step adds none."""
         return self._engine.lengths
+
+    @property
+    def cache_dtype(self) -> str:
+        """The dtype that the KV cache has now."""
+        return self._cache.dtype
 
     def prefill(self, prompts: Sequence[Sequence[int]]) -> Tensor:
         """Starts a batch, and gives each prompt's next-token logits, float32 [batch, vocab]."""
@@ -202,6 +213,11 @@ def read_family(model: ModelName) -> tuple[Family, GgufFile | None]:
     if path := find_file(model):
         return read_gguf_config(file := GgufFile(path)), file
     return read_config(find_folder(model, CONFIG_FILES)), None
+
+
+def _check_dtype(name: str, dtype: str) -> None:
+    if dtype not in ("float32", "bfloat16", "float16"):
+        raise ValueError(f"'{name}' is {dtype!r}, expected 'float32', 'bfloat16' or 'float16'")
 
 
 def _check_counts(**counts: int) -> None:

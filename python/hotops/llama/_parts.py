@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,24 +22,31 @@ class State:
     step: Step
     add_up: AddUp | None  # None on a single rank
     residual: Tensor  # float32: as a running sum, it would gather most of the rounding error
-    wide: Tensor  # float32: a norm's result, or one that is still to be added to `residual`
-    hidden: Tensor  # `wide` in the model's dtype, and the same memory if that is float32
-    has_result: bool = False
+    wide: Tensor  # float32: a part's result, for the next to change or to add to `residual`
+    hidden: Tensor  # a norm's result in the model's dtype; the same memory if that is float32
+    result: Tensor | None = None  # whichever of the two is still to be added
+    next_part: "Part | None" = None
 
     def rows_of(self, buffer: Later[Tensor]) -> Tensor:
         return buffer.value[: len(self.hidden)]
 
-    def narrow(self) -> None:
-        if self.hidden.dtype != "float32":
-            hotops.cast(self.wide, self.hidden)
+    def end_with(self, input: Tensor, projection: Projection) -> None:
+        """Makes the product the part's result, by the shortest way to the next part."""
+        norm = self.next_part if isinstance(self.next_part, Norm) and not self.add_up else None
+        if norm and self.hidden.dtype == "float32":
+            project(input, projection, self.residual, residual=self.residual)
+        elif norm and not norm.is_wide:
+            project(input, projection, self.hidden)
+            self.result = self.hidden
+        else:
+            project(input, projection, self.wide)
+            self.gather()
 
     def gather(self) -> None:
-        """Makes `wide` the sum of the ranks' results in `hidden`."""
-        if self.hidden.dtype != "float32":
-            hotops.cast(self.hidden, self.wide)
+        """Makes the sum of the ranks' `wide` the part's result."""
         if self.add_up:
             self.add_up(self.wide)
-        self.has_result = True
+        self.result = self.wide
 
     def drop_rows(self, q: Tensor) -> None:
         """Goes on with the step's kept rows alone, which ascend."""
@@ -58,30 +66,35 @@ Operator = Callable[..., object]
 OnHeads = Callable[[State, Tensor, Tensor], object]  # changes queries and keys in place
 
 
-def project(input: Tensor, projection: Projection, out: Tensor) -> None:
+def project(input: Tensor, projection: Projection, out: Tensor, **epilogue: Any) -> None:
     for weight, format, columns, bias in projection.value:
         part = out if len(projection.value) == 1 else out[:, columns]
         if format:
-            hotops.quantized_linear(input, weight, format, bias, part)
+            hotops.quantized_linear(input, weight, format, bias, part, **epilogue)
         else:
-            hotops.linear(input, weight, bias, part)
+            hotops.linear(input, weight, bias, part, **epilogue)
 
 
-def norm(layer: Builder, role: str) -> Part:
+class Norm:
     """Adds the last result to the residual stream, and leaves its norm for the next part."""
-    weight, eps = layer.vector(role, layer.config.hidden_size), layer.config.norm_eps
-    is_final = layer.index is None
 
-    def run(state: State) -> None:
-        if state.has_result:
-            hotops.fused_add_rms_norm(state.wide, state.residual, weight.value, eps)
+    def __init__(self, layer: Builder, role: str) -> None:
+        self._weight, self._eps = (
+            layer.vector(role, layer.config.hidden_size),
+            layer.config.norm_eps,
+        )
+        self._is_final = layer.index is None
+        # The vocabulary's projection and the experts' routers read it in float32, from `wide`.
+        self.is_wide = self._is_final or layer.config.experts > 0
+
+    def __call__(self, state: State) -> None:
+        result, state.result = state.result, None
+        if result is None:
+            hotops.rms_norm(state.residual, self._weight.value, self._eps, result := state.wide)
         else:
-            hotops.rms_norm(state.residual, weight.value, eps, state.wide)
-        state.has_result = False
-        if not is_final:
-            state.narrow()
-
-    return run
+            hotops.fused_add_rms_norm(result, state.residual, self._weight.value, self._eps)
+        if result.dtype != state.hidden.dtype and not self._is_final:
+            hotops.cast(result, state.hidden)
 
 
 def head_norms(layer: Builder) -> OnHeads:
@@ -122,21 +135,20 @@ def attention(layer: Builder, *on_heads: OnHeads, **options: Any) -> Part:
     output = layer.projection({"output": hidden}, q_axis, config.output_bias)
     kqv_buffer = layer.buffer("kqv", heads + 2 * kv_heads, size)
     attended_buffer = layer.buffer("attended", heads, size)
-    # The operators index a page by token, then head. In memory the head comes first, so that
-    # attention reads each head's keys as one run.
     shape = (config.layers, 2, layer.pages, kv_heads, PAGE_SIZE, size)
-    caches = layer.empty("caches", shape, layer.dtype)
-    cache = layer.later(lambda: [caches.value[index, half].transpose(1, 2) for half in (0, 1)])
+    cache = layer.cache
+    layer.later(lambda: cache.allocate(shape, layer.ranks.device, layer.is_quantized), "cache")
     window = config.windows[index]
     options["window_size"] = (window - 1, 0) if window < layer.longest else (-1, -1)
 
     def run(state: State) -> None:
-        kqv, (keys, values) = state.rows_of(kqv_buffer), cache.value
+        kqv = state.rows_of(kqv_buffer)
         k, q, v = kqv[:, :kv_heads], kqv[:, kv_heads:-kv_heads], kqv[:, -kv_heads:]
         project(state.hidden, inputs, kqv.reshape((len(kqv), -1)))
         for change in on_heads:
             change(state, q, k)
-        hotops.reshape_and_cache_flash(k, v, state.step.slots, None, None, "auto", keys, values)
+        spare = state.rows_of(attended_buffer)[:, :kv_heads]
+        keys, values = cache.store(index, k, v, state.step.slots, spare)
         if index == config.layers - 1 and (kept := len(state.step.kept_rows)) < len(q):
             state.drop_rows(q)  # of the others, no later token reads more than keys and values
             if not len(q := q[:kept]):
@@ -155,22 +167,19 @@ def attention(layer: Builder, *on_heads: OnHeads, **options: Any) -> Part:
             out=attended,
             **options,
         )
-        project(attended.reshape((len(q), -1)), output, state.hidden)
-        state.gather()
+        state.end_with(attended.reshape((len(q), -1)), output)
 
     return run
 
 
-def mlp(layer: Builder, activate: Operator = hotops.silu_and_mul, width: int = 0) -> Part:
+def mlp(layer: Builder, activation: str = "silu_and_mul", width: int = 0) -> Part:
     inner, gate_up, down = _gated_weights(layer, "", width, layer.config.mlp_bias)
     buffers = layer.buffer("gate_up", 2 * inner), layer.buffer("gated", inner)
 
     def run(state: State) -> None:
         both, gated = map(state.rows_of, buffers)
-        project(state.hidden, gate_up, both)
-        activate(both, out=gated)
-        project(gated, down, state.hidden)
-        state.gather()
+        _gate(partial(project, state.hidden), gate_up, activation, both, gated)
+        state.end_with(gated, down)
 
     return run
 
@@ -180,7 +189,7 @@ def _softmax_route(logits: Tensor, shares: Tensor, chosen: Tensor, unused: Tenso
 
 
 def experts(
-    layer: Builder, activate: Operator = hotops.silu_and_mul, route: Operator = _softmax_route
+    layer: Builder, activation: str = "silu_and_mul", route: Operator = _softmax_route
 ) -> Part:
     """Routing stays on the device, and no shape depends on it, so a step can be replayed."""
     count, each = layer.config.experts, layer.config.experts_per_token
@@ -196,9 +205,10 @@ def experts(
     widths = {"copies": layer.config.hidden_size, "gate_up": 2 * inner, "gated": inner}
     by_copy = [layer.buffer(name, each, size) for name, size in widths.items()]
 
-    def by_expert(input: Tensor, projection: Projection, out: Tensor) -> None:
+    def by_expert(input: Tensor, projection: Projection, out: Tensor, **epilogue: Any) -> None:
         for weights, format, columns, _ in projection.value:
-            hotops.grouped_linear(input, weights, offsets.value, format, out[:, columns])
+            part = out if len(projection.value) == 1 else out[:, columns]
+            hotops.grouped_linear(input, weights, offsets.value, format, part, **epilogue)
 
     def run(state: State) -> None:
         logits, shares, chosen, unused, places = map(state.rows_of, by_token)
@@ -206,13 +216,24 @@ def experts(
         project(state.wide, router, logits)
         route(logits, shares, chosen, unused)
         hotops.moe_permute(state.hidden, chosen, count, copies, offsets.value, places)
-        by_expert(copies, gate_up, both)
-        activate(both, out=gated)
+        _gate(partial(by_expert, copies), gate_up, activation, both, gated)
         by_expert(gated, down, copies)
         hotops.moe_unpermute(copies, places, shares, state.hidden)
+        if state.hidden.dtype != "float32":
+            hotops.cast(state.hidden, state.wide)
         state.gather()
 
     return run
+
+
+def _gate(
+    product: Operator, gate_up: Projection, activation: str, both: Tensor, out: Tensor
+) -> None:
+    if len(gate_up.value) == 1:
+        product(gate_up, out, activation=activation)
+    else:  # the gate and up differ in format
+        product(gate_up, both)
+        getattr(hotops, activation)(both, out=out)
 
 
 def _gated_weights(

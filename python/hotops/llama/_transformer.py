@@ -18,6 +18,7 @@ class Transformer:
     def __init__(self, family: Family, model: Builder) -> None:
         self.hidden_size, self.vocab_size = family.hidden_size, family.vocab_size
         self.context_length, self.dtype = family.context_length, model.dtype
+        self.cache = model.cache
         self._family, self._is_shared = family, model.ranks.count > 1
         self._vocabulary = share_features("a vocabulary", family.vocab_size, model.ranks)
         self._table, self._head = model.vocabulary(self._vocabulary)
@@ -36,11 +37,11 @@ class Transformer:
     def forward(self, step: Step, add_up: AddUp) -> Tensor:
         rows, (table, format, *_) = len(step.tokens), self._table.value[0]
         residual, wide, hidden = (stream.value[:rows] for stream in self._streams)
-        hotops.embedding(step.tokens, table, self._table_rows[:rows] if format else residual)
+        hotops.unpack_rows(step.tokens, table, self._table_rows[:rows] if format else residual)
         if format:
             hotops.dequantize(self._table_rows[:rows], format, residual)
         state = State(step, add_up if self._is_shared else None, residual, wide, hidden)
-        for part in self._parts:
+        for part, state.next_part in zip(self._parts, [*self._parts[1:], None], strict=True):
             if len(state.wide):
                 part(state)
         return state.wide

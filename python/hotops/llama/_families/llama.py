@@ -2,7 +2,7 @@ from typing import ClassVar
 
 from hotops.llama._builder import Builder
 from hotops.llama._family import Family
-from hotops.llama._parts import Part, attention, mlp, norm, rotary
+from hotops.llama._parts import Norm, Part, attention, mlp, rotary
 
 
 class Llama(Family):
@@ -12,4 +12,4 @@ class Llama(Family):
 
     def block(self, layer: Builder) -> list[Part]:
         attend = attention(layer, rotary(layer))
-        return [norm(layer, "attention_norm"), attend, norm(layer, "mlp_norm"), mlp(layer)]
+        return [Norm(layer, "attention_norm"), attend, Norm(layer, "mlp_norm"), mlp(layer)]

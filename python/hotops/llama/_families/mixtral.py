@@ -1,7 +1,7 @@
 from hotops.llama._builder import Builder
 from hotops.llama._families.mistral import Mistral
 from hotops.llama._names import NAMES
-from hotops.llama._parts import Part, attention, experts, norm, rotary
+from hotops.llama._parts import Norm, Part, attention, experts, rotary
 
 
 def _in_moe(*names: str) -> str:
@@ -28,4 +28,4 @@ class Mixtral(Mistral):
 
     def block(self, layer: Builder) -> list[Part]:
         attend = attention(layer, rotary(layer))
-        return [norm(layer, "attention_norm"), attend, norm(layer, "mlp_norm"), experts(layer)]
+        return [Norm(layer, "attention_norm"), attend, Norm(layer, "mlp_norm"), experts(layer)]

@@ -1,7 +1,7 @@
 from hotops.llama._builder import Builder
 from hotops.llama._family import Family
 from hotops.llama._names import NAMES
-from hotops.llama._parts import Part, attention, head_norms, mlp, norm, rotary
+from hotops.llama._parts import Norm, Part, attention, head_norms, mlp, rotary
 
 
 class Qwen3(Family):
@@ -14,4 +14,4 @@ class Qwen3(Family):
 
     def block(self, layer: Builder) -> list[Part]:
         attend = attention(layer, head_norms(layer), rotary(layer))
-        return [norm(layer, "attention_norm"), attend, norm(layer, "mlp_norm"), mlp(layer)]
+        return [Norm(layer, "attention_norm"), attend, Norm(layer, "mlp_norm"), mlp(layer)]
