@@ -7,7 +7,7 @@ import gguf
 import numpy as np
 import pytest
 
-from hotops._bench.model.llama_cpp import finish_writing
+from hotops._bench.model.gguf_copies import finish_writing
 from hotops.llama import CheckpointError, Model, Tokenizer, _loading
 from hotops.llama._gguf_file import GgufFile
 from support import assert_same_bits

@@ -9,6 +9,7 @@ from typing import Any
 
 import hotops
 from hotops._bench.harness.selection import matching
+from hotops._bench.model import options
 from hotops._generate import DEFAULT_MODEL
 
 SUMMARIES = {
@@ -52,6 +53,8 @@ def add_arguments(name: str, parser: argparse.ArgumentParser) -> None:
         add("--model", default=DEFAULT_MODEL, help=f"{_MODELS[name]} (default: %(default)s)")
     if name in ("kernels", "packed", *_MODELS):
         add("--threads", type=_thread_count, help="for each library (default: hotops' own count)")
+    if name == "model":
+        options.add_arguments(parser)
     if name == "compare":
         add(
             "builds",
@@ -98,7 +101,8 @@ def _on_cpu(arguments: argparse.Namespace) -> _Benchmark:
         name = "on_gguf" if find_file(arguments.model) else "on_folder"
     if arguments.benchmark in _MODELS:
         module = importlib.import_module(f"hotops._bench.model.{name}")
-        return module.ROWS, partial(module.measure, arguments.model, only, threads, quick)
+        own = [] if name == "patch" else [options.Options(arguments.peer, arguments.rounds)]
+        return module.ROWS, partial(module.measure, arguments.model, only, threads, quick, *own)
     module = importlib.import_module(f"hotops._bench.cpu.{name}")
     return module.row_needs(threads, quick), partial(module.measure, only, threads, quick)
 

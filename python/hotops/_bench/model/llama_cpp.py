@@ -1,119 +1,171 @@
-"""llama.cpp's side of `bench model`: GGUF files, timed by `llama-bench`."""
+"""The side of llama.cpp and its forks in `bench model`, timed by their own programs."""
 
-import importlib
 import json
+import os
+import re
 import shutil
-from collections.abc import Mapping
+import subprocess
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
 from itertools import product
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
-
-from hotops._bench.harness.errors import BenchError
+from hotops._bench.harness.errors import BenchError, process_failure
 from hotops._bench.harness.machine import is_installed
-from hotops._bench.harness.programs import output_of
 from hotops._bench.harness.worker import KEEP_FREED_MEMORY, thread_environment
+from hotops._bench.model.options import Peer
 from hotops._bench.model.runners import Work
-from hotops.llama._checkpoint import Checkpoint
-from hotops.llama._config import read_config
 
-_PROGRAM = "llama-bench"
-_GGUF_TYPES = {"float32": "F32", "float16": "F16", "bfloat16": "BF16"}
+RIVAL = "llama.cpp"  # in a row's name, the best of all the builds
+_SINGLE, _BATCHED = "llama-bench", "llama-batched-bench"
+_WARM_UP_TOKENS = 7
 
 
 class Settings(NamedTuple):
     dtype: str
-    flash_attention: bool
-    blas: bool  # whether it may hand large products to a BLAS, if it was built with one
-    mapped: bool  # else it reads the file into memory, which may have larger pages
+    fa: bool  # flash attention
+    mmap: bool  # else it reads the file into memory, which may have larger pages
+    blas: bool | None  # whether it may hand large products to a BLAS; None if it has none
+    rtr: bool | None  # whether ik_llama.cpp repacks as it loads
 
     def __str__(self) -> str:
-        choices = {"flash attention": self.flash_attention, "BLAS": self.blas, "mmap": self.mapped}
-        return ", ".join([self.dtype, *(name for name, is_on in choices.items() if is_on)])
+        """The switches are spelled as `--peer` takes them."""
+        switches = [(name, on) for name, on in self._asdict().items() if isinstance(on, bool)]
+        return f"{self.dtype} " + ",".join(f"{name}={on:d}" for name, on in switches)
 
 
-def why_absent() -> str | None:
-    if shutil.which(_PROGRAM) is None:
-        return f"{_PROGRAM} is not on the PATH"
+def find_peers(given: Sequence[Peer]) -> dict[str, Peer]:
+    """Names each build after the folder of its source, where that tells them apart."""
+    if not given:
+        found = shutil.which(_SINGLE)
+        return {RIVAL: Peer(Path(found).absolute().parent, {})} if found else {}
+    peers: dict[str, Peer] = {}
+    for peer in given:
+        name = next(part for part in peer.folder.parts[::-1] if part not in ("bin", "build"))
+        peers[f"{name} #{len(peers) + 1}" if name in peers else name] = peer
+    return peers
+
+
+def why_absent(peers: Mapping[str, Peer]) -> str | None:
+    if not peers:
+        return f"{_SINGLE} is not on the PATH"
     return None if is_installed("gguf") else "the gguf package is not installed"
 
 
+def why_no_batches(peers: Mapping[str, Peer]) -> str | None:
+    lacking = [name for name, peer in peers.items() if not (peer.folder / _BATCHED).is_file()]
+    return f"{lacking[0]} has no {_BATCHED}" if lacking else None
+
+
 class LlamaCpp:
-    def __init__(self, work: Work, files: Mapping[str, Path], threads: int) -> None:
-        self._work, self._files, self._threads = work, files, threads
-        self._has_load_mode = "--load-mode" in self._run("--help")
-        self._has_blas = "BLAS" in self._run("--list-devices")
-        self.version = ""
+    """One build. Its help says which options it has."""
+
+    def __init__(self, peer: Peer, files: Mapping[str, Path], threads: int) -> None:
+        self._folder, self._fixed = peer
+        self._files, self._threads = files, threads
+        self._options = set(re.findall(r"--?[\w-]+", self._run(_SINGLE, "--help").stdout))
+        self._has_blas = (
+            "--list-devices" in self._options
+            and "BLAS" in self._run(_SINGLE, "--list-devices").stdout
+        )
+        self.version = "of unknown version"
 
     def settings(self, phase: str) -> list[Settings]:
-        both = [False, True]
-        blas = both if phase == "prefill" and self._has_blas else [False]
-        return [Settings(*choice) for choice in product(self._files, both, blas, both)]
+        def choices(switch: str, tried: Sequence[bool] = (False, True)) -> Sequence[bool]:
+            return [self._fixed[switch]] if switch in self._fixed else tried
 
-    def time_phase(self, settings: Settings, phase: str) -> float:
-        """One repetition in a new process, after llama-bench's own warm-up."""
-        prompt, steps = len(self._work.prompt), self._work.steps
-        options = {
-            "--model": self._files[settings.dtype],
-            "--flash-attn": int(settings.flash_attention),
-            "--n-prompt": prompt if phase == "prefill" else 0,
-            "--n-gen": 0 if phase == "prefill" else steps,
-            "--n-depth": 0 if phase == "prefill" else prompt,
-            "--threads": self._threads,
-            "--device": "auto" if settings.blas else "none",
-            "--n-gpu-layers": 0,
-            "--repetitions": 1,
-            "--output": "json",
-        }
-        if self._has_load_mode:
-            options["--load-mode"] = "mmap" if settings.mapped else "none"
-        else:
-            options["--mmap"] = int(settings.mapped)
-        printed = self._run(*(word for option in options.items() for word in option))
+        attention = choices("fa", [True] if phase == "load" else [False, True])
+        blas = choices("blas") if phase == "prefill" else [False]
+        repacks = [True] if phase == "load" else choices("rtr")
+        every = product(
+            self._files,
+            attention,
+            choices("mmap"),
+            blas if self._has_blas else [None],
+            repacks if "-rtr" in self._options else [None],
+        )
+        # Repacking turns the mapping off.
+        return list({Settings(d, fa, m and not rtr, b, rtr): 0 for d, fa, m, b, rtr in every})
+
+    def time_phase(self, settings: Settings, phase: str, work: Work) -> float:
+        """One repetition in a new process, after a short warm-up."""
+        prompt = len(work.prompt)
+        if phase == "load":
+            start = time.perf_counter()
+            self._time_single(settings, "-p", 0, "-n", 1, *self._no_warm_up())
+            return time.perf_counter() - start
+        if phase == "prefill":  # llama.cpp's own warm-up is the whole prompt again
+            lengths = f"{_WARM_UP_TOKENS},{prompt}"
+            return self._time_single(settings, "-p", lengths, "-n", 0, *self._no_warm_up())
+        if work.sequences > 1:
+            return self._time_batch(settings, work)
+        if "-d" in self._options:
+            return self._time_single(settings, "-p", 0, "-n", work.steps, "-d", prompt)
+        return self._time_single(settings, "-p", 0, "-n", 0, "-gp", f"{prompt},{work.steps}")
+
+    def _no_warm_up(self) -> list[str]:
+        if "--no-warmup" in self._options:
+            return ["--no-warmup"]
+        return ["--warmup", "0"] if "--warmup" in self._options else []
+
+    def _time_single(self, settings: Settings, *lengths: object) -> float:
+        words = [*self._common(settings), *lengths, "-r", 1, "-o", "json"]
+        if "--load-mode" not in self._options:
+            words += ["--mmap", int(settings.mmap)]
+        if settings.rtr is not None:
+            words += ["-rtr", int(settings.rtr)]
+        printed = self._run(_SINGLE, *words).stdout
         try:
-            (result,) = json.loads(printed)
+            # ik_llama.cpp prints notes before its results, and among them.
+            result = json.loads(re.findall(r"\{[^{}]*\"avg_ns\"[^{}]*\}", printed)[-1])
             self.version = f"build {result['build_number']} ({result['build_commit']})"
             return float(result["avg_ns"]) * 1e-9
-        except (ValueError, KeyError, TypeError) as error:
-            raise BenchError(f"cannot read what {_PROGRAM} printed: {error}") from error
+        except (ValueError, LookupError, TypeError) as error:
+            raise BenchError(f"cannot read what {_SINGLE} printed: {printed[-200:]!r}") from error
 
-    def _run(self, *arguments: object) -> str:
+    def _time_batch(self, settings: Settings, work: Work) -> float:
+        prompt, steps, sequences = len(work.prompt), work.steps, work.sequences
+        words = [*self._common(settings), "-npp", prompt, "-ntg", steps, "-npl", sequences]
+        words += ["-c", sequences * max(256, prompt + steps), "-tb", self._threads]
+        if "--load-mode" not in self._options and not settings.mmap:
+            words.append("--no-mmap")
+        if settings.rtr:
+            words.append("-rtr")
+        done = self._run(_BATCHED, *words)
+        # Of its table's columns, the eighth has the decoded tokens per second.
+        row = rf"\| *{prompt} \| *{steps} \| *{sequences} \|(?:[^|\n]*\|){{4}} *(\d+\.\d+) \|"
+        if not (found := re.search(row, done.stdout + done.stderr)) or not float(found[1]):
+            raise BenchError(f"cannot read what {_BATCHED} printed: {done.stdout[-200:]!r}")
+        return steps * sequences / float(found[1])
+
+    def _common(self, settings: Settings) -> list[object]:
+        model = self._files[settings.dtype].absolute()
+        words: list[object] = ["-m", model, "-t", self._threads, "-ngl", 0, "-fa", int(settings.fa)]
+        if "--device" in self._options and not settings.blas:
+            words += ["--device", "none"]
+        if "--load-mode" in self._options:
+            words += ["--load-mode", "mmap" if settings.mmap else "none"]
+        return words
+
+    def _run(self, program: str, *arguments: object) -> subprocess.CompletedProcess[str]:
         # It may be built on OpenMP and on any BLAS, as NumPy may.
-        environment = thread_environment("numpy", self._threads) | KEEP_FREED_MEMORY
-        return output_of(_PROGRAM, [_PROGRAM, *arguments], environment)
-
-
-def write_gguf(folder: Path, dtype: str, path: Path) -> None:
-    """Writes a file for timing only: it has no tokenizer, and rotary pairs are not reordered."""
-    gguf = importlib.import_module("gguf")
-    config, checkpoint = read_config(folder), Checkpoint(folder)
-    writer = gguf.GGUFWriter(path, "llama")
-    writer.add_tokenizer_model("none")
-    writer.add_vocab_size(config.vocab_size)
-    writer.add_context_length(config.context_length)
-    writer.add_embedding_length(config.hidden_size)
-    writer.add_feed_forward_length(config.intermediate_size)
-    writer.add_block_count(config.layers)
-    writer.add_head_count(config.heads)
-    writer.add_head_count_kv(config.kv_heads)
-    writer.add_key_length(config.head_size)
-    writer.add_value_length(config.head_size)
-    writer.add_rope_dimension_count(config.head_size)
-    writer.add_layer_norm_rms_eps(config.norm_eps)
-
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config.layers)
-    for name in checkpoint.names:
-        if renamed := names.get_name(name, try_suffixes=(".weight", ".bias")):
-            values = checkpoint.read(name)
-            stored = dtype if values.ndim == 2 else "float32"
-            kind = gguf.GGMLQuantizationType[_GGUF_TYPES[stored]]
-            writer.add_tensor(renamed, values.astype(stored).view(np.uint8), raw_dtype=kind)
-    finish_writing(writer)
-
-
-def finish_writing(writer: Any) -> None:
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+        environment = {**os.environ, **thread_environment("numpy", self._threads)}
+        try:
+            with tempfile.TemporaryDirectory(prefix="hotops-") as scratch:  # for its log files
+                done = subprocess.run(
+                    [self._folder / program, *map(str, arguments)],
+                    stdin=subprocess.DEVNULL,
+                    capture_output=True,
+                    text=True,
+                    errors="replace",
+                    cwd=scratch,
+                    env=environment | KEEP_FREED_MEMORY,
+                    check=False,
+                )
+        except OSError as error:
+            raise BenchError(f"{program} cannot be started: {error.strerror}") from None
+        if done.returncode != 0:
+            raise process_failure(str(self._folder / program), done.returncode, done.stderr)
+        return done

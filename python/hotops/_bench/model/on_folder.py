@@ -18,6 +18,8 @@ from hotops._bench.harness.selection import matching, missing
 from hotops._bench.harness.timing import interleave
 from hotops._bench.harness.worker import Worker
 from hotops._bench.model import llama_cpp, runners
+from hotops._bench.model.gguf_copies import write_gguf
+from hotops._bench.model.options import Options
 from hotops._bench.model.race import (
     BANDWIDTH_ROW,
     Field,
@@ -42,24 +44,24 @@ ROWS = {  # each with its target
 _SPIN = "import os; parent = os.getppid()\nwhile os.getppid() == parent: sum(range(100000))"
 
 
-def measure(model: str, patterns: list[str], threads: int, quick: bool) -> Report:
+def measure(model: str, patterns: list[str], threads: int, quick: bool, options: Options) -> Report:
     report = Report("model", describe_machine(threads, ["torch", "transformers"]), quick)
-    names = runnable(matching(list(ROWS), patterns), _obstacles(), report.notes)
+    names = runnable(matching(list(ROWS), patterns), _obstacles(options), report.notes)
     config, work = open_folder(model, quick)
     weights = _count_weights(Checkpoint(Path(work.path)), config)
     report.notes.append(f"{model}, {' and '.join(weights)} weights. {work}")
     if raced := [name for name in names if name != _BUSY_ROW]:
-        _add_races(report, raced, work, weights)
+        _add_races(report, raced, work, weights, options)
     if _BUSY_ROW in names:
         report.rows.append(_busy_row(work, quick))
     return report
 
 
-def _obstacles() -> dict[str, str | None]:
+def _obstacles(options: Options) -> dict[str, str | None]:
     absent = missing(["torch", "transformers"])
     return {
         "transformers": f"{absent[0]} is not installed" if absent else None,
-        "llama.cpp": llama_cpp.why_absent(),
+        "llama.cpp": llama_cpp.why_absent(llama_cpp.find_peers(options.peers)),
         "busy-process": None if _two_cores() else "this process cannot be held to two cores",
     }
 
@@ -75,18 +77,20 @@ def _count_weights(checkpoint: Checkpoint, config: Config) -> Counter[str]:
     return counts
 
 
-def _add_races(report: Report, names: list[str], work: Work, weights: Counter[str]) -> None:
+def _add_races(
+    report: Report, names: list[str], work: Work, weights: Counter[str], options: Options
+) -> None:
     def sizes(dtypes: Iterable[str]) -> dict[str, int]:
         return {dtype: weights.total() * ITEM_SIZES[dtype] for dtype in dtypes}
 
     stored = weights.most_common(1)[0][0]
     as_stored = sum(count * ITEM_SIZES[dtype] for dtype, count in weights.items())
     rivals = {name.split("/")[1] for name in names}
-    with Field(work, report) as field:
+    with Field({"prefill": work, "decode": work}, options.rounds, report) as field:
         # With float32 activations, hotops leaves the weights as they are.
-        field.add_python("hotops", sizes(["float32", stored]) | {"float32": as_stored})
+        field.add_python("hotops", sizes(["float32", stored]) | {"float32": as_stored}, work)
         if "transformers" in rivals:
-            field.add_python("transformers", sizes(["float32", "bfloat16"]))
+            field.add_python("transformers", sizes(["float32", "bfloat16"]), work)
             check_logits(field.logits)
             report.notes.append("hotops' logits were checked against transformers'.")
         if "llama.cpp" in rivals:
@@ -95,8 +99,8 @@ def _add_races(report: Report, names: list[str], work: Work, weights: Counter[st
             dtypes = [stored] if stored == "float32" else ["float16", "bfloat16"]
             files = {dtype: scratch / f"{dtype}.gguf" for dtype in dtypes}
             for dtype, path in files.items():
-                llama_cpp.write_gguf(Path(work.path), dtype, path)
-            field.add_llama_cpp(files, sizes(dtypes))
+                write_gguf(Path(work.path), dtype, path)
+            field.add_builds(llama_cpp.find_peers(options.peers), files, sizes(dtypes))
         field.add_rows({name: ROWS[name] for name in names})
 
 
@@ -108,14 +112,14 @@ def _busy_row(work: Work, quick: bool) -> Row:
         start_worker("hotops", 2) as pair,
     ):
         for worker in (alone, pair):
-            worker.call(runners.load, "hotops", "float32", work)
+            worker.call(runners.load, "hotops", "float32", work, {})
 
         def turn(worker: Worker) -> list[float]:
             with ExitStack() as stack:
                 if worker is pair:
                     spinner = stack.enter_context(subprocess.Popen([sys.executable, "-c", _SPIN]))
                     stack.callback(spinner.kill)
-                return [worker.call(runners.time_phase, "float32", "decode") / work.steps]
+                return [worker.call(runners.time_phase, "float32", "decode", work) / work.steps]
 
         times = interleave({w: partial(turn, w) for w in (alone, pair)}, 1 if quick else 3)
     against, target = "itself on one quiet thread", Target(">=", ROWS[_BUSY_ROW])

@@ -1,6 +1,5 @@
-"""`bench model` on a GGUF file, beside llama.cpp on the same file."""
+"""`bench model` on a GGUF file, beside builds of llama.cpp and its forks on the same file."""
 
-import importlib
 import math
 import tempfile
 from collections import Counter
@@ -14,39 +13,119 @@ from hotops._bench.harness.report import Report, Row, Target, announce
 from hotops._bench.harness.selection import matching
 from hotops._bench.harness.worker import Worker, thread_environment
 from hotops._bench.model import llama_cpp, runners
-from hotops._bench.model.race import BANDWIDTH_ROW, Field, make_work, runnable
+from hotops._bench.model.gguf_copies import write_dequantized
+from hotops._bench.model.llama_cpp import RIVAL
+from hotops._bench.model.options import Options
+from hotops._bench.model.race import (
+    BANDWIDTH_ROW,
+    DEEP_PHASE,
+    Entrant,
+    Field,
+    make_work,
+    phase_of,
+    runnable,
+    why_too_long,
+)
 from hotops._bench.model.runners import Work
+from hotops._formats import BLOCKS
 from hotops.llama import Config
 from hotops.llama._gguf_config import read_gguf_config
 from hotops.llama._gguf_file import GgufFile
+from hotops.llama._paging import PAGE_SIZE, pages_for
 
-_MEMORY_ROW = "peak-memory"
-ROWS = {"prefill/llama.cpp": 1.1, "decode/llama.cpp": 1.1, BANDWIDTH_ROW: 0.7, _MEMORY_ROW: 1.0}
+_BATCH_PHASE, _MEMORY_ROW = "decode-8-sequences", "peak-memory"
+ROWS: dict[str, float | None] = {  # each with its target
+    f"prefill/{RIVAL}": 1.5,
+    f"decode/{RIVAL}": 1.05,
+    BANDWIDTH_ROW: 0.85,
+    f"{_BATCH_PHASE}/{RIVAL}": 1.25,
+    f"{DEEP_PHASE}/{RIVAL}": 1.2,
+    f"load/{RIVAL}": 1.0,
+    _MEMORY_ROW: 1.0,
+}
+# Each phase's prompt, decoded steps and sequences; and the same for a quick run.
+_PHASES = {
+    "prefill": ((512, 0, 1), (12, 0, 1)),
+    "decode": ((16, 32, 1), (8, 4, 1)),
+    _BATCH_PHASE: ((16, 32, 8), (8, 4, 8)),
+    DEEP_PHASE: ((4096, 32, 1), (24, 4, 1)),
+    "load": ((16, 4, 1), (8, 4, 1)),
+}
+_CACHE_DTYPE = "float16"  # the peers' default
 # Of the logits' spread. Rounding the activations to 8 bits stays well within it.
 _LOGITS_TOLERANCE = 0.15
 
 
-def measure(model: str, patterns: list[str], threads: int, quick: bool) -> Report:
+def measure(model: str, patterns: list[str], threads: int, quick: bool, options: Options) -> Report:
     report = Report("model", describe_machine(threads, []), quick)
-    obstacles = {"llama.cpp": llama_cpp.why_absent()}
-    names = runnable(matching(list(ROWS), patterns), obstacles, report.notes)
+    names, peers = matching(list(ROWS), patterns), llama_cpp.find_peers(options.peers)
     file = GgufFile(Path(model).expanduser())
     config = read_gguf_config(file)
+    works = {phase: make_work(file.path, config, *size[quick]) for phase, size in _PHASES.items()}
+    for obstacles in (
+        {RIVAL: llama_cpp.why_absent(peers)},
+        {f"{_BATCH_PHASE}/{RIVAL}": llama_cpp.why_no_batches(peers)},
+        {name: why_too_long(works.get(phase_of(name), works["load"]), config) for name in ROWS},
+    ):
+        names = runnable(names, obstacles, report.notes)
     weights = _count_bytes(file, config)
-    work = make_work(file.path, config, quick)
-    report.notes.append(f"{file.path.name}, {' and '.join(weights)} weights. {work}")
-    if raced := [name for name in names if name != _MEMORY_ROW]:
-        with Field(work, report) as field:
-            field.add_python("hotops", {"float32": weights.total()})
-            check_logits(field.logits["hotops", "float32"], _dequantized_logits(file, work))
-            report.notes.append("hotops' logits were checked against the dequantized weights'.")
-            if any(name.endswith("llama.cpp") for name in raced):
-                stored = weights.most_common(1)[0][0]
-                field.add_llama_cpp({stored: file.path}, {stored: weights.total()})
-            field.add_rows({name: ROWS[name] for name in raced})
+    stored, size = weights.most_common(1)[0][0], weights.total()
+    report.notes.append(
+        f"{file.path.name}, {' and '.join(weights)} weights, with a {_CACHE_DTYPE} KV cache. Times "
+        "are per token, but for loading."
+    )
+    peaks: list[int] = []
+
+    def load_anew() -> float:
+        with Worker("hotops", thread_environment("hotops", threads)) as worker:
+            seconds, peak = worker.call(runners.time_loading, works["load"], _CACHE_DTYPE)
+        peaks.append(peak)
+        return float(seconds)
+
+    phases = {phase: work for phase, work in works.items() if phase in map(phase_of, names)}
+    with Field(phases, options.rounds, report) as field:
+        if running := [work for phase, work in phases.items() if phase != "load"]:
+            checked = works["load"]
+            field.add_python("hotops", {"float32": size}, checked, **_room_for([checked, *running]))
+            if weights.keys() & BLOCKS.keys():
+                check_logits(field.logits["hotops", "float32"], _dequantized_logits(file, checked))
+                report.notes.append("hotops' logits were checked against the dequantized weights'.")
+        if "load" in phases:
+            field.entrants["load"].append(Entrant("hotops", "hotops", "float32", size, load_anew))
+        if any(name.endswith(RIVAL) for name in names):
+            field.add_builds(peers, {stored: file.path}, {stored: size})
+        targets = _targets(file, stored)
+        field.add_rows({name: targets[name] for name in names})
     if _MEMORY_ROW in names:
-        report.rows.append(_memory_row(file, config, work, threads))
+        if not peaks:
+            announce("peak memory, in a new process")
+            load_anew()
+        report.add(_memory_row(file, config, works["load"], max(peaks)))
     return report
+
+
+def _targets(file: GgufFile, stored: str) -> dict[str, float | None]:
+    targets = dict(ROWS)
+    is_large = sum(math.prod(file.describe(name)[1]) for name in file.names) >= 10**9
+    if stored not in BLOCKS:  # every library is near the limit of the arithmetic
+        targets[f"prefill/{RIVAL}"] = 1.25
+    if not is_large:  # much of it may stay in the caches
+        targets[BANDWIDTH_ROW] = None
+    if not (is_large and stored == "q4_k"):  # llama.cpp only maps what it does not repack
+        targets[f"load/{RIVAL}"] = None
+    return targets
+
+
+def _room_for(works: list[Work]) -> dict[str, object]:
+    return {
+        "max_batch": max(work.sequences for work in works),
+        "cache_tokens": max(map(_cache_tokens, works)),
+        "cache_dtype": _CACHE_DTYPE,
+    }
+
+
+def _cache_tokens(work: Work) -> int:
+    return work.sequences * pages_for(work.length) * PAGE_SIZE
 
 
 def _count_bytes(file: GgufFile, config: Config) -> Counter[str]:
@@ -65,21 +144,8 @@ def _count_bytes(file: GgufFile, config: Config) -> Counter[str]:
 
 def _dequantized_logits(file: GgufFile, work: Work) -> list[float]:
     announce("running a dequantized copy")
-    gguf = importlib.import_module("gguf")
-    architecture = file.settings.get("general.architecture")
     with tempfile.TemporaryDirectory(prefix="hotops-") as scratch:
-        path = Path(scratch) / "dequantized.gguf"
-        writer = gguf.GGUFWriter(path, architecture)
-        for name, value in file.settings.values.items():
-            if name.startswith(f"{architecture}."):
-                writer.add_key_value(name, value, gguf.GGUFValueType.get_type(value))
-        for name in file.names:
-            format, shape = file.describe(name)
-            values = file.read(name)
-            if values.dtype == np.uint8:
-                values = gguf.dequantize(values, gguf.GGMLQuantizationType[format.upper()])
-            writer.add_tensor(name, values.astype(np.float16 if len(shape) > 1 else np.float32))
-        llama_cpp.finish_writing(writer)
+        write_dequantized(file, path := Path(scratch) / "dequantized.gguf")
         runner = runners.HotopsRunner(work._replace(path=str(path)), "float32")
         return runner.logits_after(work.prompt[0])
 
@@ -90,12 +156,8 @@ def check_logits(quantized: list[float], exact: list[float]) -> None:
         raise BenchError("the logits of hotops differ from those of the dequantized weights")
 
 
-def _memory_row(file: GgufFile, config: Config, work: Work, threads: int) -> Row:
-    announce("peak memory, in a new process")
-    with Worker("hotops", thread_environment("hotops", threads)) as worker:
-        peak = worker.call(runners.peak_while_generating, work)
-    tokens = len(work.prompt) + work.steps
-    cache = tokens * config.layers * 2 * config.kv_heads * config.head_size * 4
-    allowed = 1.2 * sum(map(file.size_of, file.names)) + cache + (150 << 20)
-    against = "1.2x the weights, the KV cache and 150 MiB"
-    return Row(_MEMORY_ROW, peak, against, allowed, Target("<=", ROWS[_MEMORY_ROW]), "share", "B")
+def _memory_row(file: GgufFile, config: Config, work: Work, peak: int) -> Row:
+    cache = _cache_tokens(work) * config.layers * 2 * config.kv_heads * config.head_size * 2
+    allowed = 1.15 * sum(map(file.size_of, file.names)) + cache + (150 << 20)
+    against = "1.15x the weights, the KV cache and 150 MiB"
+    return Row(_MEMORY_ROW, peak, against, allowed, Target("<=", 1.0), "share", "B")

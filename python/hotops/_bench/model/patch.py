@@ -25,7 +25,7 @@ _CASES = {
     "float32/padded-batch": _Case("float32", 4),
     "bfloat16/one-prompt": _Case("bfloat16", 1),
 }
-_PHASES = {"prefill": None, "decode": Target(">=", 1.5)}
+_PHASES = {"prefill": Target(">=", 1.0), "decode": Target(">=", 1.5)}
 ROWS = [f"{phase}/{case}" for case in _CASES for phase in _PHASES]
 _PEERS = ("torch", "transformers")
 _TRIAL_STEPS = 8

@@ -16,6 +16,12 @@ class Work(NamedTuple):
     path: str
     prompt: list[int]
     steps: int
+    sequences: int = 1
+
+    @property
+    def length(self) -> int:
+        """Of each sequence at the end. A step that is not timed follows the prompt."""
+        return len(self.prompt) + 1 + self.steps
 
     def __str__(self) -> str:
         return (
@@ -25,23 +31,24 @@ class Work(NamedTuple):
 
 
 class HotopsRunner:
-    def __init__(self, work: Work, dtype: str, device: str = "cpu") -> None:
-        path, prompt, steps = work
-        self._model = Model(
-            path, dtype=dtype, device=device, max_batch=1, cache_tokens=len(prompt) + steps
-        )
-        self._prompt, self._steps = prompt, steps
+    def __init__(self, work: Work, dtype: str, device: str = "cpu", **options: Any) -> None:
+        """`options` go to `Model`, and may make room for other work."""
+        options = {"max_batch": 1, "cache_tokens": work.length} | options
+        self._model = Model(work.path, dtype=dtype, device=device, **options)
+        self.work = work
 
     def logits_after(self, token: int) -> list[float]:
         self.prefill()
         return list(float64_of(self._model.decode([token]))[0].tolist())
 
     def prefill(self) -> object:
-        return self._model.prefill([self._prompt])
+        return self._model.prefill([self.work.prompt])
 
     def prepare_decode(self) -> Callable[[], object]:
-        steps = self._model.generate([self._prompt], self._steps + 1, stop_tokens=())
-        next(steps)
+        _, prompt, count, sequences = self.work
+        prompts = [prompt[turn:] + prompt[:turn] for turn in range(sequences)]
+        steps = self._model.generate(prompts, count + 2, stop_tokens=())
+        next(steps), next(steps)
         return lambda: list(steps)
 
 
@@ -49,7 +56,7 @@ class TransformersRunner:
     """Calls the model directly, which spares it the overhead of `generate`."""
 
     def __init__(self, work: Work, dtype: str, device: str = "cpu") -> None:
-        path, prompt, steps = work
+        path, prompt, steps, _ = work
         self._torch = torch = importlib.import_module("torch")
         loader = importlib.import_module("transformers").AutoModelForCausalLM
         self._model = loader.from_pretrained(path, dtype=getattr(torch, dtype)).to(device).eval()
@@ -82,18 +89,20 @@ Runner = HotopsRunner | TransformersRunner
 _runners: dict[str, Runner] = {}
 
 
-def load(library: str, dtype: str, work: Work) -> list[float]:
+def load(library: str, dtype: str, work: Work, options: dict[str, Any]) -> list[float]:
     """Loads and warms up the model. Gives its logits after one decoded token, for checking."""
     work = Work(*work)  # it crossed to this process as a list
     runner = HotopsRunner if library == "hotops" else TransformersRunner
-    _runners[dtype] = runner(work, dtype)
+    _runners[dtype] = runner(work, dtype, **options)
     logits = _runners[dtype].logits_after(work.prompt[0])
     wait_until_idle()
     return logits
 
 
-def time_phase(dtype: str, phase: str) -> float:
+def time_phase(dtype: str, phase: str, work: Work) -> float:
     runner = _runners[dtype]
+    if isinstance(runner, HotopsRunner):  # transformers only races on the work that it loaded for
+        runner.work = Work(*work)
     run = runner.prefill if phase == "prefill" else runner.prepare_decode()
     start = time.perf_counter()
     run()
@@ -102,10 +111,16 @@ def time_phase(dtype: str, phase: str) -> float:
     return seconds
 
 
-def peak_while_generating(work: Work) -> int:
-    """The peak resident bytes of a process that has done only this, with the file's tokenizer."""
+def time_loading(work: Work, cache_dtype: str) -> tuple[float, int]:
+    """For a new process: the seconds to a first token, and its peak bytes after the work."""
     work = Work(*work)
+    importlib.import_module("gguf")
+    start = time.perf_counter()
+    runner = HotopsRunner(work._replace(prompt=work.prompt[:1]), "float32", cache_dtype=cache_dtype)
+    runner.prefill()
+    seconds = time.perf_counter() - start
     tokenizer = Tokenizer(work.path)
     tokenizer.decode(tokenizer.encode("A few words, so that its tables are built."))
-    HotopsRunner(work, "float32").prepare_decode()()
-    return peak_resident_bytes()
+    runner.work = work  # which fits in the same page of the cache
+    runner.prepare_decode()()
+    return seconds, peak_resident_bytes()
