@@ -1,6 +1,5 @@
 #include "bindings/duck.h"
 
-#include <memory>
 #include <string_view>
 #include <vector>
 
@@ -36,13 +35,6 @@ bool is_same(nb::handle cached, nb::handle given) {
   return equal != 0;
 }
 
-void expect_stored_whole(nb::handle device, nb::handle dtype, ArgumentName name) {
-  const nb::object check = producers_function("expect_stored_whole");
-  const nb::object passed = nb::steal(
-      in_python(PyObject_CallFunctionObjArgs, check.ptr(), device.ptr(), dtype.ptr(), nullptr));
-  if (!passed.is_valid()) refuse_export(name);
-}
-
 // Remembers what dtype and device objects mean. The address, shape and strides must be read on
 // every call anyway, so they are not in the key, and a new tensor hits too.
 class ConversionCache {
@@ -57,7 +49,10 @@ class ConversionCache {
     }
     ++misses_;
     const Conversion conversion{read_dtype(dtype.ptr(), name), read_device(device.ptr(), name)};
-    if (conversion.device.type == kDLExtDev) expect_stored_whole(device, dtype, name);
+    if (conversion.device.type == kDLExtDev) {
+      exported(try_call(nb::getattr(ask_producers.get(), "expect_stored_whole"), device, dtype),
+               name);
+    }
     if (cache_limit != 0 && is_immutable(dtype.ptr()) && is_immutable(device.ptr())) {
       if (entries_.size() >= cache_limit) entries_.erase(entries_.begin());
       entries_.push_back({dtype, device, conversion});
@@ -89,11 +84,6 @@ ConversionCache& cache_of_thread() {
       cache, [](void* dying) noexcept { delete static_cast<ConversionCache*>(dying); });
   if (PyDict_SetItem(state, key, owner.ptr()) != 0) throw nb::python_error();
   return *cache;
-}
-
-nb::object exported(PyObject* result, ArgumentName name) {
-  if (result == nullptr) refuse_export(name);
-  return nb::steal(result);
 }
 
 void* read_address(PyObject* object, ArgumentName name) {

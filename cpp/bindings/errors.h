@@ -29,6 +29,29 @@ inline nb::object checked(PyObject* result) {
   return nb::steal(result);
 }
 
+inline PyObject* try_call(nb::handle function, const auto&... arguments) {
+  return in_python(PyObject_CallFunctionObjArgs, function.ptr(), arguments.ptr()..., nullptr);
+}
+
+inline nb::object call_member(nb::handle object, const char* name, const auto&... arguments) {
+  return checked(
+      try_call(checked(in_python(PyObject_GetAttrString, object.ptr(), name)), arguments...));
+}
+
+// A module that is imported when it is first asked.
+struct LazyModule {
+  nb::handle get() {
+    if (module == nullptr) module = checked(in_python(PyImport_ImportModule, name)).release().ptr();
+    return module;
+  }
+  nb::object operator()(const char* function, const auto&... arguments) {
+    return call_member(get(), function, arguments...);
+  }
+
+  const char* name;
+  PyObject* module = nullptr;  // no guarded initialiser: importing may release the GIL
+};
+
 // "None", or "of type list".
 std::string describe(PyObject* object);
 
@@ -36,6 +59,12 @@ std::string describe(PyObject* object);
 
 // Replaces a producer's pending error, which may be pages of backtrace, with a short TypeError.
 [[noreturn]] void refuse_export(ArgumentName name);
+
+// The same for a call's result, if that is null.
+inline nb::object exported(PyObject* result, ArgumentName name) {
+  if (result == nullptr) refuse_export(name);
+  return nb::steal(result);
+}
 
 // hotops._native.UnknownImplementationError, a ValueError.
 PyObject* unknown_implementation_error();

@@ -14,12 +14,6 @@ using namespace nb::literals;
 // The module hotops.torch._fallback, or null. Calls may come until the interpreter is gone.
 PyObject* handler = nullptr;
 
-template <class... Arguments>
-nb::object ask_handler(const char* function, const Arguments&... arguments) {
-  return checked(in_python(PyObject_CallFunctionObjArgs, nb::getattr(handler, function).ptr(),
-                           arguments.ptr()..., nullptr));
-}
-
 // `ask` takes the pending error, and gives NotImplemented to let it stand.
 template <class Ask>
 PyObject* offer(Ask ask) try {
@@ -62,13 +56,13 @@ PyObject* fall_back(const Schema& schema, const Given& given) {
     for (Py_ssize_t i = 0; keywords != nullptr && i < PyTuple_GET_SIZE(keywords); ++i) {
       by_name[nb::handle(PyTuple_GET_ITEM(keywords, i))] = nb::handle(values[positional + i]);
     }
-    return ask_handler("retry_call", nb::str(schema.name), error, arguments, by_name);
+    return call_member(handler, "retry_call", nb::str(schema.name), error, arguments, by_name);
   });
 }
 
 PyObject* fall_back_from_class(PyTypeObject* type, PyObject* arguments, PyObject* keywords) {
   return offer([&](nb::handle error) {
-    return ask_handler("retry_class", nb::handle(reinterpret_cast<PyObject*>(type)), error,
+    return call_member(handler, "retry_class", nb::handle(reinterpret_cast<PyObject*>(type)), error,
                        nb::handle(arguments),
                        keywords ? nb::borrow<nb::dict>(keywords) : nb::dict());
   });
@@ -76,7 +70,8 @@ PyObject* fall_back_from_class(PyTypeObject* type, PyObject* arguments, PyObject
 
 bool has_torch_implementation(const Schema& schema, std::string_view backend_or_device) {
   return handler != nullptr &&
-         ask_handler("serves", nb::str(schema.name), nb::cast(backend_or_device)).ptr() == Py_True;
+         call_member(handler, "serves", nb::str(schema.name), nb::cast(backend_or_device)).ptr() ==
+             Py_True;
 }
 
 void bind_fallback(nb::module_& module) {

@@ -42,9 +42,8 @@ void* borrow_exchange(PyObject* object, const Producer& producer, ArgumentName n
 
 // The type of a torch tensor's device if a vendor's fork added it, such as "npu", or else None.
 nb::object plugin_of(PyObject* tensor, ArgumentName name) {
-  PyObject* type = in_python(PyObject_CallOneArg, producers_function("plugin_of").ptr(), tensor);
-  if (type == nullptr) refuse_export(name);
-  return nb::steal(type);
+  return exported(try_call(nb::getattr(ask_producers.get(), "plugin_of"), nb::handle(tensor)),
+                  name);
 }
 
 // Duck typing names the vendor, which DLPack does not, and works where a fork has no DLPack.
@@ -98,9 +97,8 @@ View read_export(PyObject* object, const Producer& producer, ArgumentName name, 
   const nb::object plain =
       has_grad ? checked(in_python(PyObject_CallMethodNoArgs, object, names().detach))
                : nb::borrow(object);
-  PyObject* capsule = make_export(plain.ptr());
-  if (capsule == nullptr) refuse_export(name);
-  const View view = read_capsule(borrowed.emplace_back(nb::steal(capsule)).ptr(), name, layout);
+  borrowed.push_back(exported(make_export(plain.ptr()), name));
+  const View view = read_capsule(borrowed.back().ptr(), name, layout);
   if (producer.is_torch) return of_torch(view, object, name, access, layout, borrowed);
   return {view.data, producer.is_immutable ? "is immutable, so read-only" : view.why_read_only};
 }
@@ -177,11 +175,9 @@ View read_for_stream(PyObject* object, ArgumentName name, Access access, void* s
   const nb::object spelt = stream != nullptr ? nb::int_(reinterpret_cast<intptr_t>(stream))
                            : layout.device().type == kDLCUDA ? nb::object(nb::int_(1))
                                                              : nb::none();
-  const nb::object function = producers_function("export_for_stream");
-  return read_export(
-      object, Producer(producer_of(object)), name, access, layout, borrowed, [&](PyObject* plain) {
-        return in_python(PyObject_CallFunctionObjArgs, function.ptr(), plain, spelt.ptr(), nullptr);
-      });
+  const nb::object function = nb::getattr(ask_producers.get(), "export_for_stream");
+  return read_export(object, Producer(producer_of(object)), name, access, layout, borrowed,
+                     [&](nb::handle plain) { return try_call(function, plain, spelt); });
 }
 
 View read_by_route(PyObject* object, ArgumentName name, Access access, Layout& layout,

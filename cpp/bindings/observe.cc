@@ -163,9 +163,8 @@ void name_thread_for_trace() {
   thread_local uint64_t named_in = 0;
   const uint64_t trace = open_trace();
   if (trace == 0 || std::exchange(named_in, trace) == trace) return;
-  const nb::object threading = checked(in_python(PyImport_ImportModule, "threading"));
-  const nb::object thread =
-      checked(in_python(PyObject_CallMethod, threading.ptr(), "current_thread", nullptr));
+  static constinit LazyModule threading{"threading"};
+  const nb::object thread = threading("current_thread");
   const nb::object name = checked(in_python(PyObject_GetAttrString, thread.ptr(), "name"));
   name_thread_in_trace(trace, text_of(name.ptr()));
 }

@@ -53,14 +53,6 @@ Producer& place_of(const PyTypeObject* type) {
 
 Producer producers[kProducerPlaces];
 
-nb::object producers_function(const char* name) {
-  static PyObject* module = nullptr;  // no guarded initialiser: importing may release the GIL
-  if (module == nullptr) {
-    module = checked(in_python(PyImport_ImportModule, "hotops._producers")).release().ptr();
-  }
-  return nb::getattr(module, name);
-}
-
 const Producer& find_producer(PyTypeObject* type) {
   if (const Producer& known = place_of(type); known.type && known.version == type->tp_version_tag) {
     return known;

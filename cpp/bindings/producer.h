@@ -48,13 +48,6 @@ inline const Producer& producer_of(PyObject* object) {
   return first.type == type && first.version == type->tp_version_tag ? first : find_producer(type);
 }
 
-// A function of hotops._producers.
-nb::object producers_function(const char* name);
-
-template <class... Arguments>
-nb::object ask_producers(const char* function, Arguments... arguments) {
-  return checked(in_python(PyObject_CallFunctionObjArgs, producers_function(function).ptr(),
-                           arguments.ptr()..., nullptr));
-}
+inline constinit LazyModule ask_producers{"hotops._producers"};
 
 }  // namespace hotops::python

@@ -41,15 +41,14 @@ Recording::Recording()
                              work->note({data, static_cast<int64_t>(bytes)}, Contents::kComputed);
                            }
                          }) {
-  const nb::object module = checked(in_python(PyImport_ImportModule, "hotops._watchers"));
-  watchers_ = checked(in_python(PyObject_CallOneArg, nb::getattr(module, "Watchers").ptr(),
-                                listener_for(framework_work).ptr()));
+  static constinit LazyModule module{"hotops._watchers"};
+  watchers_ = module("Watchers", listener_for(framework_work));
 }
 
 void Recording::start() {
   open.push_back(this);
   ++observers;
-  checked(in_python(PyObject_CallMethod, watchers_.ptr(), "start", nullptr));
+  call_member(watchers_, "start");
 }
 
 Recording::~Recording() {
@@ -90,8 +89,7 @@ void Recording::expect_not_new(const WatchedTensor& tensor) const {
   nb::object source = tensor.object;
   if (Py_TYPE(source.ptr()) == tensor_type) source = wrapped_by(tensor_of(source.ptr()));
   if (!producer_of(source.ptr()).is_immutable) return;
-  const nb::object is_new =
-      checked(in_python(PyObject_CallMethod, watchers_.ptr(), "is_new", "O", source.ptr()));
+  const nb::object is_new = call_member(watchers_, "is_new", source);
   if (is_new.ptr() == Py_True) refuse_framework_work(tensor.name, tensor.operator_name);
 }
 

@@ -63,8 +63,7 @@ void note_write(PyObject* tensor) {
 void refuse_gradients(nb::object& history, std::span<PyObject* const> tensors,
                       std::span<PyObject* const> written) {
   if (!history) history = ask_torch_rules("ReplayHistory");
-  checked(in_python(PyObject_CallFunctionObjArgs, history.ptr(), present(tensors).ptr(),
-                    present(written).ptr(), nullptr));
+  checked(try_call(history, present(tensors), present(written)));
 }
 
 void refuse_gradients(const Schema& schema, const PreparedCall& prepared,

@@ -90,14 +90,6 @@ void load_torch_library() {
   is_settled = true;
 }
 
-nb::object torch_rule(const char* name) {
-  static PyObject* module = nullptr;  // no guarded initialiser: importing may release the GIL
-  if (module == nullptr) {
-    module = checked(in_python(PyImport_ImportModule, "hotops._torch_rules")).release().ptr();
-  }
-  return nb::getattr(module, name);
-}
-
 void bind_torch_library(nb::module_& module) {
   module.def("use_torch_library", [](bool is_used) {
     is_settled = true;

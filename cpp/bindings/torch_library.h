@@ -55,13 +55,7 @@ extern const TorchLibrary* torch_library;
 // Once a torch tensor has been seen.
 void load_torch_library();
 
-// Calls a function of hotops._torch_rules.
-nb::object torch_rule(const char* name);
-template <class... Arguments>
-nb::object ask_torch_rules(const char* function, Arguments... arguments) {
-  return checked(in_python(PyObject_CallFunctionObjArgs, torch_rule(function).ptr(),
-                           arguments.ptr()..., nullptr));
-}
+inline constinit LazyModule ask_torch_rules{"hotops._torch_rules"};
 
 void bind_torch_library(nb::module_& module);
 
