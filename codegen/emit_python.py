@@ -5,7 +5,7 @@ from __future__ import annotations
 import textwrap
 from collections.abc import Sequence
 
-from codegen.cpp_text import BANNER, string
+from codegen.cpp_text import BANNER, braced, string
 from codegen.emit_docs import class_docstring, docstring, signature
 from codegen.model import Kind, Operator, Parameter
 
@@ -133,8 +133,15 @@ def emit_binding(operator: Operator) -> str:
 
 def emit_bindings(operators: list[Operator]) -> str:
     includes = "".join(f'#include "schemas/{operator.name}.h"\n' for operator in operators)
+    facts = "".join(
+        f"template <>\nconstexpr uint64_t kMistakable<ops::{op.class_name}> = "
+        f"{sum(2 << op.index_of(name) for name in op.mistakable)};\n"
+        for op in operators
+    )
+    unread = (sum(1 << i for i, p in enumerate(op.parameters) if not p.is_read) for op in operators)
     return (
         f'{BANNER}#include "bindings/operator.h"\n{includes}\nnamespace hotops::python {{\n\n'
+        f"{facts}extern const uint32_t kUnreadParameters[] = {braced(unread)};\n\n"
         f"void bind_operators(nb::module_& module) {{\n{''.join(map(emit_binding, operators))}}}\n"
         "\n}  // namespace hotops::python\n"
     )

@@ -88,7 +88,7 @@ def entry(operator: Operator) -> str:
     return (
         f"    {operator.name!r}: Signature(\n        {operator.name!r},\n"
         f"        {operator.class_name!r},\n        (\n{parameters}        ),\n"
-        f"        {{\n{schemas}        }},\n    ),\n"
+        f"        {{\n{schemas}        }},\n        {operator.mistakable!r},\n    ),\n"
     )
 
 

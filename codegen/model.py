@@ -55,6 +55,7 @@ class Parameter:
     in_place: tuple[str, ...]
     may_be_on_host: bool
     may_be_packed: bool
+    is_read: bool
     keyword_only: bool
     not_negative: bool
     expects: dict[str, str | int]  # those of EXPECTATIONS that it has
@@ -111,6 +112,15 @@ class Operator:
     @property
     def positional(self) -> tuple[Parameter, ...]:
         return tuple(p for p in self.parameters if not p.keyword_only)
+
+    @property
+    def mistakable(self) -> tuple[str, ...]:
+        """Optional inputs that a caller may take for the output. New keys and values are a pair."""
+        paired = {p.written_with for p in self.parameters}
+        inputs = (p for p in self.positional if (p.kind, p.role) == (Kind.TENSOR, Role.INPUT))
+        return tuple(
+            p.name for p in inputs if self.outputs and not p.required and p.name not in paired
+        )
 
     def index_of(self, name: str) -> int:
         return [p.name for p in self.parameters].index(name)

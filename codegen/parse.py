@@ -160,6 +160,7 @@ def parse_parameter(parameters: Table, name: str) -> Parameter:
         may_be_packed=kind is Kind.TENSOR
         and role is Role.INPUT
         and table.take("may_be_packed", bool, False),
+        is_read=not is_output and (kind is not Kind.TENSOR or table.take("is_read", bool, True)),
         keyword_only=table.take("keyword_only", bool, False),
         not_negative=kind in (Kind.INT, Kind.FLOAT)
         and not planned

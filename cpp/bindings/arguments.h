@@ -62,14 +62,6 @@ constexpr bool has_number_for_tensor(const Schema& schema, size_t place) {
   return false;
 }
 
-// New keys and values come as a pair, so neither is one.
-constexpr bool is_optional_input(const Schema& schema, const Parameter& parameter) {
-  for (const Parameter& other : schema.parameters) {
-    if (other.written_with == parameter.tensor) return false;
-  }
-  return parameter.kind == Kind::kTensor && parameter.role == Role::kInput && !parameter.required;
-}
-
 // Sorts the arguments into `bound`, which starts as null. `names` are the interned keywords. Gives
 // whether they are in the short form.
 [[gnu::always_inline]] inline bool bind_arguments(const Schema& schema, PyObject* const* names,

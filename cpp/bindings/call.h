@@ -19,6 +19,11 @@ namespace hotops::python {
 template <class Op>
 PyObject* keywords_of[Op::kParameters.size() + std::size(kCallKeywords)];
 
+// Generated. Bit n is set if the last of n positional arguments is an input that might be meant as
+// the output.
+template <class Op>
+constexpr uint64_t kMistakable = 0;
+
 // One Python call's arguments, converted once. All that the schema fixes is folded at compile time.
 template <class Op>
 class Call {
@@ -29,15 +34,6 @@ class Call {
   static constexpr auto kOutputs =
       std::ranges::count(Op::kParameters, Role::kOutput, &Parameter::role);
   static_assert(kOutputs <= kMaxOutputs);
-  // Bit n is set if the last of n positional arguments is an input that might be meant as the
-  // output.
-  static constexpr uint64_t kMistakable = [] {
-    uint64_t counts = 0;
-    for (size_t place = 0; place < kParameters && kOutputs != 0; ++place) {
-      counts |= uint64_t{is_optional_input(kSchema, kSchema.parameters[place])} << (place + 1);
-    }
-    return counts;
-  }();
 
   template <class T>
   struct FixedArray : std::array<T, kSlots> {
@@ -88,8 +84,8 @@ class Call {
 
   [[gnu::always_inline]] void check(const PreparedCall& prepared) const {
     prepared.check(kSchema, frame());
-    if constexpr (kMistakable != 0) {
-      if (objects_[kSlots - kOutputs] == nullptr && (kMistakable >> in_order_ & 1) != 0) {
+    if constexpr (kMistakable<Op> != 0) {
+      if (objects_[kSlots - kOutputs] == nullptr && (kMistakable<Op> >> in_order_ & 1) != 0) {
         expect_not_meant_as_output(kSchema, kSchema.parameters[in_order_ - 1], prepared.operands());
       }
     }
@@ -120,7 +116,7 @@ class Call {
   [[gnu::always_inline]] Bound bind(const Given& given) {
     Bound bound{};
     const bool is_short = bind_arguments(kSchema, keywords_of<Op>, given, bound.data());
-    if constexpr (kMistakable != 0) in_order_ = is_short ? 0 : given.positional;
+    if constexpr (kMistakable<Op> != 0) in_order_ = is_short ? 0 : given.positional;
     return bound;
   }
 

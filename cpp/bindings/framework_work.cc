@@ -5,6 +5,9 @@
 #include <utility>
 
 namespace hotops::python {
+
+extern const uint32_t kUnreadParameters[];  // generated: a set for each operator
+
 namespace {
 
 size_t digest_of(const Region& region) {
@@ -21,8 +24,9 @@ bool is_output(const RecordedCall& call, int slot) {
 }
 
 bool is_read(const RecordedCall& call, int slot) {
-  const bool gives_only_a_shape = slot == 0 && call.schema().name == std::string_view("fill");
-  return !is_output(call, slot) && !gives_only_a_shape;
+  const Schema& schema = call.schema();
+  return (kUnreadParameters[schema.id] >> (&schema.parameter_at(slot) - &schema.parameters[0]) &
+          1) == 0;
 }
 
 void remove_outputs(const RecordedCall& call, ByteSet& computed) {

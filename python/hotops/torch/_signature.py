@@ -31,6 +31,7 @@ class Signature(NamedTuple):
     class_name: str
     parameters: tuple[Parameter, ...]
     overloads: dict[str, str]  # torch's schemas, without their names
+    mistakable: tuple[str, ...]
 
 
 def output_names(signature: Signature) -> list[str]:
@@ -83,13 +84,10 @@ def mistakable_input(
     signature: Signature, positional: Sequence[Any], given: Arguments
 ) -> str | None:
     """The optional input that took the last positional argument, if the call has no output."""
-    outputs = output_names(signature)
-    if not positional or not outputs or given.get(outputs[0]) is not None:
+    name = signature.parameters[len(positional) - 1].name
+    if not positional or name not in signature.mistakable or given.get(name) is None:
         return None
-    p = signature.parameters[len(positional) - 1]
-    is_optional_input = (p.kind, p.role, p.required) == ("tensor", "input", False)
-    is_paired = any(other.written_with == p.name for other in signature.parameters)
-    return p.name if is_optional_input and not is_paired and given.get(p.name) is not None else None
+    return name if given.get(output_names(signature)[0]) is None else None
 
 
 def expect_not_meant_as_output(signature: Signature, name: str, tensor: Any, result: Any) -> None:
