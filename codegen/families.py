@@ -19,12 +19,12 @@ class Family:
     def parameters(self, own: dict[str, Any], takes_integers: bool) -> dict[str, Any]:
         """A member's own stand before `out`, unless they are keyword-only."""
         dtypes = "float or integer" if takes_integers else "float"
-        inputs = {name: {"kind": "tensor", **fields} for name, fields in self.inputs.items()}
+        inputs = {name: dict(fields) for name, fields in self.inputs.items()}
         doc = inputs["input"]["doc"].format(dtypes=dtypes).capitalize()
         inputs["input"] |= {"takes": dtypes.replace(" ", "_"), "doc": doc}
         last = {n: p for n, p in own.items() if isinstance(p, dict) and p.get("keyword_only")}
         first = {name: p for name, p in own.items() if name not in last}
-        return {**inputs, **first, "out": {"kind": "tensor", "role": "output", **self.out}, **last}
+        return {**inputs, **first, "out": {"role": "output", **self.out}, **last}
 
 
 @dataclass(frozen=True)

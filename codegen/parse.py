@@ -79,7 +79,7 @@ class Table:
             self.fail(field, f"is {names!r}, expected distinct strings")
         return tuple(names)
 
-    def take_member(self, field: str, members: type[Kind | Role], fallback: Any = ...) -> Any:
+    def take_member(self, field: str, members: type[Kind | Role], fallback: str) -> Any:
         value = self.take(field, str, fallback)
         known = [member.value for member in members]
         if value not in known:
@@ -124,7 +124,7 @@ def parse_parameter(parameters: Table, name: str) -> Parameter:
     if name in CALL_KEYWORDS:
         parameters.fail(name, "is an argument of every operator already")
     table = Table(parameters.path, f"parameters.{name}.", parameters.take(name, dict))
-    kind = table.take_member("kind", Kind)
+    kind = table.take_member("kind", Kind, "tensor")
     role = table.take_member("role", Role, "input") if kind is Kind.TENSOR else Role.INPUT
     choices = table.take_names("choices") if kind is Kind.CHOICE else ()
     choices = tuple(each for choice in choices for each in CHOICE_SETS.get(choice, [choice]))
