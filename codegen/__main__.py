@@ -1,7 +1,5 @@
 """`python -m codegen --out FOLDER` writes the generated sources; CMake runs it."""
 
-from __future__ import annotations
-
 import argparse
 import sys
 from pathlib import Path

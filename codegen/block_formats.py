@@ -1,7 +1,5 @@
 """GGUF's block formats, each described once. cpp/ops/block_layout.h says what the parts mean."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import NamedTuple
 

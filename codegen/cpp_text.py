@@ -1,7 +1,5 @@
 """Names and literals as C++ spells them."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterable
 

@@ -1,7 +1,5 @@
 """Emits the table of block formats, for C++ and for Python."""
 
-from __future__ import annotations
-
 from codegen.block_formats import CHOICE_SETS, FORMATS, Format
 from codegen.cpp_text import braced, string
 

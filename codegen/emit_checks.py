@@ -1,7 +1,5 @@
 """Emits the checks that a schema states, and its results, for C++ and for symbolic sizes."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """Emits the public C++ functions."""
 
-from __future__ import annotations
-
 from codegen.cpp_text import BANNER, boolean, braced, comment, identifier, string
 from codegen.model import EITHER_KINDS, Kind, Operator, Parameter, Role
 

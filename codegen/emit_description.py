@@ -1,7 +1,5 @@
 """Emits the struct by which checks, kernels and bindings know an operator."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 from codegen.cpp_text import BANNER, boolean, braced, identifier, string

@@ -1,7 +1,5 @@
 """Emits docstrings and the reference page."""
 
-from __future__ import annotations
-
 import textwrap
 
 from codegen.model import Operator, Parameter, Role

@@ -1,7 +1,5 @@
 """Emits the formulas of the families' members, for the back ends and for Python."""
 
-from __future__ import annotations
-
 import re
 
 from codegen.cpp_text import BANNER, boolean, braced, identifier, string

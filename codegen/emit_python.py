@@ -1,7 +1,5 @@
 """Emits the bindings, the module that exports them, and its typed stub."""
 
-from __future__ import annotations
-
 import textwrap
 from collections.abc import Sequence
 

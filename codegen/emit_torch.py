@@ -1,7 +1,5 @@
 """Emits the table from which `hotops.torch` registers and calls the operators."""
 
-from __future__ import annotations
-
 import itertools
 import json
 import re

@@ -1,7 +1,5 @@
 """A schema's expressions for shapes and dtypes, in Python's syntax, and their translations."""
 
-from __future__ import annotations
-
 import ast
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """What a family supplies to the schema of a member."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

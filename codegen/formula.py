@@ -1,7 +1,5 @@
 """The scalar expression of a family's member, in Python's syntax, and its translations."""
 
-from __future__ import annotations
-
 import ast
 
 # Each back end defines these in its `functions` header, and hotops.torch in _equivalents.py.

@@ -1,7 +1,5 @@
 """What a schema says, free of any target language."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from enum import Enum
 
@@ -9,7 +7,7 @@ from codegen.expressions import Expression
 from codegen.families import Member
 
 MAX_RANK = 8
-EXPECTATIONS = {"takes": str, "dtype_of": str, "dtype_or_wider": str}
+EXPECTATIONS: dict[str, type] = {"takes": str, "dtype_of": str, "dtype_or_wider": str}
 EXPECTATIONS |= {"rank": int, "least_rank": int, "shape": str, "broadcasts_to": str}
 
 Default = bool | int | float | str | tuple[int, ...] | None

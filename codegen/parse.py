@@ -1,7 +1,5 @@
 """Reads and validates a schema file. docs/adding-an-operator.md describes the format."""
 
-from __future__ import annotations
-
 import keyword
 import math
 import re

@@ -1,7 +1,5 @@
 """Where vendors' forks of torch differ from it."""
 
-from __future__ import annotations
-
 import sys
 
 

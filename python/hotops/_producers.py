@@ -1,7 +1,5 @@
 """Decides, once per Python type, how its objects are read as tensors, and on which stream."""
 
-from __future__ import annotations
-
 import contextlib
 import datetime
 import enum

@@ -1,7 +1,5 @@
 """What a program can ask about the cache, the back ends and where its time goes."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Iterator
 from typing import NamedTuple

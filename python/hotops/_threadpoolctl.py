@@ -1,7 +1,5 @@
 """Lets threadpoolctl see and limit the CPU's threads."""
 
-from __future__ import annotations
-
 import importlib
 import os
 from typing import Any

@@ -1,7 +1,5 @@
 """hotops has no derivatives, so what a call writes gets a history whose backward pass raises."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, NoReturn
 

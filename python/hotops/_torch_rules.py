@@ -1,7 +1,5 @@
 """What a call owes to torch. The bindings ask here unless libtorch shows a call to be ordinary."""
 
-from __future__ import annotations
-
 import importlib
 import os
 import threading

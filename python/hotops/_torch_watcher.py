@@ -1,7 +1,5 @@
 """Reports the memory that torch's operators fill on this thread."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import Any
 

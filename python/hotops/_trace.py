@@ -1,7 +1,5 @@
 """Traces of calls, and their summaries."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Tells a recording what torch and JAX compute in its block. The bindings watch NumPy."""
 
-from __future__ import annotations
-
 import enum
 import importlib
 import sys

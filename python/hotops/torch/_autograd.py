@@ -1,7 +1,5 @@
 """Autograd's side of `torch.ops.hotops.*`, which compilers must be able to trace."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

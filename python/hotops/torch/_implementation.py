@@ -1,7 +1,5 @@
 """One call of `hotops.TORCH_IMPLEMENTATION`: PyTorch's arithmetic inside hotops' contract."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Iterator
 from types import SimpleNamespace

@@ -1,7 +1,5 @@
 """Mends the gaps that Inductor has for written tensors of dynamic size."""
 
-from __future__ import annotations
-
 import functools
 import importlib
 from typing import Any

@@ -3,8 +3,6 @@
 cpp/ops/results.h has the same for numbers. These trust their arguments: the checks come first.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

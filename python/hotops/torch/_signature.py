@@ -1,7 +1,5 @@
 """What the schemas say of an operator. The generator fills these in. Dynamo traces `bind`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """Tensors of any framework as torch's, and back."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Sequence
 from typing import Any
