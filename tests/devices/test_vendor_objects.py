@@ -9,7 +9,10 @@ from support import assert_close, random_values, run_python
 from support.examples import example_of, map_uses
 
 # CANN refuses to reuse the executor of a scatter.
-SCATTERS = ("reshape_and_cache_flash", "flash_attn_with_kvcache")
+SCATTERS = (
+    *("reshape_and_cache_flash", "flash_attn_with_kvcache"),
+    *("apply_logit_bias", "apply_penalties"),
+)
 
 
 @pytest.fixture

@@ -144,3 +144,6 @@ def _row_cases(threads: int, dtype: str, tokens: int, quick: bool) -> Iterator[C
     for name, top_k in (("sample-top-k-top-p", 50), ("sample-top-p", vocabulary)):
         yield case(name, partial(sampling.sample, top_k=top_k), sequences, vocabulary)
     yield case("sample-argmax", sampling.argmax, sequences, vocabulary)
+    yield case("sample-penalties", sampling.penalties, sequences, vocabulary)
+    yield case("sample-log_softmax", sampling.log_softmax, sequences, vocabulary)
+    yield case("sample-topk", partial(sampling.topk, k=20), sequences, vocabulary)
