@@ -103,10 +103,10 @@ View read_numpy(PyObject* object, ArgumentName name, Layout& layout) {
   if (rank > kMaxRank) refuse_rank(name, rank);
   const npy_intp *shape = PyArray_DIMS(array), *strides = PyArray_STRIDES(array);
   int64_t stride_bits = 0;
-  for (int axis = 0; axis < rank; ++axis) {
+  for_each_axis(rank, [&](int axis) {
     stride_bits |= strides[axis];
     layout.set_axis(axis, shape[axis], strides[axis] >> shift);
-  }
+  });
   if ((stride_bits & ((1 << shift) - 1)) != 0) [[unlikely]] {
     expect_whole_strides(array, name);
   }

@@ -5,6 +5,7 @@
 #include "bindings/streams.h"
 #include "bindings/torch_tensor.h"
 #include "bindings/view.h"
+#include "core/dlpack_view.h"
 #include "core/operand.h"
 
 namespace hotops::python {
@@ -45,9 +46,8 @@ struct Tensor {
   }
 
   View read(ArgumentName name, Layout& layout) const {
-    for (int axis = 0; axis < shape.rank(); ++axis) {
-      layout.set_axis(axis, shape[axis], strides[axis]);
-    }
+    for_each_axis(shape.rank(),
+                  [&](int axis) { layout.set_axis(axis, shape[axis], strides[axis]); });
     void* first = address(name);
     layout.set_head(dtype, shape.rank(), alignment_class(first), device);
     return {first, read_only ? kIsReadOnly : nullptr};

@@ -37,6 +37,17 @@ constexpr const char* kKnownDTypes = "bool, an integer or a float of 16, 32 or 6
 [[noreturn]] void refuse_rank(ArgumentName name, int64_t rank);
 void set_row_major_axes(Layout& layout, const int64_t* shape, int rank);
 
+// Most tensors are matrices, and then no loop is entered.
+template <class Visit>
+[[gnu::always_inline]] inline void for_each_axis(int rank, Visit visit) {
+  if (rank == 2) [[likely]] {
+    visit(0);
+    visit(1);
+  } else {
+    for (int axis = 0; axis < rank; ++axis) visit(axis);
+  }
+}
+
 // Copies the metadata, which its producer may change later, and returns the first element.
 [[gnu::always_inline]] inline void* read_dlpack(const DLTensor& tensor, ArgumentName name,
                                                 Layout& layout) {
@@ -47,9 +58,8 @@ void set_row_major_axes(Layout& layout, const int64_t* shape, int rank);
   if (tensor.strides == nullptr) [[unlikely]] {
     set_row_major_axes(layout, tensor.shape, rank);
   } else {
-    for (int axis = 0; axis < rank; ++axis) {
-      layout.set_axis(axis, tensor.shape[axis], tensor.strides[axis]);
-    }
+    for_each_axis(
+        rank, [&](int axis) { layout.set_axis(axis, tensor.shape[axis], tensor.strides[axis]); });
   }
   void* data = tensor.data ? static_cast<char*>(tensor.data) + tensor.byte_offset : nullptr;
   const Device device = tensor.device.device_type == kDLCPU ? kHost : from_dlpack(tensor.device);
