@@ -7,7 +7,7 @@ import torch
 
 import hotops
 from hotops import _native
-from support import assert_same_bits, class_of, dtype_name, to_torch
+from support import assert_same_bits, class_of, dtype_name, random_values, to_torch
 from support.devices import torch_has
 from support.emulator import loaded_emulator
 from support.examples import example_of, map_uses, names_with_role
@@ -68,6 +68,18 @@ def test_a_replay_on_new_values_has_the_bits_of_a_call(accelerator, operator, dt
                 refill(captured[name], values)
         for name in names_with_role(second, "updated", "output"):
             assert_same_bits(to_torch(captured[name]), to_torch(eager[name]))
+
+
+@pytest.mark.parametrize("graph_of", [framework_graph, recorded_graph])
+def test_a_packed_weight_and_an_epilogue(accelerator, graph_of):
+    x, weight = (accelerator.tensor(random_values((n, 64), torch.bfloat16, n)) for n in (20, 48))
+    arguments = {"input": x, "weight": hotops.pack(weight), "activation": "silu_and_mul"}
+    values, residual = random_values((20, 24)), accelerator.tensor(torch.zeros(20, 24))
+    expected = hotops.linear(**arguments, residual=accelerator.tensor(values))
+    arguments |= {"out": residual, "residual": residual}
+    with graph_of(accelerator.device, hotops.linear, arguments):
+        refill(residual, values)
+    assert_same_bits(to_torch(residual), to_torch(expected))
 
 
 def refill(argument, values):

@@ -223,7 +223,8 @@ def layer_norm(s):
 @_example
 def fused_add_rms_norm(s):
     weight = s.floats(s.width, free_dtype="float")
-    return dict(input=s.updated(*s.rows), residual=s.updated(*s.rows), weight=weight, epsilon=0.01)
+    x = s.updated(*s.rows, free_dtype="float")
+    return dict(input=x, residual=s.updated(*s.rows), weight=weight, epsilon=0.01)
 
 
 @_example
@@ -423,7 +424,7 @@ def dequantize(s):
 @_example
 def quantized_linear(s):
     return dict(
-        input=s.floats(s.tokens, s.block_width),
+        input=s.floats(s.tokens, s.block_width, free_dtype="float"),
         blocks=s.blocks(s.width + 3, format="q4_0"),
         format="q4_0",
         bias=s.floats(s.width + 3),
@@ -435,7 +436,7 @@ def quantized_linear(s):
 @_example
 def grouped_linear(s):
     return dict(
-        input=s.floats(s.tokens, s.block_width),
+        input=s.floats(s.tokens, s.block_width, free_dtype="float"),
         weights=s.blocks(3, s.width + 3, format="q8_0"),
         offsets=Use(torch.tensor([0, 1, 1, s.tokens]), is_index=True),
         format="q8_0",
