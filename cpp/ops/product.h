@@ -21,8 +21,8 @@ enum class Gate : uint8_t { kNone, kSilu, kGelu, kGeluTanh };
 // What gemm, matmul and linear all reduce to, for each index of the batch:
 //   out[m, n] = gate(alpha * a[m, k] @ b[k, n] + beta * c[m, n]) + residual[m, n]
 // With a gate, `b` and `c` have 2 * n columns.
-// `a` and `out` share a float dtype. So do `b` and `c`, except that either may be a 16-bit float
-// beside a float32 `a`. An absent `c` or `residual` has the dtype kNone. Any length may be 0.
+// All have the float dtype of `a`, except that `b` and `c` may be 16-bit beside float32, and `out`
+// and `residual` float32 beside 16 bits. An absent one has the dtype kNone. Any length may be 0.
 struct Product {
   int64_t m = 1;
   int64_t n = 1;
