@@ -85,8 +85,9 @@ def test_float16_that_was_asked_for_raises_when_it_overflows(tmp_path, device, r
     folder = write_overflowing(tmp_path, role)
     model = Model(folder, device=device, cache_tokens=64, **{argument: "float16"})
     model.prefill([[1, 2, 3]])
-    with pytest.raises(RuntimeError, match=f"beyond 65,504.*use the '?{argument}"):
-        model.prefill([[1, 9, 3]])
+    for length in 1, 8, 60:  # attention has kernels for few queries and for many
+        with pytest.raises(RuntimeError, match=f"beyond 65,504.*use the '?{argument}"):
+            model.prefill([[1, 9, *[3] * length]])
 
 
 @pytest.mark.parametrize(

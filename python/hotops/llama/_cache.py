@@ -36,12 +36,12 @@ class KvCache:
         self._use(wide)
 
     def store(self, layer: int, k: Tensor, v: Tensor, slots: Tensor, spare: Tensor) -> list[Tensor]:
-        """Gives the layer's keys and values. It may overwrite `v`, and `spare`, which is as `k`."""
+        """Gives the layer's keys and values. It may overwrite `k`, and `spare` of its shape."""
         keys, values = cache = self._layers[layer]
         if self.dtype == "float16":
-            # Attention would skip a key whose score is -inf, but a value of NaN reaches the logits.
+            # Attention would skip a key whose score is -inf, but one of NaN reaches the logits.
             limited = k if k.dtype == "float16" else hotops.mul(k, self._factor, spare)
-            hotops.add(v, limited, alpha=0, out=v)
+            hotops.add(k, limited, alpha=0, out=k)
         hotops.reshape_and_cache_flash(k, v, slots, None, None, "auto", keys, values)
         return cache
 
