@@ -3,6 +3,7 @@
 #include "core/backend.h"
 #include "core/dlpack_view.h"
 #include "core/overlap.h"
+#include "core/weight_memory.h"
 #include "ops/checks.h"
 
 namespace hotops {
@@ -43,8 +44,10 @@ PackedWeight ops::pack(const Operand& weight, const void* data,
   packed.describe_new(weight.dtype, weight.shape);
   const Backend& backend = backend_to_wait_on(weight, stream);
   const int64_t bytes = packed.empty() ? 0 : backend.packed_bytes(packed);
+  const auto memory =
+      packed.device == kHost ? allocate_weight(bytes) : backend.allocate(packed.device, bytes);
   const auto contents = std::make_shared<const PackedWeight::Contents>(
-      PackedWeight::Contents{packed.layout(), backend.allocate(packed.device, bytes), bytes});
+      PackedWeight::Contents{packed.layout(), memory, bytes});
   if (!packed.empty()) backend.pack(packed, contents->memory.get(), weight, data, stream);
   backend.wait_for(packed.device, stream);
   return PackedWeight(contents);
