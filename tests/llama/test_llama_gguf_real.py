@@ -11,9 +11,9 @@ import pytest
 import torch
 
 from hotops.llama import Model, Tokenizer
-from support import run_python
+from support import run_python, to_torch
 from support.gguf_models import gguf_weights, interleaving, llama_cpp_tool, write_gguf
-from support.llama_models import columns, load_reference, reference_logits, stepwise_logits
+from support.llama_models import columns, load_reference, reference_logits
 
 QUESTION = "What is the capital of France?"
 TEXT = """The ferry leaves the island twice a day, once at seven in the morning and once at four in
@@ -61,16 +61,21 @@ def dequantized_reference(checkpoint, path):
 def test_perplexity_of_quantized_files(checkpoint, tmp_path, record_property, mixture):
     path = tmp_path / "quantized.gguf"
     write_quantized(checkpoint, path, mixture)
-    model, tokenizer = Model(path, cache_tokens=512), Tokenizer(path)
+    model, tokenizer = Model(path, cache_tokens=2048), Tokenizer(path)
     prompt = tokenizer.encode_chat([{"role": "user", "content": QUESTION}])
     (reply,) = columns(model.generate([prompt], 30))
     assert "Paris" in tokenizer.decode(reply)
 
+    # Rounding the activations moves one pass's perplexity by 0.5% either way, so this takes eight.
     tokens = tokenizer.encode(TEXT.replace("\n", " "))
-    scored = len(tokens) - 32  # the others go through prefill
-    floats = reference_logits(dequantized_reference(checkpoint, path), tokens[:-1], scored)
-    expected = perplexity(floats, tokens[-scored:])
-    found = perplexity(stepwise_logits(model, tokens[:-1], scored), tokens[-scored:])
+    texts = [tokens[start : start + 160] for start in range(0, 64, 8)]
+    scored = [token for text in texts for token in text[16:]]  # the others go through prefill
+    reference = dequantized_reference(checkpoint, path)
+    floats = torch.cat([reference_logits(reference, text[:-1], 144) for text in texts])
+    steps = [model.prefill([text[:16] for text in texts])]
+    steps += [model.decode([text[place] for text in texts]) for place in range(16, 159)]
+    found = perplexity(torch.stack(list(map(to_torch, steps)), 1).flatten(0, 1), scored)
+    expected = perplexity(floats, scored)
     record_property("perplexities", (found, expected))
     assert found == pytest.approx(expected, rel=0.01)
     assert expected < 50
