@@ -253,6 +253,6 @@ def test_wrong_logits_are_noticed(dtype, wrong):
 
 @pytest.mark.parametrize("wrong", [1.5, float("nan")])
 def test_wrong_quantized_logits_are_noticed(wrong):
-    on_gguf.check_logits([1.01, 3.0], [1.0, 3.0])
+    on_gguf.check_logits([2.01, 4.0], [1.0, 3.0])
     with pytest.raises(BenchError, match="dequantized"):
         on_gguf.check_logits([wrong, 3.0], [1.0, 3.0])
