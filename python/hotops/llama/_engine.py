@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Protocol, TypeVar
+from typing import Protocol, TypeVar, cast
 
 import hotops
 from hotops import Tensor
@@ -128,7 +128,7 @@ class Engine:
         hotops.linear(logits, self._averager, out=self._means.tensor[: len(logits), None])
 
     def _finish(
-        self, step: Callable[..., Result], inputs: Sequence[object], use: Callable[[Tensor], Result]
+        self, step: Callable[..., object], inputs: Sequence[object], use: Callable[[Tensor], Result]
     ) -> Result:
         """`inputs` has None for a row of padding."""
         self._means.download()
@@ -140,7 +140,7 @@ class Engine:
                         raise self._not_finite(row)
                     self._recorded.clear()
                     self._network.cache.widen()
-                    return step(inputs, use)
+                    return cast(Result, step(inputs, use))
         result = use(self._logits[len(inputs)])
         self._batch.commit()
         self._is_unfinished = False
