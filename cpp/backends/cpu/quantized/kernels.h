@@ -13,7 +13,7 @@ constexpr int kPanelVectors = kHasManyRegisters && !kIsAvx512 ? 4 : 2;
 constexpr int kPanelColumns = kPanelVectors * kColumns;
 
 // Some pieces of a group of rounded rows, and the same of a panel.
-struct Tile {
+struct BlockTile {
   const std::byte* rows;
   const std::byte* columns;
   int64_t pieces;
@@ -26,7 +26,7 @@ struct Tile {
 };
 
 struct TileKernels {
-  void (*of_height[kTileRows])(const Tile&);
+  void (*of_height[kTileRows])(const BlockTile&);
   int prefetches;  // for each piece
 };
 

@@ -57,15 +57,15 @@ void multiply_tiles(const Plan& plan, const Task& task, const Stretch& stretch,
   const int64_t count = ceil_div(task.rows, kTileRows);
   const bool prefetches_once = ahead.bytes <= count * stretch.pieces * kCacheLineBytes;
   const int64_t prefetches = stretch.pieces * (prefetches_once ? 1 : tiles.prefetches);
-  Tile tile{.rows = nullptr,
-            .columns = columns,
-            .pieces = stretch.pieces,
-            .sums = task.sums + stretch.panel * kPanelColumns * sizeof(float),
-            .sums_stride = task.sums_stride,
-            .is_first = stretch.first == 0,
-            .ahead = ahead.first,
-            .step = ceil_div(ahead.bytes, count * prefetches),
-            .prefetches_once = prefetches_once};
+  BlockTile tile{.rows = nullptr,
+                 .columns = columns,
+                 .pieces = stretch.pieces,
+                 .sums = task.sums + stretch.panel * kPanelColumns * sizeof(float),
+                 .sums_stride = task.sums_stride,
+                 .is_first = stretch.first == 0,
+                 .ahead = ahead.first,
+                 .step = ceil_div(ahead.bytes, count * prefetches),
+                 .prefetches_once = prefetches_once};
   for (int64_t top = 0; top < task.rows; top += kTileRows) {
     const int64_t height = lesser(kTileRows, task.rows - top);
     tile.rows =

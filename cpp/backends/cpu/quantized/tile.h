@@ -88,7 +88,7 @@ HOTOPS_INLINE void add_piece(F32* const* sums, const RoundedPiece<Dot::kParts>* 
 }
 
 template <class Dot, class Panel, int kRows>
-void multiply_tile(const Tile& tile) {
+void multiply_tile(const BlockTile& tile) {
   // Where registers are short the sums stay in memory, since GCC would spill the integers instead.
   constexpr bool kHoldsSums = 4 * kRows * kPanelVectors <= kVectorRegisters;
   F32 held[kRows][kPanelVectors];
