@@ -1,10 +1,13 @@
-"""bfloat16 products on AMX, where the machine has it, and everywhere on its stand-in."""
+"""Products on AMX, where the machine has it, and everywhere on its stand-in."""
 
 import pytest
 import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import hotops
 from hotops import _native
+from ops import test_packed_bits as bits
 
 BEST = _native.supported_cpu_isas()[-1]
 
@@ -43,6 +46,20 @@ def test_a_packed_weight_gives_one_row_the_bits_of_many(unit):
         together, (x.double() @ weight.double().T).float(), rtol=0, atol=1e-4
     )
     assert torch.equal(hotops.linear(x[-1:], packed, out=torch.empty(1, 70)), together[-1:])
+
+
+@pytest.mark.parametrize(
+    "test",
+    [bits.test_a_row_in_any_batch, bits.test_an_experts_rows_are_as_they_are_alone],
+    ids=["batches", "experts"],
+)
+@pytest.mark.parametrize("kind", [torch.bfloat16, "q8_0", "q4_k"], ids=str)
+@settings(max_examples=6)
+@given(data=st.data(), activation=bits.activations)
+def test_other_rows_change_no_bit(unit, test, kind, data, activation):
+    """The `target` fixture hides AMX, so these tests would never meet it."""
+    has_terms = [True] if test is bits.test_a_row_in_any_batch else []
+    test.hypothesis.inner_test(None, kind, data, activation, *has_terms)
 
 
 def test_subnormal_factors_count_as_zero(unit):
