@@ -22,7 +22,7 @@ class Family:
         inputs["input"] |= {"takes": dtypes.replace(" ", "_"), "doc": doc}
         last = {n: p for n, p in own.items() if isinstance(p, dict) and p.get("keyword_only")}
         first = {name: p for name, p in own.items() if name not in last}
-        return {**inputs, **first, "out": {"role": "output", **self.out}, **last}
+        return {**inputs, **first, "out": self.out, **last}
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ REDUCING = Family(
     {
         "input": {"doc": "{dtypes}."},
         "dim": {"kind": "ints", "optional": True, "doc": "The axes. None or `()` means all."},
-        "keepdim": {"kind": "bool", "default": False, "doc": "Keep the axes, with length 1."},
+        "keepdim": {"default": False, "doc": "Keep the axes, with length 1."},
     },
     ("x",),
     {"doc": "In the dtype of `input`."},

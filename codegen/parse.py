@@ -38,6 +38,7 @@ CHOICE_SETS = block_formats.CHOICE_SETS | {
 MAX_PARAMETERS = 32  # sets of tensors are bit masks
 ALWAYS_PLANNED = (Kind.CHOICE, Kind.DTYPE, Kind.INTS)
 PLANNED_BY_CHOICE = (Kind.BOOL, Kind.INT, Kind.FLOAT)
+IMPLIED_KINDS: dict[type, str] = {bool: "bool", int: "int", float: "float", list: "ints"}
 DEFAULT_TYPES: dict[Kind, tuple[type, ...]] = {
     Kind.BOOL: (bool,),
     Kind.INT: (int,),
@@ -122,8 +123,11 @@ def parse_parameter(parameters: Table, name: str) -> Parameter:
     if name in CALL_KEYWORDS:
         parameters.fail(name, "is an argument of every operator already")
     table = Table(parameters.path, f"parameters.{name}.", parameters.take(name, dict))
-    kind = table.take_member("kind", Kind, "tensor")
-    role = table.take_member("role", Role, "input") if kind is Kind.TENSOR else Role.INPUT
+    implied = IMPLIED_KINDS.get(type(table.fields.get("default")), "tensor")
+    kind = table.take_member("kind", Kind, "choice" if "choices" in table.fields else implied)
+    role = Role.INPUT
+    if kind is Kind.TENSOR:
+        role = table.take_member("role", Role, "output" if name == "out" else "input")
     choices = table.take_names("choices") if kind is Kind.CHOICE else ()
     choices = tuple(each for choice in choices for each in CHOICE_SETS.get(choice, [choice]))
     if kind is Kind.CHOICE and not choices:
