@@ -1,16 +1,6 @@
 # What every accelerator's back end has in common: cpp/backends/device/, and finding its SDK.
 include_guard(GLOBAL)
 
-# The host sources of a folder in cpp/backends/, less the plans of operators that are left out.
-function(hotops_host_sources variable folder)
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/cpp/backends/${folder}/*.cc")
-  set(plans ${sources})
-  list(JOIN hotops_operators "|" chosen)
-  list(FILTER plans INCLUDE REGEX "/backends/${folder}/ops/(${chosen})\\.cc$")
-  list(FILTER sources EXCLUDE REGEX "/backends/${folder}/ops/")
-  set(${variable} ${sources} ${plans} PARENT_SCOPE)
-endfunction()
-
 # Compiles sources that see no vendor's header, once for all vendors, as hotops_NAME.
 function(hotops_add_shared_code name)
   if(NOT TARGET hotops_${name})
@@ -22,7 +12,7 @@ endfunction()
 
 # Adds the library hotops_VENDOR, from the shared code of `family` and the sources that follow.
 function(hotops_add_backend vendor family)
-  hotops_host_sources(shared device)
+  hotops_backend_sources(shared device)
   hotops_add_shared_code(device ${shared})
   add_library(hotops_${vendor} MODULE ${ARGN})
   target_include_directories(hotops_${vendor} PRIVATE "${PROJECT_SOURCE_DIR}/cpp/backends/${vendor}")
@@ -37,12 +27,9 @@ endfunction()
 # Adds hotops_VENDOR for a vendor whose operators are composed in cpp/backends/library/. The caller
 # adds the SDK.
 function(hotops_add_composed_library vendor)
-  hotops_host_sources(shared library)
-  if(NOT top_k_top_p_sampling_from_logits IN_LIST hotops_operators)
-    list(FILTER shared EXCLUDE REGEX "/draw_settings\\.cc$")  # needs that operator's schema
-  endif()
+  hotops_backend_sources(shared library)
   hotops_add_shared_code(library ${shared})
-  hotops_host_sources(own ${vendor})
+  hotops_backend_sources(own ${vendor})
   hotops_add_backend(${vendor} library ${own})
 endfunction()
 

@@ -56,3 +56,18 @@ function(hotops_with_included_sources variable folder)
   list(FILTER seen INCLUDE REGEX "\\.c[cu]$")
   set(${variable} ${seen} PARENT_SCOPE)
 endfunction()
+
+# The sources in some folders of cpp/backends/. A smoke build takes those at the top, the plans of
+# its operators, and what these include.
+function(hotops_backend_sources variable)
+  list(TRANSFORM ARGN PREPEND "${PROJECT_SOURCE_DIR}/cpp/backends/" OUTPUT_VARIABLE roots)
+  list(TRANSFORM roots APPEND "/*.c[cu]")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${roots})
+  if(HOTOPS_OPERATORS)
+    list(JOIN ARGN "|" folders)
+    list(JOIN hotops_operators "|" plans)
+    list(FILTER sources INCLUDE REGEX "/backends/(${folders})/([^/]+|ops/(${plans})\\.cc)$")
+    hotops_with_included_sources(sources "backends/(${folders})" ${sources})
+  endif()
+  set(${variable} ${sources} PARENT_SCOPE)
+endfunction()

@@ -3,27 +3,10 @@
 include_guard(GLOBAL)
 include(${CMAKE_CURRENT_LIST_DIR}/Accelerator.cmake)
 
-# The sources in one back end's folder that the chosen operators need.
-function(hotops_simt_sources variable vendor)
-  set(root "${PROJECT_SOURCE_DIR}/cpp/backends")
-  if(HOTOPS_OPERATORS)
-    file(GLOB sources CONFIGURE_DEPENDS "${root}/simt/*.cc" "${root}/simt/transfer/*.cc")
-    foreach(operator IN LISTS hotops_operators)
-      file(GLOB plans "${root}/simt/ops/${operator}.cc")
-      list(APPEND sources ${plans})
-    endforeach()
-    hotops_with_included_sources(sources "backends/(simt|${vendor})" ${sources})
-  else()
-    file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${root}/simt/*.cc" "${root}/simt/*.cu"
-         "${root}/${vendor}/*.cc" "${root}/${vendor}/*.cu")
-  endif()
-  set(${variable} ${sources} PARENT_SCOPE)
-endfunction()
-
 # Adds the library hotops_VENDOR with its host code, and sets `hotops_kernels` to its *.cu files.
 # The caller compiles those, and adds the SDK.
 function(hotops_add_simt_library vendor)
-  hotops_simt_sources(sources ${vendor})
+  hotops_backend_sources(sources simt ${vendor})
   set(kernels ${sources})
   list(FILTER kernels INCLUDE REGEX "\\.cu$")
   set(own ${sources})

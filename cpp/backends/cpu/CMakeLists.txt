@@ -1,9 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cc)
-foreach(operator IN LISTS hotops_operators)
-  file(GLOB plan CONFIGURE_DEPENDS ops/${operator}.cc)  # a family's member has none
-  list(APPEND sources ${plan})
-endforeach()
-hotops_with_included_sources(sources backends/cpu ${sources})
+hotops_backend_sources(sources cpu)
 
 set(per_isa_sources ${sources})
 list(FILTER per_isa_sources INCLUDE REGEX "\\.isa\\.cc$")

@@ -5,7 +5,7 @@
 
 #include "backends/library/arithmetic.h"
 #include "backends/library/composition.h"
-#include "backends/library/draw_settings.h"
+#include "backends/library/ops/draw_settings.h"
 #include "backends/library/tables.h"
 #include "backends/library/words.h"
 

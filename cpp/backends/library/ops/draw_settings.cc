@@ -1,4 +1,4 @@
-#include "backends/library/draw_settings.h"
+#include "backends/library/ops/draw_settings.h"
 
 #include <bit>
 
