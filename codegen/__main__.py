@@ -9,7 +9,7 @@ from codegen.emit_checks import emit_checks
 from codegen.emit_cpp_api import emit_cpp_header, emit_cpp_source
 from codegen.emit_description import emit_description
 from codegen.emit_docs import emit_reference
-from codegen.emit_families import emit_families
+from codegen.emit_families import emit_attentions, emit_families
 from codegen.emit_python import emit_bindings, emit_module, emit_stub
 from codegen.emit_torch import emit_signatures
 from codegen.model import Operator
@@ -22,6 +22,7 @@ def sources(operators: list[Operator]) -> dict[str, str]:
         **emit_block_formats(),
         **emit_families(operators),
         **emit_checks(operators),
+        "attentions.h": emit_attentions(operators),
         "include/hotops/hotops.h": emit_cpp_header(operators),
         "cpp_api.cc": emit_cpp_source(operators),
         "bindings.cc": emit_bindings(operators),

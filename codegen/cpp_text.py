@@ -35,6 +35,10 @@ def known_names(operator: Operator) -> dict[str, str]:
     return {name: identifier(operator, name) for name in known}
 
 
+def schema_includes(operators: Iterable[Operator]) -> str:
+    return "".join(f'#include "schemas/{operator.name}.h"\n' for operator in operators)
+
+
 def string(text: str) -> str:
     return json.dumps(text, ensure_ascii=False)
 

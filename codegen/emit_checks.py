@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator
 
-from codegen.cpp_text import BANNER, braced, identifier, known_names, string
+from codegen.cpp_text import BANNER, braced, identifier, known_names, schema_includes, string
 from codegen.emit_python import PYTHON_BANNER
 from codegen.expressions import translate
 from codegen.model import EXPECTATIONS, Operator, Result
@@ -74,7 +74,7 @@ def python_item(result: Result) -> str:
 
 
 def emit_checks(operators: list[Operator]) -> dict[str, str]:
-    includes = "".join(f'#include "schemas/{operator.name}.h"\n' for operator in operators)
+    includes = schema_includes(operators)
     rows = [
         f"    {op.name!r}: lambda f, a: {braced(map(python_item, op.results))},\n"
         for op in operators

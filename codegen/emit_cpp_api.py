@@ -1,6 +1,6 @@
 """Emits the public C++ functions."""
 
-from codegen.cpp_text import BANNER, boolean, braced, comment, identifier, string
+from codegen.cpp_text import BANNER, boolean, braced, comment, identifier, schema_includes, string
 from codegen.model import EITHER_KINDS, Kind, Operator, Parameter, Role
 
 TYPES = {
@@ -91,7 +91,7 @@ def emit_cpp_header(operators: list[Operator]) -> str:
 
 
 def emit_cpp_source(operators: list[Operator]) -> str:
-    includes = "".join(f'#include "schemas/{operator.name}.h"\n' for operator in operators)
+    includes = schema_includes(operators)
     return (
         f'{BANNER}#include "core/cpp_call.h"\n#include "hotops/hotops.h"\n{includes}\n'
         f"namespace hotops {{\n\n{''.join(map(definition, operators))}}}  // namespace hotops\n"

@@ -1,8 +1,8 @@
-"""Emits the formulas of the families' members, for the back ends and for Python."""
+"""Emits what back ends plan by kind: the families' members with their formulas, and attentions."""
 
 import re
 
-from codegen.cpp_text import BANNER, boolean, braced, identifier, string
+from codegen.cpp_text import BANNER, boolean, braced, identifier, schema_includes, string
 from codegen.emit_python import PYTHON_BANNER
 from codegen.families import REDUCING, Member
 from codegen.formula import Formula
@@ -71,7 +71,7 @@ def emit_families(operators: list[Operator]) -> dict[str, str]:
         for formula in member.formulas:
             branches += f"if constexpr (kFormula == {len(rows)}) return {formula.cpp};\n  else "
             rows.append("\n    " + facts(len(rows), member, formula))
-    includes = "".join(f'#include "schemas/{operator.name}.h"\n' for operator, _ in members)
+    includes = schema_includes(operator for operator, _ in members)
     fields = "".join(
         f"  Each<{op.class_name}, {'Reducing' if m.family is REDUCING else 'Rest'}> {op.name}_;\n"
         for op, m in members
@@ -92,3 +92,12 @@ def emit_families(operators: list[Operator]) -> dict[str, str]:
         "python/hotops/_formulas.py": f"{PYTHON_BANNER}{PYTHON_HEAD}\n"
         f"MEMBERS = {{\n{''.join(python_row(*each) for each in members)}}}\n",
     }
+
+
+def emit_attentions(operators: list[Operator]) -> str:
+    chosen = [operator for operator in operators if operator.reduces_to == "attention"]
+    fields = "".join(f"  Each<{op.class_name}> {op.name}_;\n" for op in chosen)
+    return (
+        f"{BANNER}#pragma once\n\n{schema_includes(chosen)}\nnamespace hotops::ops {{\n\n"
+        f"template <template <class> class Each>\nstruct EachAttention {{\n{fields}}};\n\n}}\n"
+    )

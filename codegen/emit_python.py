@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Sequence
 
-from codegen.cpp_text import BANNER, braced, string
+from codegen.cpp_text import BANNER, braced, schema_includes, string
 from codegen.emit_docs import class_docstring, docstring, signature
 from codegen.model import Kind, Operator, Parameter
 
@@ -130,7 +130,7 @@ def emit_binding(operator: Operator) -> str:
 
 
 def emit_bindings(operators: list[Operator]) -> str:
-    includes = "".join(f'#include "schemas/{operator.name}.h"\n' for operator in operators)
+    includes = schema_includes(operators)
     facts = "".join(
         f"template <>\nconstexpr uint64_t kMistakable<ops::{op.class_name}> = "
         f"{sum(2 << op.index_of(name) for name in op.mistakable)};\n"
