@@ -3,8 +3,7 @@
 #include <optional>
 
 #include "backends/ascend/arguments.h"
-#include "backends/device/backend.h"
-#include "backends/device/fusing.h"
+#include "backends/library/composition.h"
 #include "ops/attention.h"
 
 namespace hotops::ascend {
@@ -42,7 +41,7 @@ template <class Op>
 class FusedAttentionPlan final : public Plan {
  public:
   static std::unique_ptr<Plan> make(const PlanRequest& request) {
-    std::unique_ptr<Plan> composed = device::plan_unfused(Op::schema.id, request);
+    std::unique_ptr<Plan> composed = device::backend().planner(Op::schema.id, 1)(request);
     const auto fused = FusedAttention::plan(attention_of(Op::spec_of(request)));
     if (!fused) return composed;
     return std::make_unique<FusedAttentionPlan>(device::device_of(request, false), *fused,

@@ -1,6 +1,5 @@
 #include "backends/device/backend.h"
 
-#include "backends/device/fusing.h"
 #include "backends/device/retirement.h"
 #include "backends/device/transfer.h"
 #include "backends/device/workspace.h"
@@ -123,7 +122,4 @@ int device_of(const PlanRequest& request, bool takes_float64) {
 
 }  // namespace hotops::device
 
-const hotops::Backend* hotops_backend() {
-  hotops::device::put_fused_planners_first();
-  return &hotops::device::backend();
-}
+const hotops::Backend* hotops_backend() { return &hotops::device::backend(); }

@@ -93,10 +93,22 @@ class ComposedPlan final : public Plan {
   typename Op::Spec spec_;  // refers to the composition's operands
 };
 
-// One of these at namespace scope registers a recipe as its library loads.
+// One of these at namespace scope registers a recipe as its library loads. It is implementation 1
+// where a vendor has a fused call, whichever of the two registers first.
 template <class Op, class Recipe>
 struct Composed {
-  Composed() { device::backend().add_planner(Op::schema.id, 0, ComposedPlan<Op, Recipe>::make); }
+  Composed() {
+    const bool is_fused = device::backend().planner(Op::schema.id, 0) != nullptr;
+    device::backend().add_planner(Op::schema.id, is_fused, ComposedPlan<Op, Recipe>::make);
+  }
+};
+
+struct FusedRegistration {
+  FusedRegistration(int op, Planner fused) {
+    if (Planner composed = device::backend().planner(op, 0))
+      device::backend().add_planner(op, 1, composed);
+    device::backend().add_planner(op, 0, fused);
+  }
 };
 
 }  // namespace hotops::library

@@ -6,7 +6,7 @@ namespace hotops::ascend {
 namespace {
 
 using Op = ops::FlashAttnVarlenFunc;
-const device::FusedRegistration registration(Op::schema.id, FusedAttentionPlan<Op>::make);
+const library::FusedRegistration registration(Op::schema.id, FusedAttentionPlan<Op>::make);
 
 }  // namespace
 }  // namespace hotops::ascend
