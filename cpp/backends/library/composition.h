@@ -48,8 +48,9 @@ struct Submit {
   const Frame& frame;
 };
 
-// A Recipe has `compose(composer, spec)`, or `compose(composer, spec, variant)`. If calls bring a
-// Choice, it also has `run(spec, args, submit)`. It may declare `kTakesFloat64` and `kIsLong`.
+// A Recipe has `compose(composer, spec)`, or `compose(composer, spec, variant)`. A run brings the
+// schema's Numbers in their order, unless the Recipe's `run(spec, args, submit)` makes another
+// Choice. It may declare `kTakesFloat64` and `kIsLong`.
 template <class Op, class Recipe>
 class ComposedPlan final : public Plan {
  public:
@@ -79,7 +80,10 @@ class ComposedPlan final : public Plan {
     if constexpr (requires { &Recipe::run; }) {
       Recipe::run(spec_, Op::args_of(frame), submit);
     } else {
-      submit({});
+      Choice choice;
+      static_assert(Op::kNumbers.size() <= choice.numbers.size());
+      for (int i = 0; i < std::ssize(Op::kNumbers); ++i) choice.numbers[i] = frame.numbers[i].real;
+      submit(choice);
     }
   }
 

@@ -15,6 +15,11 @@ Value reshaped(const Value& x, const Shape& shape);
 Value converted(const Value& x, DType dtype);
 inline Value widened(const Value& x) { return converted(x, DType::kFloat32); }
 
+// With `axis` and the last swapped. A value without axes gets one.
+inline Value rows_along(const Value& x, int axis) {
+  return x.rank() == 0 ? x.unsqueezed(0) : x.swapped(axis, -1);
+}
+
 // Has `write` fill `out` as a tensor of another shape.
 template <class Write>
 void write_as(const Value& out, const Shape& shape, Write write) {

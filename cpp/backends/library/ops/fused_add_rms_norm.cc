@@ -27,10 +27,6 @@ struct Recipe {
     map_into(residual, Primitive::kAdd, {residual, x}, {1});
     along_rows(x, Primitive::kRmsNorm, residual, {weight}, epsilon);
   }
-
-  static void run(const Op::Spec&, const Op::Args& args, const Submit& submit) {
-    submit({.numbers = {args.epsilon}});
-  }
 };
 
 const Composed<Op, Recipe> registration;

@@ -20,10 +20,6 @@ struct Recipe {
                {affine(spec.weight, 1), affine(spec.bias, 0)}, {Scalar::of_run(0)},
                spec.normalized_shape.rank());
   }
-
-  static void run(const Op::Spec&, const Op::Args& args, const Submit& submit) {
-    submit({.numbers = {args.eps}});
-  }
 };
 
 const Composed<Op, Recipe> registration;

@@ -15,16 +15,13 @@ struct Recipe {
   // The largest probability is 1 over the sum of the exponentials, and never underflows.
   static void compose(Composer& composer, const Op::Spec& spec) {
     const int axis = ops::normalize_axis("dim", spec.dim, spec.input);
-    const auto rows_of = [&](const Value& x) {
-      return x.rank() == 0 ? x.unsqueezed(0) : x.swapped(axis, -1);
-    };
     const auto largest_number = [](const Value& x) {
       return row_max(select(equal(x, x), x, -INFINITY));
     };
-    const Value x = widened(converted(rows_of(composer[spec.input]), spec.out.dtype));
+    const Value x = widened(converted(rows_along(composer[spec.input], axis), spec.out.dtype));
     const Value likeliest = largest_number(softmax(x));
     const Value offset = select(0 < likeliest, logarithm(likeliest), NAN);
-    assign(rows_of(composer[spec.out]), x - largest_number(x) + offset);
+    assign(rows_along(composer[spec.out], axis), x - largest_number(x) + offset);
   }
 };
 

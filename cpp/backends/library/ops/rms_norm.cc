@@ -13,10 +13,6 @@ struct Recipe {
     along_rows(composer[spec.out], Primitive::kRmsNorm, composer[spec.input],
                {composer[spec.weight]}, {Scalar::of_run(0)});
   }
-
-  static void run(const Op::Spec&, const Op::Args& args, const Submit& submit) {
-    submit({.numbers = {args.eps}});
-  }
 };
 
 const Composed<Op, Recipe> registration;

@@ -13,11 +13,8 @@ using Op = ops::Softmax;
 struct Recipe {
   static void compose(Composer& composer, const Op::Spec& spec) {
     const int axis = ops::normalize_axis("dim", spec.dim, spec.input);
-    const auto rows_of = [&](const Value& x) {
-      return x.rank() == 0 ? x.unsqueezed(0) : x.swapped(axis, -1);
-    };
-    along_rows(rows_of(composer[spec.out]), Primitive::kSoftmax,
-               converted(rows_of(composer[spec.input]), spec.out.dtype));
+    along_rows(rows_along(composer[spec.out], axis), Primitive::kSoftmax,
+               converted(rows_along(composer[spec.input], axis), spec.out.dtype));
   }
 };
 

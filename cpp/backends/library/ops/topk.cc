@@ -33,11 +33,8 @@ struct Recipe {
   // A stable sort for each digit. Places count through all the rows.
   static void compose(Composer& composer, const Op::Spec& spec) {
     const int axis = ops::normalize_axis("dim", spec.dim, spec.input);
-    const auto rows_of = [&](const Operand& tensor) {
-      return tensor.rank() == 0 ? composer[tensor].unsqueezed(0)
-                                : composer[tensor].swapped(axis, -1);
-    };
-    const Value input = rows_of(spec.input), values = rows_of(spec.values);
+    const Value input = rows_along(composer[spec.input], axis),
+                values = rows_along(composer[spec.values], axis);
     const int64_t count = input.count(), length = input.shape[-1];
     expect_indexable(count);
     const Value x = dense(reshaped(input, {count / length, length}));
@@ -54,7 +51,7 @@ struct Recipe {
     }
     const Value best = order.sliced(1, 0, spec.k);
     assign(values, reshaped(at(x, best), values.shape));
-    assign(rows_of(spec.indices), reshaped(best - starts, values.shape));
+    assign(rows_along(composer[spec.indices], axis), reshaped(best - starts, values.shape));
   }
 };
 
