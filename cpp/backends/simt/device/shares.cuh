@@ -6,6 +6,8 @@
 
 namespace hotops::simt {
 
+constexpr int kMaxSharingThreads = 1024;
+
 // A stretch of the line on which all threads' amounts lie end to end.
 struct Share {
   uint64_t begin, end, total;
@@ -15,10 +17,10 @@ struct Share {
 
 // The share of this thread's group of `width` neighbours. It is also a barrier.
 __device__ inline Share share_of(uint64_t amount, int width = 1) {
-  constexpr int kRun = 32, kMaxThreads = 1024;
+  constexpr int kRun = 32;
   // The padding spreads the runs over memory banks.
-  __shared__ uint64_t within_run[kMaxThreads / kRun][kRun + 1];
-  __shared__ uint64_t before_run[kMaxThreads / kRun + 1];
+  __shared__ uint64_t within_run[kMaxSharingThreads / kRun][kRun + 1];
+  __shared__ uint64_t before_run[kMaxSharingThreads / kRun + 1];
   const int thread = threadIdx.x, runs = blockDim.x / kRun;
   // Turns amounts into the sums before each, and appends the sum of all.
   const auto accumulate = [](uint64_t* amounts, int count) {
@@ -55,6 +57,39 @@ __device__ inline T announce(bool speaks, T value, T silence) {
   value = message;
   __syncthreads();
   return value;
+}
+
+// By radix selection, the floor that `wanted` of the words reach which `each(floor so far, visit)`
+// lists. Each thread has one digit's bucket. It leaves in `wanted` how many of those that equal the
+// floor count, or 0 if all do.
+template <class Each>
+__device__ __forceinline__ uint64_t floor_of(int word_bits, int digit_bits, uint32_t& wanted,
+                                             Each each) {
+  __shared__ uint32_t buckets[kMaxSharingThreads];
+  struct Choice {
+    uint32_t digit, wanted;
+  };
+  uint64_t floor = 0;
+  for (int shift = word_bits; shift > 0 && wanted > 0;) {
+    const int bits = shift < digit_bits ? shift : digit_bits;
+    shift -= bits;
+    const uint32_t last_digit = (1u << bits) - 1;
+    buckets[threadIdx.x] = 0;
+    __syncthreads();
+    each(floor, [&](uint64_t word) {
+      if ((word ^ floor) >> shift <= last_digit)
+        atomicAdd(&buckets[~word >> shift & last_digit], 1u);
+    });
+    __syncthreads();
+    const Share share = share_of(buckets[threadIdx.x]);
+    const auto rest = static_cast<uint32_t>(share.end == wanted ? 0 : wanted - share.begin);
+    // Nobody speaks if there are too few words, and then all count.
+    const Choice choice =
+        announce(share.holds(wanted - 1), Choice{last_digit - threadIdx.x, rest}, Choice{0, 0});
+    floor |= uint64_t{choice.digit} << shift;
+    wanted = choice.wanted;
+  }
+  return floor;
 }
 
 }  // namespace hotops::simt

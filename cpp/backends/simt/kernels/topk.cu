@@ -26,38 +26,6 @@ struct Row {
   const Bits* data;
 };
 
-// By radix selection, the floor that `wanted` of the words reach which `each(visit)` lists. Each
-// thread has one digit's bucket. It leaves in `wanted` how many of those that equal the floor
-// count, or 0 if all do.
-template <class Each>
-__device__ __forceinline__ uint64_t floor_of(int word_bits, int digit_bits, uint32_t& wanted,
-                                             Each each) {
-  __shared__ uint32_t buckets[kMaxTopkThreads];
-  struct Choice {
-    uint32_t digit, wanted;
-  };
-  uint64_t floor = 0;
-  for (int shift = word_bits; shift > 0 && wanted > 0;) {
-    const int bits = shift < digit_bits ? shift : digit_bits;
-    shift -= bits;
-    const uint32_t last_digit = (1u << bits) - 1;
-    buckets[threadIdx.x] = 0;
-    __syncthreads();
-    each([&](uint64_t word) {
-      if ((word ^ floor) >> shift <= last_digit)
-        atomicAdd(&buckets[~word >> shift & last_digit], 1u);
-    });
-    __syncthreads();
-    const Share share = share_of(buckets[threadIdx.x]);
-    const auto rest = static_cast<uint32_t>(share.end == wanted ? 0 : wanted - share.begin);
-    const Choice choice =
-        announce(share.holds(wanted - 1), Choice{last_digit - threadIdx.x, rest}, Choice{0, 0});
-    floor |= uint64_t{choice.digit} << shift;
-    wanted = choice.wanted;
-  }
-  return floor;
-}
-
 // Fills the list in any order. It stays valid if another stream changes the row meanwhile.
 template <class Bits>
 __device__ __forceinline__ void list_best(const Row<Bits>& row, TopkKey* list) {
@@ -69,10 +37,10 @@ __device__ __forceinline__ void list_best(const Row<Bits>& row, TopkKey* list) {
   };
   auto wanted = static_cast<uint32_t>(p.listed < p.length ? p.listed : 0);
   TopkKey floor{0, 0};
-  floor.level = floor_of(8 * sizeof(Bits), p.digit_bits, wanted, [&](auto visit) {
+  floor.level = floor_of(8 * sizeof(Bits), p.digit_bits, wanted, [&](uint64_t, auto visit) {
     each_key([&](const TopkKey& key) { visit(key.level); });
   });
-  floor.place = floor_of(p.place_bits, p.digit_bits, wanted, [&](auto visit) {
+  floor.place = floor_of(p.place_bits, p.digit_bits, wanted, [&](uint64_t, auto visit) {
     each_key([&](const TopkKey& key) {
       if (key.level == floor.level) visit(key.place);
     });

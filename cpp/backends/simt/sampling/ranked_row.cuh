@@ -73,33 +73,13 @@ class RankedRow {
                   [](uint64_t a, uint64_t b) { return a > b ? a : b; });
   }
 
-  // The filter that keeps `count` tokens, by radix selection. Each thread has one digit's bucket.
+  // The filter that keeps `count` tokens.
   __device__ uint64_t filter_for_top(uint32_t count, int digit_bits) const {
-    __shared__ uint32_t buckets[kMaxSamplingThreads];
-    struct Choice {
-      uint32_t digit, wanted;  // `wanted` is 0 if the whole bucket is
+    const auto each_key = [&](uint64_t filter, auto visit) {
+      each_kept(at_least_unfiltered(filter),
+                [&](T logit, int token) { visit(key_of(logit, token)); });
     };
-    uint64_t filter = 0;
-    for (int shift = 8 * sizeof(T) + token_bits_; shift > 0 && count > 0;) {
-      const int settled = shift, bits = lesser(digit_bits, shift);
-      shift -= bits;
-      const uint32_t last_digit = (1u << bits) - 1;
-      buckets[threadIdx.x] = 0;
-      __syncthreads();
-      each_kept(at_least_unfiltered(filter), [&](T logit, int token) {
-        const uint64_t key = key_of(logit, token);
-        if ((key ^ filter) >> settled == 0) atomicAdd(&buckets[~key >> shift & last_digit], 1u);
-      });
-      __syncthreads();
-      const Share share = share_of(buckets[threadIdx.x]);
-      const auto wanted = static_cast<uint32_t>(share.end == count ? 0 : count - share.begin);
-      // Nobody speaks if there are too few tokens, and then all are kept.
-      const Choice choice =
-          announce(share.holds(count - 1), Choice{last_digit - threadIdx.x, wanted}, Choice{0, 0});
-      filter |= uint64_t{choice.digit} << shift;
-      count = choice.wanted;
-    }
-    return at_least_unfiltered(filter);
+    return at_least_unfiltered(floor_of(8 * sizeof(T) + token_bits_, digit_bits, count, each_key));
   }
 
   __device__ T logit_of(uint64_t key) const {
