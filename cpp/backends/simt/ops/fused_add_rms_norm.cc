@@ -21,7 +21,8 @@ class FusedAddRmsNorm {
       widen_.emplace(input, spec.input);
       narrow_.emplace(spec.input, input);
     }
-    norm_.emplace(NormPlan::Operands{&input, &input, &spec.residual, &spec.weight, nullptr}, false);
+    norm_.emplace(NormPlan::Operands{input, input, spec.residual, spec.weight, ops::kAbsent},
+                  false);
   }
 
   void run(const ops::FusedAddRmsNorm::Args& args) const {

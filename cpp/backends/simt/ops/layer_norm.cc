@@ -47,7 +47,7 @@ class LayerNorm {
         input_(spec.input, spec.normalized_shape.rank(), false, workspace_bytes_),
         weight_(spec.weight, spec.normalized_shape.rank(), false, workspace_bytes_),
         bias_(spec.bias, spec.normalized_shape.rank(), false, workspace_bytes_),
-        norm_({&out_.view, &input_.view, nullptr, &weight_.view, &bias_.view}, true) {}
+        norm_({out_.view, input_.view, ops::kAbsent, weight_.view, bias_.view}, true) {}
 
   void run(const ops::LayerNorm::Args& args) const {
     const Workspace workspace(workspace_bytes_, args.stream);

@@ -7,7 +7,7 @@ namespace {
 
 struct RmsNorm : NormPlan {
   explicit RmsNorm(const ops::RmsNorm::Spec& spec)
-      : NormPlan({&spec.out, &spec.input, nullptr, &spec.weight, nullptr}, false) {}
+      : NormPlan({spec.out, spec.input, ops::kAbsent, spec.weight, ops::kAbsent}, false) {}
 
   void run(const ops::RmsNorm::Args& args) const {
     NormPlan::run({args.out, args.input, nullptr, args.weight, nullptr}, args.eps, args.stream);
