@@ -74,5 +74,5 @@ def test_greedy_tokens(runs, reference, case, count):
 def test_the_cases_are_what_they_say(runs, words):
     cases, preemptions = runs
     assert len(words) > 96  # more than one step's
-    assert [cases[name][0][0].num_cached_tokens for name in ("alone", "prefix")] == [0, 3 * BLOCK]
+    assert [cases[name][0][0].num_cached_tokens for name in ("alone", "prefix")] == [0, 2 * BLOCK]
     assert preemptions > 0

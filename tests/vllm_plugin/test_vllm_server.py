@@ -17,6 +17,9 @@ from support.checkpoints import SMALL_MODEL
 from support.llama_models import load_reference, random_tokens, reference_logits, write_model
 from support.serving import serving
 
+# The client says so of completions, which vLLM serves.
+pytestmark = pytest.mark.filterwarnings("ignore:deprecated:DeprecationWarning")
+
 EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 QUESTION = [{"role": "user", "content": "What is the capital of France?"}]
 COUNTING = "one, two, three, four,"
@@ -34,7 +37,8 @@ def tokenizer():
 
 class TestChatServer:
     @pytest.fixture(scope="class")
-    def server(self, users_environment):
+    @classmethod
+    def server(cls, users_environment):
         with serving(SMALL_MODEL, "--dtype=float32", environment=users_environment) as server:
             yield server
 

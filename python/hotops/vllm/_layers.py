@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 from torch import nn
+from transformers.activations import SiLUActivation
 from vllm.model_executor.custom_op import CustomOp
 from vllm.model_executor.layers import activation, layernorm, linear
 from vllm.model_executor.layers.attention import Attention
@@ -109,6 +110,8 @@ def _forward_for(layer: Any) -> Forward | None:
         return hotops.silu_and_mul
     if _computes_as(layer, activation.GeluAndMul):
         return partial(hotops.gelu_and_mul, approximate=layer.approximate)
+    if _computes_as(layer, nn.SiLU) or _computes_as(layer, SiLUActivation):
+        return hotops.silu
     if _computes_as(layer, activation.NewGELU):
         return partial(hotops.gelu, approximate="tanh")
     if _computes_as(layer, activation.GELU) or _computes_as(layer, nn.GELU):
