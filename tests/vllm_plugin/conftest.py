@@ -47,7 +47,7 @@ def warm_imports():
     get_quantization_config("q8_0")  # imports all the others
     for module in _SLOW_MODULES:
         importlib.import_module(module)
-    kinds = ["Llama", "Qwen2", "Qwen3", "Qwen3Moe", "Mixtral", "Gemma2", "Phi3"]
+    kinds = ["Llama", "Qwen2", "Qwen3", "Qwen3Moe", "Mixtral", "Gemma2", "Phi3", "Bloom", "Glm4Moe"]
     for name in "BertModel", *(f"{kind}ForCausalLM" for kind in kinds):
         ModelRegistry.register_model(name, ModelRegistry.models[name].load_model_cls())
     # An engine collects garbage nine times, and each would go through all of these modules.

@@ -1,10 +1,17 @@
 """Small random models give transformers' logprobs, on one rank and on two."""
 
 import pytest
+import vllm
 
 from support.gguf_models import write_gguf
-from support.llama_models import BLOCK_SIZES, load_reference, random_tokens, write_model
-from support.serving import all_logprobs, in_engine, logprob_error
+from support.llama_models import (
+    BLOCK_SIZES,
+    load_reference,
+    random_tokens,
+    reference_logits,
+    write_model,
+)
+from support.serving import all_logprobs, generate, in_engine, logprob_error
 
 WINDOW = {"sliding_window": 20}
 FAMILIES = {
@@ -65,14 +72,44 @@ def test_experts_spread_over_ranks(tmp_path):
     assert logprob_error(results, reference_of(folder)) < 2e-5
 
 
-def test_a_model_on_transformers_code(tmp_path, monkeypatch):
+GROUPED_EXPERTS = {
+    "n_routed_experts": 8,
+    "num_experts_per_tok": 2,
+    "n_group": 2,
+    "moe_intermediate_size": 38,
+    "routed_scaling_factor": 1.5,
+}
+
+
+@pytest.mark.parametrize(
+    ("family", "settings", "left"),
+    [
+        ("phi3", {"pad_token_id": None}, "Phi3RotaryEmbedding"),  # runs on transformers' code
+        ("bloom", {}, "none"),  # has ALiBi and layer norms
+        ("glm4_moe", GROUPED_EXPERTS, "the experts' router"),  # has shared experts too
+    ],
+)
+def test_layers_that_stay_on_torch_are_listed(tmp_path, monkeypatch, family, settings, left):
     log = tmp_path / "log"
     monkeypatch.setattr("hotops.vllm._worker.logger.info", lambda *p: log.write_text(p[0] % p[1:]))
-    folder = write_model(tmp_path, "phi3", pad_token_id=None)
-    results, (calls,) = run(folder)
+    folder = write_model(tmp_path, family, **settings)
+    # Enough steps to try a recording, which must not drop torch's part of them.
+    results, (calls,) = in_engine(folder, lambda engine: all_logprobs(engine, PROMPTS, 16))
     assert logprob_error(results, reference_of(folder)) < 2e-5
     assert calls["linear"] > 4 * calls["flash_attn_varlen_func"] > 0
-    assert log.read_text() == "Layers that run on torch and not on hotops: Phi3RotaryEmbedding"
+    assert log.read_text() == f"Layers that run on torch and not on hotops: {left}"
+
+
+def test_processed_logprobs_show_the_cuts(tmp_path):
+    folder, prompt = write_model(tmp_path), PROMPTS[0]
+    settings = vllm.SamplingParams(temperature=0.5, top_k=3, max_tokens=1, logprobs=3)
+    (reply,), _ = in_engine(
+        folder, lambda e: generate(e, [prompt], settings), logprobs_mode="processed_logprobs"
+    )
+    logits, tokens = reference_logits(reference_of(folder), prompt, 1)[0].topk(3)
+    expected = dict(zip(tokens.tolist(), (logits / 0.5).log_softmax(0).tolist(), strict=True))
+    found = {token: each.logprob for token, each in reply.outputs[0].logprobs[0].items()}
+    assert found == pytest.approx(expected, abs=1e-4)
 
 
 @pytest.mark.parametrize(("family", "dtype"), [("llama", "bfloat16"), ("mixtral", "float16")])

@@ -1,5 +1,6 @@
 """vLLM's attention back end: one ragged call for a step's prompts and decodes, on paged caches."""
 
+from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import torch
@@ -75,7 +76,7 @@ class Attention(AttentionImpl):
         self._slopes = None if alibi_slopes is None else torch.tensor(alibi_slopes).float()
         self._reach = -1 if sliding_window is None else sliding_window - 1
         self._soft_cap = logits_soft_cap or 0.0
-        self._has_cache = attn_type == AttentionType.DECODER
+        self.cache: tuple[hotops.Tensor, hotops.Tensor] | None = None  # an encoder has none
         self._owns_cache = kv_sharing_target_layer_name is None
 
     def forward(
@@ -90,21 +91,19 @@ class Attention(AttentionImpl):
         output_scale: None = None,
         output_block_scale: None = None,
     ) -> torch.Tensor:
-        batch, table = attn_metadata, None
-        if self._has_cache:
-            keys, values = _halves(kv_cache)
-            if self._owns_cache and key is not None:
-                slots = batch.slots
-                hotops.reshape_and_cache_flash(key, value, slots, None, None, "auto", keys, values)
-            key, value, table = keys, values, batch.block_table
+        batch, (keys, values) = attn_metadata, self.cache or (key, value)
+        if self.cache and self._owns_cache and key is not None:
+            hotops.reshape_and_cache_flash(
+                key, value, batch.slots, None, None, "auto", keys, values
+            )
         hotops.flash_attn_varlen_func(
             query,
-            key,
-            value,
+            keys,
+            values,
             batch.query_starts,
             batch.key_starts,
             alibi_slopes=self._slopes,
-            block_table=table,
+            block_table=batch.block_table if self.cache else None,
             max_seqlen_q=batch.max_query_len,
             max_seqlen_k=batch.context_length,
             softmax_scale=self.scale,
@@ -116,10 +115,22 @@ class Attention(AttentionImpl):
         return output
 
 
-def _halves(cache: torch.Tensor) -> tuple[torch.Tensor, ...]:
-    """Gives keys and values of [blocks, block, heads, size], with a head's keys in one run."""
-    blocks, heads, block, both = cache.shape
-    return cache.view(blocks, heads, 2, block, both // 2).permute(2, 0, 3, 1, 4).unbind()
+def allocate_caches(layers: Sequence[Any], device: torch.device) -> None:
+    """Gives memory to the caches, which vLLM has laid out as views of one meta tensor.
+
+    It is hotops's own, since a recording would read all of a torch tensor to see if it changed.
+    vLLM itself touches a cache only for features that the platform refuses.
+    """
+    dtype, size = layers[0].kv_cache.dtype, layers[0].kv_cache.untyped_storage().nbytes()
+    memory = hotops.empty(size // dtype.itemsize, dtype, device)
+    hotops.fill(memory, 0, memory)  # a shortage shows now, and not under load
+    for layer in layers:
+        layout = layer.kv_cache
+        (blocks, heads, block, both), page = layout.shape, layout.stride(0)
+        pages = memory[layout.storage_offset() :][: blocks * page].reshape(blocks, page)
+        # A head's keys in a block lie in one run, and so do its values.
+        halves = pages[:, : heads * block * both].reshape(blocks, heads, 2, block, both // 2)
+        layer.impl.cache = tuple(halves.transpose(2, 0, 3, 1, 4))
 
 
 class Backend(AttentionBackend):

@@ -184,9 +184,14 @@ def _refused_features(config: Any) -> Iterator[tuple[str, object]]:
     # These two listen on every interface.
     yield "data parallelism", parallel.data_parallel_size > 1
     yield "on Ray", parallel.use_ray
-    cache, own = config.cache_config.cache_dtype, str(model.dtype).removeprefix("torch.")
+    cache = config.cache_config
+    yield (
+        "a KV cache of several dtypes",
+        (cache.kv_cache_dtype_skip_layers or cache.sliding_window_cache_dtype),
+    )
+    asked, own = cache.cache_dtype, str(model.dtype).removeprefix("torch.")
     narrower = ("float16", "bfloat16") if own == "float32" else ()
-    yield f"a {cache} KV cache under {own}", cache not in ("auto", own, *narrower)
+    yield f"a {asked} KV cache under {own}", asked not in ("auto", own, *narrower)
 
 
 def _refused_attention(backend: Any, layer: Any) -> Iterator[tuple[str, object]]:

@@ -55,8 +55,11 @@ def patch_engine() -> None:
     SpinCondition.__init__.__defaults__ = (_SPIN_SECONDS,)
     # hotops takes a 16-bit cache under float32, and the platform refuses the other mixtures.
     VllmConfig._reject_mismatched_float_kv_cache = lambda config: None
-    # It logs the absence of Triton as an error.
-    logging.getLogger("vllm.model_executor.layers.fused_moe.oracle.mxfp4").setLevel("CRITICAL")
+    # These log the absence of Triton as an error.
+    for name in "config", "oracle.mxfp4", "experts.gpt_oss_triton_kernels_moe":
+        logging.getLogger(f"vllm.model_executor.layers.fused_moe.{name}").addFilter(
+            lambda record: "Failed to import Triton" not in str(record.msg)
+        )
     if current_platform.device_type == "cpu":
         torch.accelerator.empty_cache = torch.accelerator.empty_host_cache = lambda: None
 
@@ -75,8 +78,9 @@ def patch_worker(worker: Any) -> None:
     logits_processors.CPUPenalties.apply = _sampling.apply_penalties
     logprob.compute_topk_scores = sampler.compute_topk_scores = _sampling.top_logprobs
     runner.CPUSampler = _sampling.Sampler
+    # vLLM only lays the cache out, and `allocate_caches` gives it memory.
     attn_utils.allocate_kv_cache = lambda config, _, *others: utils.allocate_kv_cache(
-        config, worker.device, *others
+        config, torch.device("meta"), *others
     )
     worker._maybe_get_memory_pool_context = lambda tag: contextlib.nullcontext()
     if worker.device.type == "cpu":

@@ -1,5 +1,6 @@
 """Runs a model's steps, and replays those that decode a small batch without the model's Python."""
 
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -12,6 +13,8 @@ import hotops
 
 # A graph keeps its intermediate results, and Python matters less beside a larger step.
 _MOST_REPLAYED = 16
+# Recording costs about as much as so many replays save, and some sizes of batch soon pass.
+_STEPS_BEFORE_RECORDING = 8
 
 logger = init_logger("vllm.hotops")
 
@@ -41,6 +44,7 @@ class Steps:
         self._tokens = Staging(rows, self._device, torch.int64 if generates else None)
         self._positions = Staging(rows, self._device)
         self._graphs: dict[int, tuple[hotops.Graph, torch.Tensor]] = {}
+        self._steps_of_size: Counter[int] = Counter()
         # A graph cannot hold the ranks' collectives.
         is_alone = config.parallel_config.world_size == 1
         self._may_replay = generates and is_alone and not model.enforce_eager
@@ -54,7 +58,9 @@ class Steps:
         if not (is_small and all(each is None for each in others.values()) and _is_decoding()):
             return self._forward(**inputs)
         if rows not in self._graphs:
-            return self._record(rows, inputs)
+            self._steps_of_size[rows] += 1
+            is_due = self._steps_of_size[rows] > _STEPS_BEFORE_RECORDING
+            return self._record(rows, inputs) if is_due else self._forward(**inputs)
         graph, result = self._graphs[rows]
         graph.replay()
         return result

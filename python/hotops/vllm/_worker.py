@@ -15,6 +15,7 @@ from vllm.v1.worker.worker_base import CompilationTimes
 
 import hotops
 from hotops.vllm import _private
+from hotops.vllm._attention import allocate_caches
 from hotops.vllm._gguf_folder import LOAD_FORMAT
 from hotops.vllm._gguf_loader import GgufLoader
 from hotops.vllm._layers import adopt
@@ -94,4 +95,6 @@ class Runner(StandaloneCPUModelRunner):
     def initialize_kv_cache(self, *args: Any, **kwargs: Any) -> None:
         super().initialize_kv_cache(*args, **kwargs)
         layers = get_layers_from_vllm_config(self.vllm_config, Attention).values()
-        self.kv_caches = [layer.kv_cache for layer in layers if layer.kv_cache.numel()]
+        if cached := [layer for layer in layers if layer.kv_cache.is_meta]:
+            device = torch.empty(0, device=self.vllm_config.device_config.device).device
+            allocate_caches(cached, device)

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import hotops
 
+_WARM_STEPS = 10  # they make the plans, and one of them is recorded
+
 
 class StepShare(NamedTuple):
     step_seconds: float
@@ -36,7 +38,8 @@ def step_share(
         engine.add_request(str(request), prompt, settings)
     while len(engine.step()) < requests:
         pass
-    engine.step()  # the first that only decodes makes the plans
+    for _ in range(_WARM_STEPS):
+        engine.step()
     with hotops.profile() as ranges:
         start = time.perf_counter()
         for _ in range(steps):
