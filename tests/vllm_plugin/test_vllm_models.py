@@ -95,7 +95,8 @@ def test_layers_that_stay_on_torch_are_listed(tmp_path, monkeypatch, family, set
     folder = write_model(tmp_path, family, **settings)
     # Enough steps to try a recording, which must not drop torch's part of them.
     results, (calls,) = in_engine(folder, lambda engine: all_logprobs(engine, PROMPTS, 16))
-    assert logprob_error(results, reference_of(folder)) < 2e-5
+    # vLLM's BLOOM has the exact GELU, and transformers' the approximate one.
+    assert logprob_error(results, reference_of(folder)) < (1e-4 if family == "bloom" else 2e-5)
     assert calls["linear"] > 4 * calls["flash_attn_varlen_func"] > 0
     assert log.read_text() == f"Layers that run on torch and not on hotops: {left}"
 
@@ -127,12 +128,14 @@ def test_a_replayed_step_gives_the_same_bits(tmp_path, family, dtype):
     assert replayed == eager
 
 
-@pytest.mark.parametrize(("family", "format"), [("qwen2", "q8_0"), ("mixtral", "q4_0")])
-def test_quantizing_on_loading(tmp_path, family, format):
+@pytest.mark.parametrize(
+    ("family", "format", "ranks"), [("qwen2", "q8_0", "one"), ("mixtral", "q4_0", "tensor")]
+)
+def test_quantizing_on_loading(tmp_path, family, format, ranks):
     # Every expert is chosen, since rounding could change a choice.
     experts = {"num_local_experts": 3, "num_experts_per_tok": 3} if family == "mixtral" else {}
     folder = write_model(tmp_path, family, **BLOCK_SIZES | experts)
-    results, (calls,) = run(folder, quantization=format)
+    results, (calls, *_) = run(folder, quantization=format, **RANKS[ranks])
     is_vocabulary = ("token_embd.weight", "output.weight").__contains__
     types = lambda name: "Q8_0" if is_vocabulary(name) else format.upper()  # noqa: E731
     assert logprob_error(results, write_gguf(folder, tmp_path / "rounded.gguf", types)) < 0.02

@@ -56,7 +56,7 @@ class Experts(UnquantizedFusedMoEMethod):
 
     def apply_monolithic(
         self, layer: Any, x: torch.Tensor, router_logits: torch.Tensor, input_ids: Any = None
-    ) -> torch.Tensor:
+    ) -> Any:
         shares, chosen = _route(layer, x, router_logits, input_ids)
         if layer.expert_map is not None:
             chosen = layer.expert_map[chosen]  # -1 for those of other ranks

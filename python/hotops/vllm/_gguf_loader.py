@@ -127,7 +127,7 @@ class _Filler:
         """Undoes the converter's reordering of queries and keys, which pairs neighbours."""
         if role not in ("attn_q", "attn_k") or not self._config.rotary_interleaved:
             return rows
-        pairs = rows.unflatten(0, (-1, self._config.head_size // 2, 2))
+        pairs = torch.unflatten(rows, 0, (-1, self._config.head_size // 2, 2))
         return pairs.transpose(1, 2).flatten(0, 2)
 
     def _experts(self, prefix: str, role: str, *axes: tuple[int, slice]) -> Rows:
@@ -138,7 +138,7 @@ class _Filler:
         each = joined([self._matrix(name, shape, window, self._quantize) for name in names])
         if len(each) > 1:
             raise ValueError(f"tensor '{names[0]}' and its fellow experts differ in type")
-        return Rows(each[0].values.unflatten(0, (count, -1)), each[0].format)
+        return Rows(torch.unflatten(each[0].values, 0, (count, -1)), each[0].format)
 
     def _vector(self, parameter: torch.Tensor, name: str) -> None:
         parameter.data.copy_(self._floats(name, parameter.shape))

@@ -14,7 +14,7 @@ from transformers.activations import SiLUActivation
 from vllm.model_executor.custom_op import CustomOp
 from vllm.model_executor.layers import activation, layernorm, linear
 from vllm.model_executor.layers.attention import Attention
-from vllm.model_executor.layers.fused_moe import RoutedExperts
+from vllm.model_executor.layers.fused_moe import FusedMoERouter, RoutedExperts
 from vllm.model_executor.layers.logits_processor import LogitsProcessor
 from vllm.model_executor.layers.rotary_embedding import RotaryEmbedding
 from vllm.model_executor.layers.vocab_parallel_embedding import (
@@ -29,11 +29,13 @@ from hotops.vllm._products import Activation, Product, Rows
 
 Forward = Callable[..., Any]
 
+# These have a method or a back end of hotops's, and the experts do their routers' work.
+_SEEN_TO = (linear.LinearBase, VocabParallelEmbedding, Attention, FusedMoERouter)
 # Their forward is down_proj(act_fn(gate_up_proj(x))), so the product can apply the activation.
 _GATED_MLPS = ("LlamaMLP", "Qwen3MLP", "Qwen3MoeMLP", "Gemma2MLP", "Gemma3MLP")
 
 
-def adopt(model: nn.Module, model_config: Any) -> list[str]:
+def adopt(model: Any, model_config: Any) -> list[str]:
     """Gives the names of the kinds of layer that stay on torch."""
     _pack_vocabularies(model, model_config)
     for layer in model.modules():
@@ -80,7 +82,7 @@ def _reroute(layer: Any) -> Iterator[str]:
     elif isinstance(layer, LogitsProcessor):
         if layer.soft_cap is not None or layer.scale != 1:
             yield "the logits' cap or scale"
-    elif not isinstance(layer, linear.LinearBase | VocabParallelEmbedding | Attention):
+    elif not isinstance(layer, _SEEN_TO):
         _private.call_experts_directly(layer)
         is_leaf = next(layer.children(), None) is None
         does_nothing = isinstance(layer, nn.Identity | nn.Dropout | nn.ModuleList | nn.ModuleDict)

@@ -6,17 +6,16 @@ from typing import Any
 
 import torch
 from vllm.forward_context import get_forward_context
-from vllm.logger import init_logger
 from vllm.sequence import IntermediateTensors
 
 import hotops
+from hotops._torch_watcher import Watcher
+from hotops._watchers import Contents
 
 # A graph keeps its intermediate results, and Python matters less beside a larger step.
 _MOST_REPLAYED = 16
 # Recording costs about as much as so many replays save, and some sizes of batch soon pass.
-_STEPS_BEFORE_RECORDING = 8
-
-logger = init_logger("vllm.hotops")
+_STEPS_BEFORE_RECORDING = 9
 
 
 class Staging:
@@ -57,25 +56,30 @@ class Steps:
         is_small = self._may_replay and rows <= _MOST_REPLAYED
         if not (is_small and all(each is None for each in others.values()) and _is_decoding()):
             return self._forward(**inputs)
-        if rows not in self._graphs:
-            self._steps_of_size[rows] += 1
-            is_due = self._steps_of_size[rows] > _STEPS_BEFORE_RECORDING
-            return self._record(rows, inputs) if is_due else self._forward(**inputs)
-        graph, result = self._graphs[rows]
-        graph.replay()
-        return result
-
-    def _record(self, rows: int, inputs: dict[str, Any]) -> Any:
-        try:
-            with hotops.record() as graph:
-                # The copy has the recording refuse a result that torch finished.
-                result = hotops.copy(self._forward(**inputs))
-        except RuntimeError as error:
-            logger.debug("hotops cannot replay this model's steps: %s", error)
-            self._may_replay = False
-            return self._forward(**inputs)  # a step writes the same keys again
+        if rows in self._graphs:
+            graph, result = self._graphs[rows]
+            graph.replay()
+            return result
+        self._steps_of_size[rows] += 1
+        if self._steps_of_size[rows] < _STEPS_BEFORE_RECORDING:
+            return self._forward(**inputs)
+        if self._steps_of_size[rows] == _STEPS_BEFORE_RECORDING:
+            return self._rehearse(inputs)
+        with hotops.record() as graph:
+            result = self._forward(**inputs)
         self._graphs[rows] = graph, result
         return result
+
+    def _rehearse(self, inputs: dict[str, Any]) -> Any:
+        """Looks for torch's work in a step. A recording would raise at it, in mid-layer."""
+        made: set[int] = set()
+        watcher = Watcher(lambda address, size, shape, strides, contents: made.add(contents))
+        watcher.start()
+        try:
+            return self._forward(**inputs)
+        finally:
+            watcher.close()
+            self._may_replay = made <= {Contents.BLANK}
 
     def _on_device(self, value: Any) -> Any:
         if isinstance(value, IntermediateTensors):

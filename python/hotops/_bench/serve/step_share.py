@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import hotops
 
-_WARM_STEPS = 10  # they make the plans, and one of them is recorded
+_WARM_STEPS = 11  # they make the plans, and one of them is recorded
 
 
 class StepShare(NamedTuple):
