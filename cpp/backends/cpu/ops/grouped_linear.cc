@@ -3,10 +3,8 @@
 
 #include "backends/cpu/ops/linear_plans.h"
 #include "backends/cpu/product/product.h"
-#include "backends/cpu/quantized/product.h"
 #include "backends/cpu/rows/indices.h"
 #include "backends/cpu/workspace.h"
-#include "ops/block_checks.h"
 #include "ops/grouped_linear.h"
 
 namespace hotops::cpu {
@@ -23,16 +21,9 @@ class GroupedLinear {
         weights_stride_(byte_strides(spec.weights, 3)[0]),
         out_stride_(byte_strides(spec.out, 2)[0]),
         offsets_(spec.offsets, 0, product_.m + 1) {
-    if (spec.weights.is_packed()) {
-      weights_stride_ = packed_bytes(form_of(spec.weights));
-      is_long_ = packed_.emplace(product_, form_of(spec.weights)).is_long();
-      return;
-    }
-    // With no terms there are no blocks to read.
-    if (has_blocks(spec) && product_.k > 0 && !spec.out.empty()) {
-      quantized_.emplace(product_, ops::block_format(spec.format));
-    }
-    is_long_ = quantized_ ? quantized_->is_long() : plan_for(product_.m, product_.k).is_long();
+    if (spec.weights.is_packed()) weights_stride_ = packed_bytes(form_of(spec.weights));
+    if (has_driver(spec.weights)) driver_.emplace(driver_for(product_, spec.weights, spec.format));
+    is_long_ = driver_ ? driver_->is_long() : plan_for(product_.m, product_.k).is_long();
   }
 
   void run(const ops::GroupedLinear::Args& args) const {
@@ -60,16 +51,14 @@ class GroupedLinear {
       if (end > last) groups.push_back(rows_between(last, end, expert));
       last = end;
     }
-    packed_ ? packed_->run(groups) : quantized_ ? quantized_->run(groups) : multiply_floats(groups);
+    driver_ ? driver_->run(groups) : multiply_floats(groups);
     for (const Block& unused : {rows_between(0, first, 0), rows_between(last, product_.m, 0)}) {
       if (unused.rows > 0)
         plan_for(unused.rows, 0).run(nullptr, nullptr, nullptr, unused.out, 1, 1);
     }
   }
   bool is_long() const { return is_long_; }
-  const char* name() const {
-    return packed_ ? packed_->name() : quantized_ ? quantized_->name() : "by_expert";
-  }
+  const char* name() const { return driver_ ? driver_->name() : "by_expert"; }
 
  private:
   // An expert's number of rows is data, and decides which kernel suits it.
@@ -77,7 +66,7 @@ class GroupedLinear {
     ops::Product product = product_;
     product.m = rows;
     product.k = k;
-    product.gate = ops::Gate::kNone;  // a packed weight's call may have one, and it keeps zeros
+    product.gate = ops::Gate::kNone;  // a driver's call may have one, and it keeps zeros
     return TunedProduct(product);
   }
 
@@ -98,8 +87,7 @@ class GroupedLinear {
   ops::Product product_;
   int64_t experts_, input_stride_, weights_stride_, out_stride_;
   IndexSnapshot offsets_;
-  std::optional<PackedProduct> packed_;
-  std::optional<QuantizedProduct> quantized_;
+  std::optional<packed::Driver> driver_;
   bool is_long_;
 };
 

@@ -8,11 +8,24 @@
 #include "backends/cpu/kernels/epilogue.h"
 #include "backends/cpu/ops/weight_form.h"
 #include "backends/cpu/packed/product.h"
+#include "backends/cpu/quantized/product.h"
 #include "backends/cpu/rows/row_loop.h"
 #include "backends/cpu/workspace.h"
+#include "ops/block_checks.h"
 #include "ops/epilogue.h"
 
 namespace hotops::cpu {
+
+// Such a weight's product has an epilogue of its own.
+inline bool has_driver(const Operand& weight) {
+  return weight.is_packed() || weight.dtype == DType::kUInt8;
+}
+
+inline packed::Driver driver_for(const ops::Product& product, const Operand& weight,
+                                 std::string_view format) {
+  if (weight.is_packed()) return PackedProduct(product, form_of(weight));
+  return QuantizedProduct(product, ops::block_format(format));
+}
 
 // Has a Kernel that knows no epilogue write the sums, and then makes a pass over them.
 template <class Op, class Kernel>
@@ -47,15 +60,14 @@ class WithEpilogue {
   RowLoop loop_;
 };
 
-// The planner chooses the class, so that a plain call pays nothing for the others. A PackedKernel
-// has an epilogue of its own.
-template <class Op, class Kernel, class PackedKernel>
+// The planner chooses the class, so that a plain call pays nothing for the others.
+template <class Op, class Kernel, class DriverKernel>
 struct LinearRegistration {
   LinearRegistration() { backend().add_planner(Op::schema.id, 0, plan); }
 
   static std::unique_ptr<Plan> plan(const PlanRequest& request) {
-    if (std::ranges::any_of(request.operands, &Operand::is_packed)) {
-      return std::make_unique<KernelPlan<Op, PackedKernel>>(request);
+    if (std::ranges::any_of(request.operands, has_driver)) {
+      return std::make_unique<KernelPlan<Op, DriverKernel>>(request);
     }
     if (ops::Epilogue(Op::spec_of(request)).is_needed()) {
       return std::make_unique<KernelPlan<Op, WithEpilogue<Op, Kernel>>>(request);

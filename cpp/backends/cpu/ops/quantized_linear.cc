@@ -1,28 +1,18 @@
 #include "schemas/quantized_linear.h"
 #include "backends/cpu/ops/linear_plans.h"
-#include "backends/cpu/quantized/product.h"
-#include "ops/block_checks.h"
 
 namespace hotops::cpu {
 namespace {
 
-struct QuantizedLinear : QuantizedProduct {
+struct QuantizedLinear : packed::Driver {
   explicit QuantizedLinear(const ops::QuantizedLinear::Spec& spec)
-      : QuantizedProduct(product_of(spec), ops::block_format(spec.format)) {}
+      : Driver(driver_for(product_of(spec), spec.blocks, spec.format)) {}
   void run(const ops::QuantizedLinear::Args& args) const {
-    QuantizedProduct::run(args.input, args.blocks, args.bias, nullptr, args.out);
+    Driver::run(args.input, args.blocks, args.bias, args.residual, args.out);
   }
 };
 
-struct Packed : PackedProduct {
-  explicit Packed(const ops::QuantizedLinear::Spec& spec)
-      : PackedProduct(product_of(spec), form_of(spec.blocks)) {}
-  void run(const ops::QuantizedLinear::Args& args) const {
-    PackedProduct::run(args.input, args.blocks, args.bias, args.residual, args.out);
-  }
-};
-
-const LinearRegistration<ops::QuantizedLinear, QuantizedLinear, Packed> registration;
+const Registration<ops::QuantizedLinear, QuantizedLinear> registration(backend());
 
 }  // namespace
 }  // namespace hotops::cpu
