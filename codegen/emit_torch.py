@@ -35,6 +35,11 @@ def literal(p: Parameter) -> str:
     return json.dumps(p.default) if isinstance(p.default, str | tuple) else repr(p.default)
 
 
+def has_twin(p: Parameter) -> bool:
+    """Its number is an argument of its own, since doubling the overloads slows every import."""
+    return p.kind in EITHER_KINDS and p.keyword_only
+
+
 def schema(operator: Operator, numbers: list[str], takes_outputs: bool) -> str:
     inputs = [p for p in operator.parameters if p.role is not Role.OUTPUT]
     # As in Python, no parameter with a default may stand before one without.
@@ -52,6 +57,7 @@ def schema(operator: Operator, numbers: list[str], takes_outputs: bool) -> str:
             arguments.append(typed(operator, p, False, optional) + ("=None" if optional else ""))
         # torch cannot functionalize a custom operator that returns one of its arguments.
         results = results if results > 1 else 0
+    arguments += [f"{TYPES[p.kind]}? {p.name}_number=None" for p in inputs if has_twin(p)]
     if any(p.may_be_packed for p in inputs):
         arguments.append("str? packed=None")  # see hotops/torch/_packed.py
     arguments.append("int? implementation_index=None")
@@ -61,7 +67,7 @@ def schema(operator: Operator, numbers: list[str], takes_outputs: bool) -> str:
 
 def overloads(operator: Operator) -> Iterator[tuple[str, str]]:
     """Tensors come before numbers, since torch would take a 0-d tensor for a number."""
-    either = [p.name for p in operator.parameters if p.kind in EITHER_KINDS]
+    either = [p.name for p in operator.parameters if p.kind in EITHER_KINDS and not has_twin(p)]
     forms = [] if any(p.required for p in operator.outputs) else [False]
     for takes_outputs in forms + [True] * bool(operator.outputs):
         for chosen in itertools.product([False, True], repeat=len(either)):
@@ -77,7 +83,7 @@ def overloads(operator: Operator) -> Iterator[tuple[str, str]]:
 def row(p: Parameter) -> str:
     kind = "either" if p.kind in EITHER_KINDS else p.kind.value
     fields = (p.name, kind, p.role.value, p.required, p.default, p.may_be_on_host)
-    return f"Parameter{(*fields, p.written_with, p.may_be_packed)!r}"
+    return f"Parameter{(*fields, p.written_with, p.may_be_packed, has_twin(p))!r}"
 
 
 def entry(operator: Operator) -> str:

@@ -238,6 +238,15 @@ def test_a_number_or_a_tensor_chooses_the_overload():
         assert drawn.tolist() == logits.argmax(-1).tolist()
 
 
+def test_a_keyword_only_setting_has_a_twin_for_numbers():
+    logits, draw = floats(2, 9), torch.ops.hotops.top_k_top_p_sampling_from_logits
+    plain = make_fx(lambda x: hotops.top_k_top_p_sampling_from_logits(x, 0, 1.0, temperature=0))
+    for drawn in (draw(logits, 0, 1.0, min_p_number=1.0), plain(logits)(logits)):
+        assert drawn.tolist() == logits.argmax(-1).tolist()
+    with pytest.raises(TypeError, match="'min_p' and 'min_p_number' are both given"):
+        draw(logits, 0, 1.0, min_p=torch.ones(2), min_p_number=1.0)
+
+
 def test_autograd_sees_a_write():
     weight, x = floats(4).requires_grad_(), floats(4)
     product = (weight * x).sum()

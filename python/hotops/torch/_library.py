@@ -65,6 +65,8 @@ def call_registered(signature: Signature, positional: Sequence[Any], keywords: A
                     f"{signature.name}: '{p.name}' is a packed weight, expected a tensor"
                 )
             arguments.update(_packed.as_token(p.name, value))
+        elif p.has_twin:
+            arguments.update({p.name: None, f"{p.name}_number": value})
         elif p.kind == "either":
             overload.append(p.name)
         elif p.kind == "dtype" and isinstance(value, str):
@@ -102,6 +104,13 @@ def _by_name(names: Sequence[str], positional: Sequence[Any], keywords: Argument
     arguments = dict(zip(names, positional, strict=False), **keywords)
     if "into" in arguments:
         arguments["out"] = arguments.pop("into")
+    for twin in [name for name in keywords if name.endswith("_number")]:
+        name, number = twin.removesuffix("_number"), arguments.pop(twin)
+        if number is None:
+            continue
+        if arguments.get(name) is not None:
+            raise TypeError(f"'{name}' and '{twin}' are both given, expected at most one")
+        arguments[name] = number
     return arguments
 
 

@@ -22,6 +22,7 @@ class Parameter(NamedTuple):
     may_be_on_host: bool
     written_with: str | None
     may_be_packed: bool
+    has_twin: bool  # torch takes its number as `{name}_number`
 
 
 class Signature(NamedTuple):
