@@ -73,9 +73,13 @@ int64_t read_integer(PyObject* object, ArgumentName name) {
 }
 
 Shape read_integers(PyObject* object, ArgumentName name) {
+  const auto read = [&](PyObject* item) {
+    if (PyBool_Check(item)) refuse_type(name, item, "an integer");
+    return read_integer(item, name);
+  };
   if (!PyTuple_Check(object) && !PyList_Check(object)) {
     if (!PyIndex_Check(object)) refuse_type(name, object, "an integer or a tuple of integers");
-    return {read_integer(object, name)};
+    return {read(object)};
   }
   // A list could change under an item's `__index__`.
   const nb::object items =
@@ -84,7 +88,7 @@ Shape read_integers(PyObject* object, ArgumentName name) {
   if (count > kMaxRank) refuse_rank(name, count);
   Shape integers;
   for (Py_ssize_t i = 0; i < count; ++i) {
-    integers.push_back(read_integer(PyTuple_GET_ITEM(items.ptr(), i), name));
+    integers.push_back(read(PyTuple_GET_ITEM(items.ptr(), i)));
   }
   return integers;
 }

@@ -134,5 +134,8 @@ def test_bad_input(target, name):
         target.call(function, target.input(torch.ones(3, dtype=torch.int32)))
     with pytest.raises(ValueError, match=rf"^{name}: 'dim' is \(1, -1\), expected each axis"):
         target.call(function, x, (1, -1))
+    for dim in (True, (0, True)):
+        with pytest.raises(TypeError, match=f"^{name}: 'dim' is of type bool"):
+            target.call(function, x, dim)
     with pytest.raises(ValueError, match=f"^{name}: 'dim' is 2, expected -2 to 1"):
         target.call(function, x, (0, 2))
