@@ -73,10 +73,8 @@ void bind_packed_weight(nb::module_& module) {
           },
           "weight"_a.none(), "format"_a.none(), "stream"_a.none())
       .def("_describe", facts_of)
-      .def(
-          "unpack",
-          [](const PackedWeight& self) { return named("unpack", [&] { return unpack(self); }); },
-          "Gives the source's elements, as a new Tensor on its device.");
+      .def("unpack",
+           [](const PackedWeight& self) { return named("unpack", [&] { return unpack(self); }); });
 }
 
 }  // namespace hotops::python

@@ -27,13 +27,16 @@ class PackedWeight(_native.Packed):
     def __init__(
         self, weight: TensorLike, format: str | None = None, *, stream: int | None = None
     ) -> None:
-        super().__init__(weight, format, stream)
+        # Dynamo drops `self` from a call of an inherited native method, so these name the class.
+        _native.Packed.__init__(self, weight, format, stream)
+        facts = _native.Packed._describe(self)
         # Plain attributes, since Dynamo cannot read native ones.
-        self._shape, self._dtype, self._device, self._format, self._nbytes = self._describe()
+        self._shape, self._dtype, self._device, self._format, self._nbytes = facts
         self._form = " ".join(map(str, (self._device, self._dtype, *self._shape)))
-        self._token: Any = np.frombuffer(os.urandom(8), np.int64).copy()
+        token = int.from_bytes(os.urandom(8), "little", signed=True)
+        self._token: Any = np.array([token], np.int64)
         self._token_for_dynamo: Any = None
-        BY_TOKEN[self._token.item()] = self
+        BY_TOKEN[token] = self
         for prepare in PREPARATIONS:
             prepare(self)
 
@@ -56,6 +59,10 @@ class PackedWeight(_native.Packed):
     @property
     def nbytes(self) -> int:
         return self._nbytes
+
+    def unpack(self) -> _native.Tensor:
+        """Gives the source's elements, as a new Tensor on its device."""
+        return _native.Packed.unpack(self)
 
     def __repr__(self) -> str:
         fields = (f"{name}={getattr(self, name)!r}" for name in ("shape", "dtype", "format"))

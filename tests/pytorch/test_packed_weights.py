@@ -45,6 +45,22 @@ def test_a_module_compiles_whole(mode):
             assert_same_bits(compiled(*inputs(rows)), layer(*inputs(rows)))
 
 
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.inference_mode])
+def test_packing_and_unpacking_break_the_graph(mode):
+    @torch.compile(backend="eager")
+    def pack_on_first_use(x, weight):
+        packed = hotops.pack(weight)
+        return hotops.linear(x, packed), packed.unpack(), packed
+
+    x = random_values((3, 8))
+    with mode():
+        for seed in range(2):
+            weight = random_values((4, 8), seed=seed)
+            result, plain, packed = pack_on_first_use(x, weight)
+            assert_same_bits(result, hotops.linear(x, packed))
+            assert_same_bits(plain, weight)
+
+
 def test_weights_of_one_form_share_a_graph():
     counter, x = CompileCounter(), random_values((3, 8))
     compiled = torch.compile(lambda: hotops.linear(x, weight), fullgraph=True, backend=counter)

@@ -13,6 +13,9 @@ from hotops.torch._signature import Arguments, Signature
 
 
 def register() -> None:
+    # So that packing is one graph break, with no warning.
+    untraced = torch.compiler.disable(PackedWeight.__init__)  # type: ignore[no-untyped-call]
+    PackedWeight.__init__ = untraced  # type: ignore[method-assign]
     PREPARATIONS.append(_prepare)
     for weight in list(BY_TOKEN.values()):
         _prepare(weight)
