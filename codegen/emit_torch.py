@@ -80,14 +80,15 @@ def overloads(operator: Operator) -> Iterator[tuple[str, str]]:
                 yield "_".join([*numbers, "into"]), renamed
 
 
-def row(p: Parameter) -> str:
+def row(operator: Operator, p: Parameter) -> str:
     kind = "either" if p.kind in EITHER_KINDS else p.kind.value
     fields = (p.name, kind, p.role.value, p.required, p.default, p.may_be_on_host)
-    return f"Parameter{(*fields, p.written_with, p.may_be_packed, has_twin(p))!r}"
+    may_be_out = any(p.name in output.in_place for output in operator.outputs)
+    return f"Parameter{(*fields, p.written_with, p.may_be_packed, has_twin(p), may_be_out)!r}"
 
 
 def entry(operator: Operator) -> str:
-    parameters = "".join(f"            {row(p)},\n" for p in operator.parameters)
+    parameters = "".join(f"            {row(operator, p)},\n" for p in operator.parameters)
     schemas = "".join(f"            {name!r}: {text!r},\n" for name, text in overloads(operator))
     return (
         f"    {operator.name!r}: Signature(\n        {operator.name!r},\n"

@@ -137,9 +137,11 @@ void expect_not_meant_as_output(const Schema& schema, const Parameter& last,
                                 std::span<const Operand> operands) {
   const auto first_output = std::ranges::find(schema.parameters, Role::kOutput, &Parameter::role);
   const Operand &given = operands[last.tensor], &output = operands[first_output->tensor];
-  if (!given || given.rank() < 2 || given.dtype != output.dtype || given.shape != output.shape) {
-    return;
-  }
+  if (!given || given.rank() < 2 || given.shape != output.shape) return;
+  // A product's addend, whose `out` may have either of these dtypes.
+  const bool fits = (first_output->in_place >> last.tensor & 1) != 0 &&
+                    (given.dtype == operands[0].dtype || given.dtype == DType::kFloat32);
+  if (!fits && given.dtype != output.dtype) return;
   fail(ErrorKind::kType,
        "the last positional argument has the result's shape, and would be read as ",
        ArgumentName{last.name}, ". Write ", last.name, "= or ", first_output->name, "=");

@@ -262,6 +262,19 @@ def test_an_output_is_not_taken_for_a_bias_here_either(way):
         hotops.linear(x, weight, out, implementation_index=hotops.TORCH_IMPLEMENTATION)
 
 
+@pytest.mark.parametrize("device", ["cpu", "meta"])
+def test_nor_is_an_output_of_another_dtype_than_a_new_one(device):
+    x, weight, narrow = (
+        torch.ones(n, k, device=device).half() for n, k in [(2, 32), (3, 32), (2, 3)]
+    )
+    blocks = torch.zeros(3, 34, dtype=torch.uint8, device=device)
+    with pytest.raises(TypeError, match="Write bias= or out="):
+        hotops.quantized_linear(x, blocks, "q8_0", narrow.float())
+    with pytest.raises(TypeError, match="Write bias= or out="):
+        hotops.linear(x, weight, narrow, residual=narrow.float())
+    assert hotops.linear(x.float(), weight, narrow).dtype == torch.float32
+
+
 def test_a_tracer_gets_hotops_own_errors():
     with FakeTensorMode():
         x = torch.empty(3, 4)

@@ -53,7 +53,7 @@ class Call:
         if name is not None:
             shape, dtype = next(iter(self._outputs.values()))
             result = SimpleNamespace(shape=tuple(shape), dtype=dtype)
-            expect_not_meant_as_output(self._signature, name, self._tensors[name], result)
+            expect_not_meant_as_output(self._signature, name, self._tensors, result)
 
     def run(self) -> Any:
         return compute_refusing_gradients(self._signature, self._arguments, self._run)

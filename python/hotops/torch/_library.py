@@ -84,7 +84,7 @@ def call_registered(signature: Signature, positional: Sequence[Any], keywords: A
     made = getattr(function, "_".join(overload) or "default")(**arguments)
     made = made if len(outputs) > 1 else [made]
     if mistakable := mistakable_input(signature, positional, given):
-        expect_not_meant_as_output(signature, mistakable, given[mistakable], made[0])
+        expect_not_meant_as_output(signature, mistakable, given, made[0])
     results = [made[i] if own is None else own for i, own in enumerate(outputs.values())]
     return as_returned([result for result in results if result is not None])
 

@@ -23,6 +23,7 @@ class Parameter(NamedTuple):
     written_with: str | None
     may_be_packed: bool
     has_twin: bool  # torch takes its number as `{name}_number`
+    may_be_out: bool
 
 
 class Signature(NamedTuple):
@@ -89,9 +90,14 @@ def mistakable_input(
     return name if given.get(output_names(signature)[0]) is None else None
 
 
-def expect_not_meant_as_output(signature: Signature, name: str, tensor: Any, result: Any) -> None:
-    """Each of the two has a shape and a dtype."""
-    if len(tensor.shape) >= 2 and tensor.dtype == result.dtype and tensor.shape == result.shape:
+def expect_not_meant_as_output(
+    signature: Signature, name: str, tensors: Arguments, result: Any
+) -> None:
+    """`result` has a shape and a dtype."""
+    tensor, dtypes = tensors[name], [result.dtype]
+    if any(p.name == name and p.may_be_out for p in signature.parameters):  # a product's addend
+        dtypes += [tensors[signature.parameters[0].name].dtype, torch.float32]
+    if len(tensor.shape) >= 2 and tensor.dtype in dtypes and tensor.shape == result.shape:
         raise TypeError(
             f"{signature.name}: the last positional argument has the result's shape, and would "
             f"be read as '{name}'. Write {name}= or {output_names(signature)[0]}="
