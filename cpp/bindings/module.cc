@@ -70,6 +70,7 @@ void bind_cpu(nb::module_& module) {
       },
       "n"_a.none(), "Sets the most threads that a CPU kernel uses. Results do not depend on it.");
   module.def("usable_cores", usable_cores);
+  module.def("borrow_openmp_threads", borrow_openmp_threads);
   module.def("cpu_isa", cpu_isa);
   module.def("supported_cpu_isas", supported_cpu_isas);
   module.def("set_cpu_isa", [](std::string_view name) {

@@ -13,6 +13,9 @@ namespace hotops {
 int max_num_threads();
 // The cores that the process's affinity and its cgroup's quota allow.
 int usable_cores();
+// Whether this thread's calls run on the threads of the process's OpenMP runtime, if it has enough.
+// Those spin for milliseconds after their work, on the cores that ours need. Gives the old setting.
+bool borrow_openmp_threads(bool borrows);
 
 // Instruction sets go by their names in HOTOPS_CPU_ISA, and the best is last.
 const char* cpu_isa();

@@ -8,6 +8,7 @@
 #include <mutex>
 #include <thread>
 
+#include "backends/cpu/openmp.h"
 #include "backends/cpu/threads.h"
 #include "core/arithmetic.h"
 
@@ -98,13 +99,17 @@ constexpr int64_t kMaxChunks = 1 << 23;
 
 class Pool {
  public:
+  // One that borrows OpenMP's threads has none of its own.
+  explicit Pool(bool borrows) : borrows_(borrows) {}
+
   // False if another call has the pool: that caller does better alone than waiting.
   bool try_run(int64_t tasks, int threads, TaskFunction function, const void* context) {
     if (busy_.exchange(true, std::memory_order_acquire)) return false;
     const int64_t chunk_size = ceil_div(tasks, kMaxChunks);
     const int64_t chunks = ceil_div(tasks, chunk_size);
-    const int team = hire(static_cast<int>(lesser(threads, chunks)));
-    job_ = {function, context, tasks, chunk_size, float_mode()};
+    const int wanted = static_cast<int>(lesser(threads, chunks));
+    const int team = borrows_ ? wanted : hire(wanted);
+    job_ = {function, context, tasks, chunk_size, float_mode(), team};
     unfinished_.store(chunks, std::memory_order_relaxed);
     for (int i = 0; i < team; ++i) {
       Share share{};
@@ -113,9 +118,13 @@ class Pool {
       share.team = team;
       seats_[i].share.store(share);
     }
-    for (int i = 1; i < team; ++i) seats_[i].has_work.notify();
-    work(0, team);
-    finished_.wait(kCallerSpin, false, [&] { return unfinished_.load() == 0; });
+    if (borrows_) {
+      run_on_openmp(work_as_guest, this);
+    } else {
+      for (int i = 1; i < team; ++i) seats_[i].has_work.notify();
+      work(0, team);
+      finished_.wait(kCallerSpin, false, [&] { return unfinished_.load() == 0; });
+    }
     busy_.store(false, std::memory_order_release);
     return true;
   }
@@ -127,6 +136,7 @@ class Pool {
     int64_t tasks;
     int64_t chunk_size;
     uint64_t float_mode;
+    int team;
   };
   struct alignas(64) Seat {
     std::atomic<Share> share{};
@@ -163,6 +173,14 @@ class Pool {
     }
   }
 
+  static void work_as_guest(void* self, int worker) {
+    Pool& pool = *static_cast<Pool*>(self);
+    if (worker >= pool.job_.team) return;
+    const uint64_t own_mode = float_mode();
+    pool.work(worker, pool.job_.team);
+    adopt_float_mode(own_mode);
+  }
+
   // Owners take from the front and others from the back, which keeps memory streams sequential.
   bool claim(int worker, int owner, int64_t& chunk) {
     std::atomic<Share>& slot = seats_[owner].share;
@@ -190,6 +208,7 @@ class Pool {
     if (done > 0 && unfinished_.fetch_sub(done) == done) finished_.notify();
   }
 
+  const bool borrows_;
   std::atomic<bool> busy_{false};
   int hired_ = 1;
   alignas(64) Job job_{};
@@ -199,16 +218,17 @@ class Pool {
 };
 
 // Never destroyed: its threads may be at work while the process exits.
-std::atomic<Pool*> current_pool{nullptr};
+std::atomic<Pool*> own_pool{nullptr}, borrowing_pool{nullptr};
 
 // A forked child has none of the threads, and perhaps their locks, so it starts afresh.
-const int fork_handler = pthread_atfork(nullptr, nullptr, [] { current_pool.store(nullptr); });
+const int fork_handler = pthread_atfork(nullptr, nullptr, [] { own_pool.store(nullptr); });
 
-Pool* find_pool() {
-  Pool* pool = current_pool.load(std::memory_order_acquire);
+Pool* find_pool(bool borrows) {
+  std::atomic<Pool*>& current = borrows ? borrowing_pool : own_pool;
+  Pool* pool = current.load(std::memory_order_acquire);
   if (pool != nullptr) return pool;
-  Pool* fresh = new (std::nothrow) Pool;
-  if (current_pool.compare_exchange_strong(pool, fresh)) return fresh;
+  Pool* fresh = new (std::nothrow) Pool(borrows);
+  if (current.compare_exchange_strong(pool, fresh)) return fresh;
   delete fresh;
   return pool;
 }
@@ -216,7 +236,7 @@ Pool* find_pool() {
 }  // namespace
 
 void run_tasks(int64_t tasks, int threads, TaskFunction function, const void* context) {
-  Pool* pool = tasks > 1 && threads > 1 ? find_pool() : nullptr;
+  Pool* pool = tasks > 1 && threads > 1 ? find_pool(openmp_threads() >= threads) : nullptr;
   if (pool != nullptr && pool->try_run(tasks, threads, function, context)) return;
   for (int64_t task = 0; task < tasks; ++task) function(context, task, 0);
 }

@@ -13,8 +13,9 @@ from collections.abc import Callable
 from types import FunctionType, MethodType
 from typing import Any
 
-from torch import nn
+from torch import Tensor, nn
 
+from hotops import _native
 from hotops.torch import _guards
 from hotops.torch._modules import fast_forward
 
@@ -59,6 +60,7 @@ _WAYS_TO_COPY = {"__reduce_ex__": "reduce", "_replicate_for_data_parallel": "rep
 @functools.lru_cache(maxsize=64)
 def _choosing_forward(cls: type[nn.Module], original: Any) -> Callable[..., Any]:
     fast, is_watched, weak = fast_forward(cls) or original, _guards.is_watched, _Owner
+    tensor, on_torchs_threads = Tensor, _on_torchs_threads
 
     def forward(self: Any, *args: Any, **kwargs: Any) -> Any:
         # Some libraries bind `forward.__func__` to the module itself.
@@ -71,8 +73,11 @@ def _choosing_forward(cls: type[nn.Module], original: Any) -> Callable[..., Any]
         ):
             module = self.module() if module is None else module
             return type(module).forward(module, *args, **kwargs)
+        input = args[0] if args else kwargs.get("hidden_states")
+        if type(input) is tensor and input.numel() > 32768:  # from where torch uses its threads
+            return on_torchs_threads(fast, module, *args, **kwargs)
         if len(args) == 1 and not kwargs:  # CPython makes this call far more cheaply
-            return fast(module, args[0])
+            return fast(module, input)
         return fast(module, *args, **kwargs)
 
     # TorchScript compiles the source of the wrapped function with the globals of this one.
@@ -80,6 +85,15 @@ def _choosing_forward(cls: type[nn.Module], original: Any) -> Callable[..., Any]
     moved = FunctionType(forward.__code__, names, closure=forward.__closure__)
     functools.update_wrapper(moved, original).__name__ = "forward"  # pickle looks that up
     return moved
+
+
+def _on_torchs_threads(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """They still spin after torch's last operator, and would keep hotops' own from the cores."""
+    borrowed = _native.borrow_openmp_threads(True)
+    try:
+        return function(*args, **kwargs)
+    finally:
+        _native.borrow_openmp_threads(borrowed)
 
 
 def install(module: nn.Module) -> None:
