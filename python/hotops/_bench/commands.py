@@ -22,10 +22,12 @@ SUMMARIES = {
     "compare": "whether other builds' calls are slower than the first one's",
     "model": "prefill and decode, beside transformers and llama.cpp",
     "patch": "transformers' generate, with and without hotops.torch",
+    "serve": "vLLM on hotops, beside llama-server, through one client",
 }
 _MODELS = {
     "model": "a GGUF file, or a Hugging Face folder or name",
     "patch": "Hugging Face folder or name",
+    "serve": "a GGUF file or, to race no llama-server, a Hugging Face folder or name",
 }
 
 _Benchmark = tuple[Iterable[str], Callable[[], Any]]
@@ -53,7 +55,7 @@ def add_arguments(name: str, parser: argparse.ArgumentParser) -> None:
         add("--model", default=DEFAULT_MODEL, help=f"{_MODELS[name]} (default: %(default)s)")
     if name in ("kernels", "packed", *_MODELS):
         add("--threads", type=_thread_count, help="for each library (default: hotops' own count)")
-    if name == "model":
+    if name in ("model", "serve"):
         options.add_arguments(parser)
     if name == "compare":
         add(
@@ -100,7 +102,8 @@ def _on_cpu(arguments: argparse.Namespace) -> _Benchmark:
 
         name = "on_gguf" if find_file(arguments.model) else "on_folder"
     if arguments.benchmark in _MODELS:
-        module = importlib.import_module(f"hotops._bench.model.{name}")
+        path = "serve.suite" if name == "serve" else f"model.{name}"
+        module = importlib.import_module(f"hotops._bench.{path}")
         own = [] if name == "patch" else [options.Options(arguments.peer, arguments.rounds)]
         return module.ROWS, partial(module.measure, arguments.model, only, threads, quick, *own)
     module = importlib.import_module(f"hotops._bench.cpu.{name}")

@@ -1,4 +1,4 @@
-"""The arguments that only `bench model` has: its peers, their settings, and its rounds."""
+"""The arguments that `bench model` and `bench serve` have: peers, their settings, and rounds."""
 
 import argparse
 from pathlib import Path
