@@ -7,7 +7,6 @@ import collections
 import contextlib
 import functools
 import importlib
-import logging
 from collections.abc import Callable
 from typing import Any
 
@@ -55,11 +54,6 @@ def patch_engine() -> None:
     SpinCondition.__init__.__defaults__ = (_SPIN_SECONDS,)
     # hotops takes a 16-bit cache under float32, and the platform refuses the other mixtures.
     VllmConfig._reject_mismatched_float_kv_cache = lambda config: None
-    # These log the absence of Triton as an error.
-    for name in "config", "oracle.mxfp4", "experts.gpt_oss_triton_kernels_moe":
-        logging.getLogger(f"vllm.model_executor.layers.fused_moe.{name}").addFilter(
-            lambda record: "Failed to import Triton" not in str(record.msg)
-        )
     if current_platform.device_type == "cpu":
         torch.accelerator.empty_cache = torch.accelerator.empty_host_cache = lambda: None
 
