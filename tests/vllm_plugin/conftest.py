@@ -48,6 +48,7 @@ def warm_imports():
     for module in _SLOW_MODULES:
         importlib.import_module(module)
     kinds = ["Llama", "Qwen2", "Qwen3", "Qwen3Moe", "Mixtral", "Gemma2", "Phi3", "Bloom", "Glm4Moe"]
+    kinds.append("Ernie4_5_Moe")
     for name in "BertModel", *(f"{kind}ForCausalLM" for kind in kinds):
         ModelRegistry.register_model(name, ModelRegistry.models[name].load_model_cls())
     # An engine collects garbage nine times, and each would go through all of these modules.

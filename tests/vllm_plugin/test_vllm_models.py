@@ -101,6 +101,13 @@ def test_layers_that_stay_on_torch_are_listed(tmp_path, monkeypatch, family, set
     assert log.read_text() == f"Layers that run on torch and not on hotops: {left}"
 
 
+def test_a_softmax_router_heeds_its_bias(tmp_path):
+    experts = {"moe_num_experts": 6, "moe_k": 2, "moe_intermediate_size": 38}
+    folder = write_model(tmp_path, "ernie4_5_moe", **experts)
+    results, _ = run(folder)
+    assert logprob_error(results, reference_of(folder)) < 2e-5
+
+
 def test_processed_logprobs_show_the_cuts(tmp_path):
     folder, prompt = write_model(tmp_path), PROMPTS[0]
     settings = vllm.SamplingParams(temperature=0.5, top_k=3, max_tokens=1, logprobs=3)

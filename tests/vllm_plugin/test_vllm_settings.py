@@ -1,8 +1,10 @@
 """What the plugin refuses, and what it tells vLLM of a GGUF file."""
 
 import pytest
+import tokenizers
 import transformers
-from vllm import EngineArgs
+from vllm import EngineArgs, SamplingParams
+from vllm.exceptions import VLLMValidationError
 
 from hotops.llama import Tokenizer
 from support.checkpoints import SMALL_MODEL
@@ -46,6 +48,50 @@ def test_a_feature_is_refused_by_name(folder, options, name):
 def test_a_model_is_refused_as_it_loads(tmp_path, settings, options, message):
     with pytest.raises(RuntimeError, match=message):
         in_engine(write_model(tmp_path, **settings), print, **options)
+
+
+def test_windows_that_vllm_would_drop_are_refused(tmp_path):
+    write_model(tmp_path, "qwen3", use_sliding_window=True, sliding_window=20, max_window_layers=1)
+    with pytest.raises(ValueError, match="cannot serve Qwen3 with a window on only some layers"):
+        EngineArgs(str(tmp_path)).create_engine_config()
+
+
+def test_no_request_ends_the_engine(tmp_path):
+    path = str(write_model(tmp_path) / "tokenizer.json")
+    tokenizer = tokenizers.Tokenizer.from_file(path)
+    tokenizer.add_tokens([f"<extra{index}>" for index in range(200)])  # past the model's
+    tokenizer.save(path)
+    refused = [
+        ("repetition_penalty", 1e-50),
+        ("repetition_penalty", 1e39),
+        ("seed", 2**63),
+        ("max_tokens", 2**31),
+    ]
+    served = [
+        {"repetition_penalty": 1e-37},
+        {"repetition_penalty": 1e38, "logprobs": 0},
+        {"top_p": 1e-50, "min_p": 1e-50, "top_k": 2**40, "seed": -(2**63), "n": 2},
+        {"logit_bias": {1: float("nan")}, "temperature": 1e-30},
+        {"bad_words": ["<extra199>"]},
+    ]
+
+    def work(engine):
+        for name, value in refused:
+            with pytest.raises(VLLMValidationError, match=f"{name} is"):
+                engine.generate("ab", SamplingParams(**{name: value}))
+        with pytest.raises(VLLMValidationError, match="out of vocabulary"):
+            engine.generate("ab<extra199>")
+        settings = [SamplingParams(max_tokens=3, ignore_eos=True, **each) for each in served]
+        replies = engine.generate(["ab"] * len(settings), settings)
+        return [len(reply.outputs[0].token_ids) for reply in replies]
+
+    assert in_engine(tmp_path, work) == [3] * len(served)
+
+
+def test_a_gguf_file_needs_no_suffix(tmp_path, folder):
+    path = tmp_path / "sha256-0123"  # as Ollama names them
+    write_gguf(folder, path, settings={"tokenizer.ggml.merges": ["a b"]})
+    assert EngineArgs(str(path)).create_engine_config().model_config.hf_config.hidden_size == 42
 
 
 def test_the_context_shrinks_to_the_cache(tmp_path):

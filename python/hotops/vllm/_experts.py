@@ -72,8 +72,7 @@ class Experts(UnquantizedFusedMoEMethod):
 
 def routes_on_hotops(layer: Any) -> bool:
     is_plain = not (layer.use_grouped_topk or layer.custom_routing_function)
-    is_unbiased = layer.e_score_correction_bias is None
-    return is_plain and is_unbiased and layer.scoring_func == "softmax"
+    return is_plain and layer.scoring_func == "softmax"
 
 
 def _route(
@@ -82,7 +81,10 @@ def _route(
     if routes_on_hotops(layer):
         shares = x.new_empty((len(x), layer.top_k), dtype=torch.float32)
         chosen = torch.empty_like(shares, dtype=torch.int32)
-        hotops.topk_softmax(logits, None, None, layer.renormalize, shares, chosen)
+        bias = layer.e_score_correction_bias  # vLLM's torch code would drop it
+        hotops.topk_softmax(logits, bias, None, layer.renormalize, shares, chosen)
+        if bias is not None and layer.routed_scaling_factor != 1:  # as vLLM's routers do
+            shares *= layer.routed_scaling_factor
         return shares, chosen
     names = "top_k use_grouped_topk renormalize topk_group num_expert_group custom_routing_function"
     names += " scoring_func routed_scaling_factor e_score_correction_bias hash_indices_table"

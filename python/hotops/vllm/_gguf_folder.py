@@ -8,6 +8,7 @@ from typing import Any
 
 from vllm import envs
 
+from hotops.llama._files import find_file
 from hotops.llama._gguf_config import read_gguf_config
 from hotops.llama._gguf_file import GgufFile
 from hotops.vllm._gguf_tokenizer import tokenizer_files
@@ -17,8 +18,7 @@ LOAD_FORMAT = "hotops_gguf"
 
 def redirect_gguf(arguments: Any) -> None:
     """Points vLLM's arguments at such a folder, if their model is a GGUF file."""
-    path = Path(arguments.model).expanduser()
-    if path.suffix.lower() != ".gguf" or path.is_dir():
+    if (path := find_file(arguments.model)) is None:
         return
     file = GgufFile(path)
     files = _model_files(read_gguf_config(file))

@@ -19,6 +19,12 @@ from hotops._formats import QUANTIZE_FORMATS
 _LOOPBACK = "127.0.0.1"
 _LARGEST_HEAD = 256
 _BLOCK_SIZE = 32
+# What the runner's tables hold, as float32, int64 and, with the prompt's length, int32.
+_RANGES = {
+    "repetition_penalty": (1e-37, 1e38),
+    "seed": (-(2**63), 2**63 - 1),
+    "max_tokens": (1, 2**30),
+}
 
 
 class HotopsPlatform(Platform):
@@ -135,6 +141,9 @@ class HotopsPlatform(Platform):
         for name, limit in most.items():
             if (count := len(getattr(params, name, None) or ())) > limit:
                 raise VLLMValidationError(f"{name} has {count} tokens, expected at most {limit}")
+        for name, (low, high) in _RANGES.items():
+            if (value := getattr(params, name, None)) is not None and not low <= value <= high:
+                raise VLLMValidationError(f"{name} is {value}, expected {low} to {high}")
 
 
 def register_extensions() -> None:
@@ -176,6 +185,9 @@ def _refused_features(config: Any) -> Iterator[tuple[str, object]]:
     yield "latent attention (MLA)", model.use_mla
     yield "encoder-decoder models", model.is_encoder_decoder
     yield "M-RoPE", model.uses_mrope
+    text = model.hf_text_config  # vLLM's Qwen3 would drop those windows
+    is_mixed = text.model_type == "qwen3" and len(set(text.layer_types)) > 1
+    yield "Qwen3 with a window on only some layers", is_mixed
     yield "watermarking", config.watermark_config
     yield "KV transfer or offloading", config.kv_transfer_config
     yield "offloaded weights", offload.uva.cpu_offload_gb or offload.prefetch.offload_group_size

@@ -17,6 +17,12 @@ logger = init_logger("vllm.hotops")
 
 
 class Sampler(CPUSampler):
+    def add_request(self, req_idx: int, sampling_params: Any) -> None:
+        # A tokenizer may have more tokens than its model, and vLLM would index the logits by them.
+        if words := sampling_params.bad_words_token_ids:
+            words[:] = [word for word in words if word[-1] < self.sampling_states.vocab_size]
+        super().add_request(req_idx, sampling_params)
+
     def sample(
         self,
         logits: Tensor,
@@ -70,9 +76,12 @@ def _draw(
     options: Any = {"seed": seeds, "offset": positions, "temperature": temperature, "min_p": min_p}
     try:
         hotops.top_k_top_p_sampling_from_logits(logits, top_k, top_p, out=tokens, **options)
-    except ValueError as error:
+    except ValueError:
         # One request can rule out every token, and an exception would end all the others.
-        logger.warning_once("A request has no token to draw, and gets an arbitrary one: %s", error)
+        logger.warning_once(
+            "A request gets an arbitrary token, since it rules out all, or its logits are NaN. "
+            "If float16 has overflowed, give --dtype bfloat16 or float32."
+        )
         finite = logits.nan_to_num(nan=torch.finfo(logits.dtype).min)
         hotops.top_k_top_p_sampling_from_logits(finite, top_k, top_p, out=tokens, **options)
     return tokens
