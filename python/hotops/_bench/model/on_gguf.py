@@ -53,7 +53,7 @@ _PHASES = {
 }
 _CACHE_DTYPE = "float16"  # the peers' default
 # Of the logits' spread. Rounding the activations to 8 bits stays well within it.
-_LOGITS_TOLERANCE = 0.2
+_LOGITS_TOLERANCE = 0.15
 
 
 def measure(model: str, patterns: list[str], threads: int, quick: bool, options: Options) -> Report:
