@@ -67,7 +67,7 @@ def test_every_row_against_the_better_build(tmp_path, users_environment):
     assert rows[-1]["ratio"] < 1
     slow, fast = (sorted((b / "llama-server.prompts").read_text().splitlines()) for b in builds)
     assert slow == fast
-    assert len(set(slow)) == len(slow) == 4
+    assert len(set(slow)) == len(slow) - 1 == 4  # the warm-up has one prompt twice
 
 
 @pytest.mark.parametrize(

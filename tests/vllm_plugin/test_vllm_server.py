@@ -148,9 +148,10 @@ class TestChatServer:
             complete(**options)
         assert complete(max_tokens=1).text == " five"
 
-    def test_a_request_with_no_token_left_does_not_end_the_server(self, complete, tokenizer):
+    def test_a_request_with_no_token_left_fails_alone(self, complete, tokenizer):
         extra = {"allowed_token_ids": [tokenizer.eos_token_id], "min_tokens": 2}
-        complete(temperature=0.5, extra_body=extra)
+        with pytest.raises(openai.InternalServerError, match="no token to draw"):
+            complete(temperature=0.5, extra_body=extra)
         assert complete(max_tokens=1).text == " five"
 
     def test_defaults_are_safe(self, server):

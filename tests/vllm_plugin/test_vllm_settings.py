@@ -1,6 +1,7 @@
 """What the plugin refuses, and what it tells vLLM of a GGUF file."""
 
 import pytest
+import safetensors.torch
 import tokenizers
 import transformers
 from vllm import EngineArgs, SamplingParams
@@ -68,10 +69,10 @@ def test_no_request_ends_the_engine(tmp_path):
         ("max_tokens", 2**31),
     ]
     served = [
-        {"repetition_penalty": 1e-37},
+        {"repetition_penalty": 1e-30},
         {"repetition_penalty": 1e38, "logprobs": 0},
         {"top_p": 1e-50, "min_p": 1e-50, "top_k": 2**40, "seed": -(2**63), "n": 2},
-        {"logit_bias": {1: float("nan")}, "temperature": 1e-30},
+        {"temperature": 1e-30},
         {"bad_words": ["<extra199>"]},
     ]
 
@@ -82,10 +83,24 @@ def test_no_request_ends_the_engine(tmp_path):
         with pytest.raises(VLLMValidationError, match="out of vocabulary"):
             engine.generate("ab<extra199>")
         settings = [SamplingParams(max_tokens=3, ignore_eos=True, **each) for each in served]
+        settings.append(SamplingParams(logit_bias={1: float("nan")}, prompt_logprobs=1, logprobs=1))
         replies = engine.generate(["ab"] * len(settings), settings)
-        return [len(reply.outputs[0].token_ids) for reply in replies]
+        return [(len(r.outputs[0].token_ids), r.outputs[0].finish_reason) for r in replies]
 
-    assert in_engine(tmp_path, work) == [3] * len(served)
+    assert in_engine(tmp_path, work) == [(3, "length")] * len(served) + [(0, "error")]
+
+
+def test_keys_that_overflow_a_float16_cache_give_no_tokens(tmp_path):
+    path = write_model(tmp_path) / "model.safetensors"
+    weights = safetensors.torch.load_file(path)
+    weights["model.layers.0.self_attn.k_proj.weight"] *= 1e6
+    safetensors.torch.save_file(weights, path)
+
+    def work(engine):
+        (reply,) = engine.generate("abc", SamplingParams(temperature=0))[0].outputs
+        return list(reply.token_ids), reply.finish_reason
+
+    assert in_engine(tmp_path, work, kv_cache_dtype="float16") == ([], "error")
 
 
 def test_a_gguf_file_needs_no_suffix(tmp_path, folder):

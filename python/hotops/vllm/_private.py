@@ -15,6 +15,10 @@ import torch
 # A long step keeps the first of its prompts waiting for the last, and is little faster.
 _STEP_TOKENS, _MOST_REQUESTS = 256, 64
 _SPIN_SECONDS = 0.001
+_NO_TOKEN = (
+    "There is no token to draw: the request rules out all of them, or its logits are not finite. "
+    "If float16 has overflowed, serve with --dtype bfloat16 or float32."
+)
 _BOOKKEEPING = (
     "prepare_prefill_inputs",
     "prepare_pos_seq_lens",
@@ -54,8 +58,36 @@ def patch_engine() -> None:
     SpinCondition.__init__.__defaults__ = (_SPIN_SECONDS,)
     # hotops takes a 16-bit cache under float32, and the platform refuses the other mixtures.
     VllmConfig._reject_mismatched_float_kv_cache = lambda config: None
+    _fail_requests_without_a_token()
     if current_platform.device_type == "cpu":
         torch.accelerator.empty_cache = torch.accelerator.empty_host_cache = lambda: None
+
+
+def _fail_requests_without_a_token() -> None:
+    """vLLM only counts those that the sampler reports, and would send their stand-in tokens."""
+    from vllm.logger import init_logger
+    from vllm.outputs import RequestError
+    from vllm.v1.core.sched.scheduler import Scheduler
+    from vllm.v1.engine import EngineCoreOutput, EngineCoreOutputs, FinishReason
+    from vllm.v1.request import RequestStatus
+
+    update, error = Scheduler.update_from_output, RequestError("no_token", _NO_TOKEN)
+
+    @functools.wraps(update)
+    def failing(scheduler: Any, scheduled: Any, output: Any) -> Any:
+        ids = [id for id, count in (output.num_nans_in_logits or {}).items() if count]
+        failed = scheduler.finish_requests(ids, RequestStatus.FINISHED_ERROR) if ids else []
+        by_client = update(scheduler, scheduled, output)
+        for request in failed:
+            init_logger("vllm.hotops").error("%s: %s", request.request_id, _NO_TOKEN)
+            by_client.setdefault(request.client_index, EngineCoreOutputs()).outputs.append(
+                EngineCoreOutput(
+                    request.request_id, [], finish_reason=FinishReason.ERROR, error=error
+                )
+            )
+        return by_client
+
+    Scheduler.update_from_output = failing
 
 
 def patch_worker(worker: Any) -> None:

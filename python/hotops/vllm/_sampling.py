@@ -5,7 +5,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from vllm.logger import init_logger
 from vllm.v1.outputs import LogprobsTensors
 from vllm.v1.worker.cpu.logits_processors import LogitsContext
 from vllm.v1.worker.cpu.logprob import compute_topk_scores
@@ -13,10 +12,15 @@ from vllm.v1.worker.cpu.sampler import CPUSampler
 
 import hotops
 
-logger = init_logger("vllm.hotops")
-
 
 class Sampler(CPUSampler):
+    def __call__(self, logits: Tensor, input_batch: Any) -> Any:
+        self._has_no_token: Tensor | None = None
+        output = super().__call__(logits, input_batch)
+        if self._has_no_token is not None:
+            output.num_nans = self._has_no_token * output.num_sampled  # 0 within a prompt
+        return output
+
     def add_request(self, req_idx: int, sampling_params: Any) -> None:
         # A tokenizer may have more tokens than its model, and vLLM would index the logits by them.
         if words := sampling_params.bad_words_token_ids:
@@ -50,7 +54,7 @@ class Sampler(CPUSampler):
         shows_cuts = return_logprobs and self.logprobs_mode.startswith("processed")
         if shows_cuts or self.return_sampling_mask:
             logits = self.apply_sampling_params(logits, **batch)
-            return _draw(logits, 0, 1.0, seeds, positions, temperature.sign(), 0.0), logits
+            return self._draw(logits, 0, 1.0, seeds, positions, temperature.sign(), 0.0), logits
         if self.needs_logits_processing[idx_mapping_np].any():
             if return_logprobs:
                 logits = logits.clone()  # logprobs are of the model's own
@@ -59,32 +63,30 @@ class Sampler(CPUSampler):
                 logits = processor.apply(logits, context)
             self.thinking_budget_state.apply(logits, context)
         top_k, top_p, min_p = states.top_k[slots], states.top_p[slots], states.min_p[slots]
-        return _draw(logits, top_k, top_p, seeds, positions, temperature, min_p), logits
+        return self._draw(logits, top_k, top_p, seeds, positions, temperature, min_p), logits
 
-
-def _draw(
-    logits: Tensor,
-    top_k: Any,
-    top_p: Any,
-    seeds: Tensor,
-    positions: Tensor,
-    temperature: Tensor,
-    min_p: Any,
-) -> Tensor:
-    """A draw depends on its request's seed and position alone, and not on the batch."""
-    tokens = torch.empty_like(positions)
-    options: Any = {"seed": seeds, "offset": positions, "temperature": temperature, "min_p": min_p}
-    try:
-        hotops.top_k_top_p_sampling_from_logits(logits, top_k, top_p, out=tokens, **options)
-    except ValueError:
-        # One request can rule out every token, and an exception would end all the others.
-        logger.warning_once(
-            "A request gets an arbitrary token, since it rules out all, or its logits are NaN. "
-            "If float16 has overflowed, give --dtype bfloat16 or float32."
-        )
-        finite = logits.nan_to_num(nan=torch.finfo(logits.dtype).min)
-        hotops.top_k_top_p_sampling_from_logits(finite, top_k, top_p, out=tokens, **options)
-    return tokens
+    def _draw(
+        self,
+        logits: Tensor,
+        top_k: Any,
+        top_p: Any,
+        seeds: Tensor,
+        positions: Tensor,
+        temperature: Tensor,
+        min_p: Any,
+    ) -> Tensor:
+        """A draw depends on its request's seed and position alone, and not on the batch."""
+        tokens = torch.empty_like(positions)
+        options: Any = {"seed": seeds, "offset": positions, "out": tokens}
+        options |= {"temperature": temperature, "min_p": min_p}
+        try:
+            hotops.top_k_top_p_sampling_from_logits(logits, top_k, top_p, **options)
+        except ValueError:
+            # An exception would end every request. The scheduler drops these rows' tokens.
+            self._has_no_token = ~logits.amax(1).isfinite()
+            others = logits.masked_fill(self._has_no_token[:, None], 0)
+            hotops.top_k_top_p_sampling_from_logits(others, top_k, top_p, **options)
+        return tokens
 
 
 def apply_penalties(penalties: Any, logits: Tensor, context: Any) -> Tensor:

@@ -21,8 +21,7 @@ class TokenListLaunch {
                spec.logits.shape[1],
                spec.token_ids.shape[0],
                spec.token_ids.shape[1]},
-        blocks_(spec.token_ids.empty() ? 0
-                                                              : lesser(lists_.rows, kMostBlocks)),
+        blocks_(spec.token_ids.empty() ? 0 : lesser(lists_.rows, kMostBlocks)),
         launch_(kernel, kTokenListThreads) {
     if (lists_.capacity > INT32_MAX) {
       fail(ErrorKind::kNotImplemented, "'token_ids' has ", lists_.capacity,

@@ -49,7 +49,8 @@ def measure(model: str, patterns: list[str], threads: int, quick: bool, options:
     def run(name: str, server: servers.Server, work: list[list[list[int]]]) -> list[Load]:
         announce(f"starting {name}")
         with server as port:
-            run_together(port, [prompt[:4] for prompt in warm_up], 4)
+            for count in (requests, 1):  # hotops records a step once it has come ten times
+                run_together(port, [prompt[:4] for prompt in warm_up[:count]], tokens // 4 + 1)
             announce(f"timing {name}")
             return [run_together(port, prompts, tokens) for prompts in work]
 
