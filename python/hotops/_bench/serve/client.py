@@ -58,7 +58,8 @@ def _complete(port: int, prompt: list[int], tokens: int) -> Reply:
         "stream": True,
         "stream_options": {"include_usage": True},
     }
-    arrivals, usage, sent = [], {}, time.perf_counter()
+    usage: dict[str, int] = {}
+    arrivals, sent = [], time.perf_counter()
     with closing(HTTPConnection(HOST, port)) as connection:
         try:
             headers = {"Content-Type": "application/json"}
