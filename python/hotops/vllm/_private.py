@@ -68,24 +68,19 @@ def _fail_requests_without_a_token() -> None:
     from vllm.logger import init_logger
     from vllm.outputs import RequestError
     from vllm.v1.core.sched.scheduler import Scheduler
-    from vllm.v1.engine import EngineCoreOutput, EngineCoreOutputs, FinishReason
-    from vllm.v1.request import RequestStatus
 
     update, error = Scheduler.update_from_output, RequestError("no_token", _NO_TOKEN)
 
     @functools.wraps(update)
     def failing(scheduler: Any, scheduled: Any, output: Any) -> Any:
-        ids = [id for id, count in (output.num_nans_in_logits or {}).items() if count]
-        failed = scheduler.finish_requests(ids, RequestStatus.FINISHED_ERROR) if ids else []
-        by_client = update(scheduler, scheduled, output)
-        for request in failed:
-            init_logger("vllm.hotops").error("%s: %s", request.request_id, _NO_TOKEN)
-            by_client.setdefault(request.client_index, EngineCoreOutputs()).outputs.append(
-                EngineCoreOutput(
-                    request.request_id, [], finish_reason=FinishReason.ERROR, error=error
-                )
-            )
-        return by_client
+        for request, count in (output.num_nans_in_logits or {}).items():
+            if count:
+                init_logger("vllm.hotops").error("%s: %s", request, _NO_TOKEN)
+                output.sampled_token_ids[output.req_ids.index(request)] = []
+                output.prompt_logprobs_dict.pop(request, None)
+                output.prompt_token_id_logprobs_dict.pop(request, None)
+                scheduler.grammar_compile_error_reqs[request] = error  # ends it in this step
+        return update(scheduler, scheduled, output)
 
     Scheduler.update_from_output = failing
 
