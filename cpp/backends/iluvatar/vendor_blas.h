@@ -21,6 +21,7 @@ constexpr auto kBlasComputeType = CUDA_R_32F;
 constexpr auto kBlasOutOfMemory = CUBLAS_STATUS_ALLOC_FAILED;
 // Its float16 products are reported to fail as they run.
 constexpr bool kBlasTakesHalf = false;
+constexpr bool kBlasGivesFloatFromBFloat16 = true;
 constexpr bool kBlasSumsHalfResultsInFloat = true;
 
 // For float32 factors, TENSOR_OP is leave to round them to 16 bits.

@@ -15,6 +15,7 @@ namespace hotops::simt {
 constexpr auto kBlasComputeType = MCBLAS_COMPUTE_32F;
 constexpr auto kBlasOutOfMemory = MCBLAS_STATUS_ALLOC_FAILED;
 constexpr bool kBlasTakesHalf = true;
+constexpr bool kBlasGivesFloatFromBFloat16 = true;
 constexpr bool kBlasSumsHalfResultsInFloat = true;
 
 inline auto blas_algorithm(DType) { return MCBLAS_GEMM_DEFAULT; }

@@ -17,6 +17,8 @@ namespace hotops::simt {
 constexpr auto kBlasComputeType = MUBLAS_COMPUTE_32F;
 constexpr auto kBlasOutOfMemory = MUBLAS_STATUS_MEMORY_ERROR;
 constexpr bool kBlasTakesHalf = true;
+// No caller is known to ask it for one.
+constexpr bool kBlasGivesFloatFromBFloat16 = false;
 // Callers pair a float16 result with MUBLAS_COMPUTE_16F, and a float32 one with MUBLAS_COMPUTE_32F.
 constexpr bool kBlasSumsHalfResultsInFloat = false;
 

@@ -95,7 +95,10 @@ std::span<const Library> libraries() {
   return kAll;
 }
 
-bool blas_takes(DType dtype) { return dtype != DType::kFloat16 || kBlasTakesHalf; }
+bool blas_takes(DType dtype, DType result) {
+  if (dtype == DType::kBFloat16) return result == dtype || kBlasGivesFloatFromBFloat16;
+  return dtype != DType::kFloat16 || kBlasTakesHalf;
+}
 
 DType blas_result_dtype(DType dtype) {
   return dtype == DType::kFloat16 && !kBlasSumsHalfResultsInFloat ? DType::kFloat32 : dtype;

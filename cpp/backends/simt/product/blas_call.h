@@ -44,8 +44,8 @@ OwnedStep vendor_blas(const BlasCall& call);
 // That one, and then the vendor's second if it has one.
 std::span<const Library> libraries();
 
-// Whether BLAS can be trusted with factors of `dtype`.
-bool blas_takes(DType dtype);
+// Whether BLAS can be trusted with factors of `dtype`, for an output of `result`.
+bool blas_takes(DType dtype, DType result);
 
 // What to have BLAS write, so that it sums factors of `dtype` in float32.
 DType blas_result_dtype(DType dtype);

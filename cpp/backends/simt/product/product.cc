@@ -23,7 +23,7 @@ OwnedStep choose(Library library, const Problem& problem) {
   if (problem.n.length > kMaxSide) return split(problem, problem.n, kMaxSide, plan);
   if (has_few_rows(problem)) return plan_few_rows(problem);
   if (is_small_and_awkward(problem)) return plan_plainly(problem);
-  if (!blas_takes(problem.dtypes[kA])) return in_float32(problem, plan);
+  if (!blas_takes(problem.dtypes[kA], problem.dtypes[kOut])) return in_float32(problem, plan);
   if (const int64_t most = max_columns(problem); problem.n.length > most) {
     return split(problem, problem.n, most, plan);
   }
