@@ -7,7 +7,7 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${schemas} ${gene
 if(HOTOPS_OPERATORS)
   string(REPLACE "," ";" hotops_operators "${HOTOPS_OPERATORS}")
   if(HOTOPS_TESTS)
-    list(APPEND hotops_operators add cat gemm quantized_linear rms_norm silu_and_mul)
+    list(APPEND hotops_operators add cat gemm linear quantized_linear rms_norm silu_and_mul)
     list(REMOVE_DUPLICATES hotops_operators)
   endif()
 else()
