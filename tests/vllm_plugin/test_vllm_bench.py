@@ -15,7 +15,7 @@ from support.llama_models import write_model
 FAKE_SERVER = """
 import http.server, json, sys, time
 if sys.argv[1] == "--help":
-    sys.exit(print("-rtr --cache-ram"))
+    sys.exit(print("-rtr --cache-ram") or 1)
 if FAULT == "exit":
     sys.exit("no such model")
 

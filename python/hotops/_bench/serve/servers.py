@@ -11,7 +11,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 
 from hotops._bench.harness.errors import BenchError, process_failure
-from hotops._bench.harness.programs import output_of
 from hotops._bench.harness.worker import thread_environment
 from hotops._bench.model.options import Peer
 from hotops._bench.serve.client import HOST, SERVED_NAME, is_healthy
@@ -30,7 +29,8 @@ def hotops_server(model: str, threads: int) -> Server:
 def llama_server(peer: Peer, model: str, threads: int, requests: int, length: int) -> Server:
     """Switches that `peer` does not fix are on, since each trial would take a whole run."""
     program = peer.folder / LLAMA_SERVER
-    options = output_of(str(program), [program, "--help"], {})
+    # ik_llama.cpp's status is 1 after its help.
+    options = subprocess.run([program, "--help"], capture_output=True, text=True).stdout
     is_on = {"fa": True, "mmap": True, "rtr": True} | peer.fixed
     command = [program, "-m", model, "-t", threads, "-tb", threads, "-ngl", 0, "-np", requests]
     command += ["-c", requests * max(512, length), "-fa", "on" if is_on["fa"] else "off"]

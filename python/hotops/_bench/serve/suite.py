@@ -52,7 +52,9 @@ def measure(model: str, patterns: list[str], threads: int, quick: bool, options:
             for count in (requests, 1):  # hotops records a step once it has come ten times
                 run_together(port, [prompt[:4] for prompt in warm_up[:count]], tokens // 4 + 1)
             announce(f"timing {name}")
-            return [run_together(port, prompts, tokens) for prompts in work]
+            loads = [run_together(port, prompts, tokens) for prompts in work]
+        announce(f"{name}: {loads}")  # a later failure does not lose them
+        return loads
 
     ours = []
     if together or alone:
