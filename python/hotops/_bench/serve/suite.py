@@ -39,7 +39,7 @@ def measure(model: str, patterns: list[str], threads: int, quick: bool, options:
     names = runnable(matching(list(ROWS), patterns), obstacles, report.notes)
     if (path := Path(model).expanduser()).exists():
         model = str(path.absolute())
-    requests, length, tokens, rounds = (2, 16, 4, 1) if quick else (16, 256, 64, options.rounds)
+    requests, length, tokens, rounds = (2, 72, 4, 1) if quick else (16, 256, 64, options.rounds)
     report.notes.append(f"{requests} requests at once, with {length} tokens in and {tokens} out.")
     # No prompt comes twice, so that no server answers from its cache.
     warm_up, *batches = _make_prompts(model, 1 + 2 * rounds, requests, length)
@@ -122,6 +122,7 @@ def _add_race(report: Report, names: list[str], loads: dict[str, Load]) -> None:
 def _runner_seconds(work: runners.Work, threads: int, rounds: int) -> float:
     announce("timing the runner")
     with start_worker("hotops", threads) as worker:
-        worker.call(runners.load, "hotops", "float32", work._replace(prompt=work.prompt[:1]), {})
+        warm_up = work._replace(prompt=work.prompt[:1])
+        worker.call(runners.load, "hotops", "float32", warm_up, {"cache_tokens": work.length})
         times = [worker.call(runners.time_phase, "float32", "decode", work) for _ in range(rounds)]
     return float(median(times)) / work.steps
