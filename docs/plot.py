@@ -1,9 +1,8 @@
 """Draws performance.svg from the benchmarks' JSON. It needs matplotlib.
 
-python docs/plot.py calls.json patch.json model.json Q8_0.json Q4_0.json
+python docs/plot.py 1.7B-Q8_0.json 1.7B-Q4_K_M.json
 
-Each file is the output of `python -m hotops bench NAME --json`, and the last two are of `model` on
-GGUF files. A bar's label starts with the name of its file.
+Each file is the output of `python -m hotops bench model --json`, and names its bars.
 """
 
 import json
@@ -13,13 +12,9 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 SHOWN = {
-    "into-out/torch": "16x16 product, against torch.mm",
-    "into-out/numpy": "16x16 product, against np.dot",
-    "decode/float32/one-prompt": "decode, against unpatched transformers",
-    "prefill/transformers": "prefill, against transformers",
-    "decode/transformers": "decode, against transformers",
-    "prefill/llama.cpp": "prefill, against llama.cpp",
-    "decode/llama.cpp": "decode, against llama.cpp",
+    "prefill/llama.cpp": "prefill",
+    "decode/llama.cpp": "decode",
+    "decode-8-sequences/llama.cpp": "decode, 8 sequences",
 }
 
 
@@ -32,11 +27,11 @@ def main(reports: list[Path]) -> None:
     }
     figure = Figure(figsize=(8, 0.9 + 0.3 * len(speedups)), layout="constrained")
     axes = figure.subplots()
-    axes.bar_label(axes.barh(list(speedups), list(speedups.values())), fmt="%.1f", padding=3)
+    axes.bar_label(axes.barh(list(speedups), list(speedups.values())), fmt="%.2f", padding=3)
     axes.axvline(1, color="black", linewidth=1)
     axes.invert_yaxis()
     axes.margins(x=0.1, y=0.02)
-    axes.set_xlabel("times as fast as the peer")
+    axes.set_xlabel("times as fast as the better of llama.cpp and ik_llama.cpp")
     axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(Path(__file__).with_name("performance.svg"), metadata={"Date": None})
 

@@ -137,11 +137,12 @@ def open_folder(model: str, quick: bool) -> tuple[Config, Work]:
 
 def check_logits(logits: dict[tuple[str, str], list[float]]) -> None:
     exact = np.array(logits["transformers", "float32"])
-    errors = {who: np.linalg.norm(values - exact) for who, values in logits.items()}
+    # A shift of them all changes no probability, and its size in 16 bits varies tenfold by chance.
+    errors = {who: np.std(values - exact) for who, values in logits.items()}
     for (library, dtype), error in errors.items():
         # One position is a noisy sample of 16-bit rounding, hence the margin.
         rounding = 3 * errors["transformers", "bfloat16"] * (dtype != "float32")
-        if not error <= rounding + 1e-3 * np.linalg.norm(exact):
+        if not error <= rounding + 1e-3 * np.std(exact):
             raise BenchError(f"the logits of {library} in {dtype} differ from transformers'")
 
 
