@@ -24,7 +24,7 @@ endif()
 # The length of the tables that have a place for each operator. It is rounded up, so that a new
 # operator seldom rebuilds every file.
 list(LENGTH schemas places)
-math(EXPR places "(${places} + 31) / 32 * 32")
+math(EXPR places "(${places} + 95) / 96 * 96")
 file(CONFIGURE OUTPUT "${hotops_generated}/operator_places.h" CONTENT
      "#pragma once\nnamespace hotops {\nconstexpr int kOperatorPlaces = ${places};\n}\n")
 target_include_directories(hotops_headers INTERFACE "${hotops_generated}" "${hotops_generated}/include")

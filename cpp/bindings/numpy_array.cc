@@ -15,9 +15,10 @@ namespace {
 static_assert(sizeof(long) == sizeof(int64_t));
 
 constexpr int kNoTypeNumber = -1;
-constexpr int kTypeNumbers[] = {kNoTypeNumber, NPY_BOOL,      NPY_UBYTE, NPY_USHORT, NPY_UINT,
-                                NPY_ULONG,     NPY_BYTE,      NPY_SHORT, NPY_INT,    NPY_LONG,
-                                NPY_HALF,      kNoTypeNumber, NPY_FLOAT, NPY_DOUBLE};
+constexpr int kTypeNumbers[] = {kNoTypeNumber, NPY_BOOL,   NPY_UBYTE,     NPY_USHORT,
+                                NPY_UINT,      NPY_ULONG,  NPY_BYTE,      NPY_SHORT,
+                                NPY_INT,       NPY_LONG,   NPY_HALF,      kNoTypeNumber,
+                                NPY_FLOAT,     NPY_DOUBLE, kNoTypeNumber, kNoTypeNumber};
 static_assert(std::size(kTypeNumbers) == kDTypeCount);
 
 constexpr auto kByTypeNumber = [] {
@@ -30,8 +31,9 @@ constexpr auto kByTypeNumber = [] {
   return table;
 }();
 
-// NumPy has no bfloat16. This is ml_dtypes', once it has been seen.
-PyArray_Descr* bfloat16 = nullptr;
+// The types that NumPy lacks are ml_dtypes', once they have been seen.
+PyArray_Descr* extensions[kDTypeCount] = {};
+PyArray_Descr*& extension(DType dtype) { return extensions[static_cast<int>(dtype)]; }
 
 [[gnu::noinline]] DType read_unusual_dtype(PyArray_Descr* descriptor, ArgumentName name) {
   PyObject* object = reinterpret_cast<PyObject*>(descriptor);
@@ -40,13 +42,17 @@ PyArray_Descr* bfloat16 = nullptr;
          ", which is big-endian, expected the machine's native byte order");
   }
   const std::string_view type_name = descriptor->typeobj->tp_name;
-  if (type_name.substr(type_name.rfind('.') + 1) != "bfloat16" ||
-      PyDataType_ELSIZE(descriptor) != 2) {
-    fail(ErrorKind::kType, name, " has dtype ", std::string(nb::str(nb::handle(object)).c_str()),
-         ", expected ", kKnownDTypes);
+  for (const DType dtype : {DType::kBFloat16, DType::kFloat8E4M3, DType::kFloat8E5M2}) {
+    if (type_name.substr(type_name.rfind('.') + 1) != name_of(dtype) ||
+        PyDataType_ELSIZE(descriptor) != size_of(dtype)) {
+      continue;
+    }
+    PyArray_Descr*& seen = extension(dtype);
+    if (seen == nullptr) seen = reinterpret_cast<PyArray_Descr*>(Py_NewRef(object));
+    return dtype;
   }
-  if (bfloat16 == nullptr) bfloat16 = reinterpret_cast<PyArray_Descr*>(Py_NewRef(object));
-  return DType::kBFloat16;
+  fail(ErrorKind::kType, name, " has dtype ", std::string(nb::str(nb::handle(object)).c_str()),
+       ", expected ", kKnownDTypes);
 }
 
 [[gnu::always_inline]] inline DType dtype_of(PyArray_Descr* descriptor, ArgumentName name) {
@@ -55,7 +61,8 @@ PyArray_Descr* bfloat16 = nullptr;
       PyArray_ISNBO(descriptor->byteorder)) [[likely]] {
     return kByTypeNumber[number];
   }
-  return descriptor == bfloat16 ? DType::kBFloat16 : read_unusual_dtype(descriptor, name);
+  return descriptor == extension(DType::kBFloat16) ? DType::kBFloat16
+                                                   : read_unusual_dtype(descriptor, name);
 }
 
 // An empty array, or an axis of length 1, may have any stride.
@@ -70,21 +77,21 @@ PyArray_Descr* bfloat16 = nullptr;
 }
 
 PyArray_Descr* new_descriptor(const Operand& result) {
-  if (result.dtype != DType::kBFloat16) {
-    return PyArray_DescrFromType(kTypeNumbers[static_cast<int>(result.dtype)]);
-  }
-  if (bfloat16 == nullptr) {
+  const int number = kTypeNumbers[static_cast<int>(result.dtype)];
+  if (number != kNoTypeNumber) return PyArray_DescrFromType(number);
+  if (extension(result.dtype) == nullptr) {
     const nb::object module = nb::steal(in_python(PyImport_ImportModule, "ml_dtypes"));
     if (!module.is_valid()) {
       PyErr_Clear();
-      fail(ErrorKind::kType, result.name,
-           " would be a bfloat16 NumPy array, which needs ml_dtypes");
+      fail(ErrorKind::kType, result.name, " would be a ", result.dtype,
+           " NumPy array, which needs ml_dtypes");
     }
-    const nb::object made = nb::module_::import_("numpy").attr("dtype")(module.attr("bfloat16"));
+    const nb::object made =
+        nb::module_::import_("numpy").attr("dtype")(module.attr(name_of(result.dtype)));
     read_numpy_dtype(made.ptr(), result.name);
   }
-  Py_INCREF(bfloat16);
-  return bfloat16;
+  Py_INCREF(extension(result.dtype));
+  return extension(result.dtype);
 }
 
 }  // namespace

@@ -8,8 +8,8 @@
 namespace hotops {
 
 constexpr DLDataType to_dlpack(DType dtype) {
-  constexpr uint8_t kCodesByKind[] = {kDLOpaqueHandle, kDLBool,  kDLUInt,
-                                      kDLInt,          kDLFloat, kDLBfloat};
+  constexpr uint8_t kCodesByKind[] = {kDLOpaqueHandle, kDLBool,   kDLUInt,          kDLInt,
+                                      kDLFloat,        kDLBfloat, kDLFloat8_e4m3fn, kDLFloat8_e5m2};
   return {kCodesByKind[static_cast<int>(facts_of(dtype).kind)],
           static_cast<uint8_t>(8 * size_of(dtype)), 1};
 }
@@ -17,21 +17,22 @@ constexpr DLDataType to_dlpack(DType dtype) {
 // kNone for a type that hotops does not take.
 inline DType from_dlpack(DLDataType type) {
   static constexpr auto kByCodeAndBytes = [] {
-    std::array<DType, 8 * 16> table{};
+    std::array<DType, 16 * 16> table{};
     for (int index = 1; index < kDTypeCount; ++index) {
       const DLDataType known = to_dlpack(static_cast<DType>(index));
       table[known.code * 16 + known.bits / 8] = static_cast<DType>(index);
     }
     return table;
   }();
-  if (type.lanes != 1 || type.code >= 8 || (type.bits & 0x87) != 0) return DType::kNone;
+  if (type.lanes != 1 || type.code >= 16 || (type.bits & 0x87) != 0) return DType::kNone;
   return kByCodeAndBytes[type.code * 16 + type.bits / 8];
 }
 
 // Pinned memory is the host's, and managed memory the device's.
 Device from_dlpack(DLDevice device);
 
-constexpr const char* kKnownDTypes = "bool, an integer or a float of 16, 32 or 64 bits";
+constexpr const char* kKnownDTypes =
+    "bool, an integer, a float of 16, 32 or 64 bits, float8_e4m3fn or float8_e5m2";
 
 [[noreturn]] void refuse_dtype(ArgumentName name, DLDataType type);
 [[noreturn]] void refuse_rank(ArgumentName name, int64_t rank);

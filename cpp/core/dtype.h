@@ -20,9 +20,11 @@ enum class DType : uint8_t {
   kBFloat16,
   kFloat32,
   kFloat64,
+  kFloat8E4M3,
+  kFloat8E5M2,
 };
 
-enum class DTypeKind : uint8_t { kNone, kBool, kUnsigned, kSigned, kFloat, kBFloat };
+enum class DTypeKind : uint8_t { kNone, kBool, kUnsigned, kSigned, kFloat, kBFloat, kE4M3, kE5M2 };
 
 struct DTypeFacts {
   const char* name;
@@ -49,6 +51,8 @@ static constexpr DTypeFacts facts_of(DType dtype) {
     case DType::kBFloat16: return {"bfloat16", DTypeKind::kBFloat,   1};
     case DType::kFloat32:  return {"float32",  DTypeKind::kFloat,    2};
     case DType::kFloat64:  return {"float64",  DTypeKind::kFloat,    3};
+    case DType::kFloat8E4M3: return {"float8_e4m3fn", DTypeKind::kE4M3, 0};
+    case DType::kFloat8E5M2: return {"float8_e5m2",   DTypeKind::kE5M2, 0};
   }
   // clang-format on
   return {};
@@ -58,7 +62,7 @@ static constexpr DTypeFacts facts_of(DType dtype) {
 struct DTypeColumns {
   int count = 0;
   uint64_t sizes_log2 = 0;  // two bits each
-  uint32_t of_kind[static_cast<int>(DTypeKind::kBFloat) + 1] = {};
+  uint32_t of_kind[static_cast<int>(DTypeKind::kE5M2) + 1] = {};
 
   constexpr DTypeColumns() {
     for (; facts_of(static_cast<DType>(count)).name != nullptr; ++count) {
@@ -79,6 +83,12 @@ struct Half {
 struct BFloat16 {
   uint16_t bits;
 };
+struct Float8E4M3 {
+  uint8_t bits;
+};
+struct Float8E5M2 {
+  uint8_t bits;
+};
 
 static constexpr const char* name_of(DType dtype) { return facts_of(dtype).name; }
 static constexpr int size_log2(DType dtype) {
@@ -88,11 +98,16 @@ static constexpr int size_of(DType dtype) { return 1 << size_log2(dtype); }
 static constexpr bool is_float(DType dtype) {
   return kDTypesOf<DTypeKind::kFloat, DTypeKind::kBFloat> >> static_cast<int>(dtype) & 1;
 }
+// These are only stored and converted, so they do not count as floats.
+static constexpr bool is_float8(DType dtype) {
+  return kDTypesOf<DTypeKind::kE4M3, DTypeKind::kE5M2> >> static_cast<int>(dtype) & 1;
+}
 static constexpr bool is_integer(DType dtype) {
   return kDTypesOf<DTypeKind::kUnsigned, DTypeKind::kSigned> >> static_cast<int>(dtype) & 1;
 }
 static constexpr bool has_sign(DType dtype) {
-  return is_float(dtype) || (kDTypesOf<DTypeKind::kSigned> >> static_cast<int>(dtype) & 1);
+  return is_float(dtype) || is_float8(dtype) ||
+         (kDTypesOf<DTypeKind::kSigned> >> static_cast<int>(dtype) & 1);
 }
 static constexpr bool is_16_bit_float(DType dtype) {
   return is_float(dtype) && size_of(dtype) == 2;

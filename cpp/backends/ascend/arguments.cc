@@ -15,10 +15,12 @@ int64_t offset_in_storage(const std::byte* data) {
   return static_cast<int64_t>(reinterpret_cast<uintptr_t>(data) % kStorageAlignment);
 }
 
+// Float8 is only moved, as bytes.
 aclDataType vendor_type(DType dtype) {
-  constexpr aclDataType kTypes[] = {ACL_DT_UNDEFINED, ACL_BOOL, ACL_UINT8, ACL_UINT16, ACL_UINT32,
-                                    ACL_UINT64,       ACL_INT8, ACL_INT16, ACL_INT32,  ACL_INT64,
-                                    ACL_FLOAT16,      ACL_BF16, ACL_FLOAT, ACL_DOUBLE};
+  constexpr aclDataType kTypes[] = {ACL_DT_UNDEFINED, ACL_BOOL,   ACL_UINT8,   ACL_UINT16,
+                                    ACL_UINT32,       ACL_UINT64, ACL_INT8,    ACL_INT16,
+                                    ACL_INT32,        ACL_INT64,  ACL_FLOAT16, ACL_BF16,
+                                    ACL_FLOAT,        ACL_DOUBLE, ACL_UINT8,   ACL_UINT8};
   static_assert(std::size(kTypes) == kDTypeCount);
   return kTypes[static_cast<int>(dtype)];
 }

@@ -39,6 +39,8 @@ cnnlDataType_t type_of(DType dtype) {
     case DType::kBool:
       return CNNL_DTYPE_BOOL;
     case DType::kUInt8:
+    case DType::kFloat8E4M3:  // only moved, as bytes
+    case DType::kFloat8E5M2:
       return CNNL_DTYPE_UINT8;
     case DType::kInt8:
       return CNNL_DTYPE_INT8;
