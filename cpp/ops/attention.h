@@ -7,7 +7,7 @@
 
 namespace hotops::ops {
 
-constexpr int kMaxHeadSize = 256;
+constexpr int kMaxHeadSize = 576;
 
 // Strides count elements and may be negative or 0. An absent tensor has the dtype kNone, and an
 // axis that a tensor lacks has stride 0.
@@ -34,6 +34,7 @@ struct IndexStrides {
 //   out = softmax(cap(scale * query . keys) + mask - slope * |position - slot|) @ values
 // over the keys that the query sees. A sequence's keys lie in consecutive slots, and query i has
 // the position i + (end slot - queries), or just i if `is_top_left`. Any length may be 0.
+// The keys and values have one dtype: the query's, 16 bits under float32, or float8.
 struct Attention {
   // Further than any key.
   static constexpr int64_t kUnlimited = int64_t{1} << 61;
@@ -74,11 +75,18 @@ struct Attention {
   HeadStrides mask;         // bool, where true is visible, or a float that is added
   HeadStrides slopes;       // float32
   HeadStrides log_sum_exp;  // float32
+  // Any float, by head: one more score, which is neither scaled nor capped and has no value. It
+  // counts in `log_sum_exp`, except for the tokens of a ragged batch that are in no sequence.
+  HeadStrides sinks;
+  // Only beside float8: float32 factors of the keys and the values, by sequence (not by row of the
+  // cache) and by their own head. Either may be absent, which is 1.
+  HeadStrides key_scales, value_scales;
   IndexStrides query_starts, key_starts, cached, left_padding, cache_rows, page_table;
 
   // Tokens that are stored from slot `cached` on, before attending. With tables of `rotary_rows`
   // positions, the new keys and the queries are first rotated from the position `cached` on; where
-  // there is no window, all queries take that one position.
+  // there is no window, all queries take that one position. They have the query's dtype, and
+  // are narrowed as ops/cache_rounding.h says.
   int64_t appended = 0;
   int64_t rotary_pairs = 0;
   int64_t rotary_rows = 0;
@@ -97,6 +105,9 @@ struct AttentionData {
   void* log_sum_exp = nullptr;
   const void* mask = nullptr;
   const void* slopes = nullptr;
+  const void* sinks = nullptr;
+  const void* key_scales = nullptr;
+  const void* value_scales = nullptr;
   const void* query_starts = nullptr;
   const void* key_starts = nullptr;
   const void* cached = nullptr;

@@ -241,7 +241,7 @@ def with_rotary(*sizes, **change):
         ({"q": torch.ones(2, 1, 6, 16).half()}, TypeError, "k_cache"),
         (step(torch.float16) | {"q": torch.ones(2, 1, 6, 16).bfloat16()}, TypeError, "k_cache"),
         (step(torch.float16) | {"q": torch.ones(2, 1, 6, 16)}, TypeError, "k"),
-        (step(size=264), ValueError, "q"),
+        (step(size=584), ValueError, "q"),
         (step(heads=5), ValueError, "q"),
         (step(kv_heads=0), ValueError, "q"),
         ({"q": torch.ones(2, 6, 16)}, ValueError, "q"),

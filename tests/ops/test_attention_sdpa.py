@@ -268,7 +268,7 @@ def test_the_fourth_argument_is_the_mask(target):
         ({"key": torch.ones(0, 5, 8), "enable_gqa": True}, ValueError, "key"),
         ({"key": torch.ones(5, 8), "enable_gqa": True}, ValueError, "key"),
         ({"value": torch.ones(4, 6, 8)}, ValueError, "value"),
-        ({"value": torch.ones(4, 5, 257)}, ValueError, "value"),
+        ({"value": torch.ones(4, 5, 577)}, ValueError, "value"),
         ({"value": torch.ones(4, 5, 9)}, ValueError, "out"),
         ({"dropout_p": 0.1}, NotImplementedError, "dropout_p"),
         ({"dropout_p": -0.1}, ValueError, "dropout_p"),

@@ -211,7 +211,7 @@ def assert_refused(target, arguments, error, culprit):
         ("q", torch.ones(5, 6, 16).double(), TypeError),
         ("q", torch.ones(1, 5, 6, 16), ValueError),
         ("q", torch.ones(5, 3, 16), ValueError),
-        ("q", torch.ones(5, 6, 257), ValueError),
+        ("q", torch.ones(5, 6, 577), ValueError),
         ("k", torch.ones(9, 2, 16).double(), TypeError),
         ("v", torch.ones(9, 2, 16).half(), TypeError),
         ("k", torch.ones(3, 3, 2, 16), ValueError),

@@ -17,7 +17,7 @@ using ops::Attention;
 using Lengths = Attention::Lengths;
 
 // CANN's limits.
-constexpr int64_t kMaxHeads = 256, kMaxHeadsPerKey = 64, kMaxSequences = 4096,
+constexpr int64_t kMaxHeads = 256, kMaxHeadSize = 256, kMaxHeadsPerKey = 64, kMaxSequences = 4096,
                   kMaxTokenWidth = 65535;
 constexpr int64_t kMultiple = 16, kMaxDecodePage = 512, kPrefillPage = 128;
 constexpr int64_t kMaskSide = 2048;
@@ -51,13 +51,15 @@ bool has_plain_options(const Attention& attention) {
       attention.window_right == 0 || attention.window_right == Attention::kUnlimited;
   return is_causal_or_full && attention.window_left == Attention::kUnlimited && !attention.slopes &&
          !attention.log_sum_exp && !attention.left_padding && !attention.cache_rows &&
-         !attention.cosines && attention.appended == 0;
+         !attention.cosines && attention.appended == 0 && !attention.sinks;
 }
 
 bool has_fitting_sizes(const Attention& attention) {
   return is_16_bit_float(attention.query.dtype) && attention.queries > 0 && attention.slots > 0 &&
          attention.sequences > 0 && attention.sequences <= kMaxSequences && attention.heads > 0 &&
          attention.heads <= kMaxHeads && attention.heads_per_key <= kMaxHeadsPerKey &&
+         attention.key.dtype == attention.query.dtype &&
+         attention.value_size == attention.key_size && attention.key_size <= kMaxHeadSize &&
          attention.key_size > 0 && attention.key_size % kMultiple == 0 &&
          key_heads(attention) * attention.key_size <= kMaxTokenWidth;
 }

@@ -73,10 +73,20 @@ Divisor divisor_of(int64_t count) { return Divisor::of(greater(count, 1)); }
 
 int power_of_two_from(int64_t count) { return std::bit_ceil(static_cast<unsigned>(count)); }
 
+void expect_supported(const ops::Attention& plan) {
+  if (!plan.sinks && !is_float8(plan.key.dtype) && greater(plan.key_size, plan.value_size) <= 256 &&
+      (!plan.new_key || plan.key_size == plan.value_size)) {
+    return;
+  }
+  fail(ErrorKind::kNotImplemented, "it has sinks, a float8 cache, heads beyond 256 or new values ",
+       "of another size than the keys, expected none of those on a GPU");
+}
+
 }  // namespace
 
 Attention::Attention(const ops::Attention& description)
     : tokens_(description.queries * (is_ragged(description) ? 1 : count_sequences(description))) {
+  expect_supported(description);
   Description& plan = params_.plan;
   plan = {description, divisor_of(description.page_size), divisor_of(description.heads_per_key),
           divisor_of(description.heads_per_value)};

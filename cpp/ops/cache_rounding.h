@@ -1,0 +1,20 @@
+#pragma once
+
+// How a float32 key or value is narrowed into a KV cache.
+//
+// It never becomes an infinity, since attention would skip a key whose score is -inf, and nobody
+// would know. What would round to one in 16 bits is stored as NaN. For float8 it is divided by its
+// scale, and the quotient is clamped to the type's range, unless it is infinite: that is NaN too.
+
+#include "core/dtype.h"
+
+namespace hotops::ops {
+
+// The least size that is stored as NaN.
+static constexpr float cache_overflow(DType cache) {
+  return cache == DType::kFloat16    ? 65520.0f
+         : cache == DType::kBFloat16 ? 0x1.ffp127f
+                                     : __builtin_huge_valf();
+}
+
+}  // namespace hotops::ops
