@@ -35,25 +35,46 @@ template <BlockFormat kFormat>
 template <BlockFormat kFormat, class Dot>
 struct PackedPanel {
   using B = PanelBlock<kFormat>;
+  using BlockScales = ScalesOf<kFormat>[B::kPieces * kPanelVectors];
+  static constexpr bool kHasTurns = true;
   static constexpr int kPrefetches = ceil_div(B::kBytes / B::kPieces, kCacheLineBytes);
 
   HOTOPS_INLINE static void prefetch(uintptr_t address) { prefetch_to_l1(address); }
 
+  HOTOPS_INLINE static void read_scales(BlockScales& scales, const std::byte* block) {
+    if constexpr (B::kPieces == 1) {
+      HOTOPS_UNROLL
+      for (int vector = 0; vector < kPanelVectors; ++vector) B::read_scales(scales, block, vector);
+    } else {
+      read_all_scales<kFormat>(scales, block);
+    }
+  }
+  HOTOPS_INLINE static auto piece_of(const std::byte* block, const BlockScales& scales, int piece) {
+    return PackedPiece<kFormat, Dot>{block + B::kCodesAt + piece * B::kPieceBytes,
+                                     scales + piece * kPanelVectors};
+  }
+
   template <class Visit>
   HOTOPS_INLINE static void for_each_piece(const std::byte* block, int64_t pieces, Visit visit) {
     for (; pieces > 0; pieces -= B::kPieces, block += B::kBytes) {
-      ScalesOf<kFormat> scales[B::kPieces * kPanelVectors];
-      if constexpr (B::kPieces == 1) {
-        HOTOPS_UNROLL
-        for (int vector = 0; vector < kPanelVectors; ++vector) {
-          B::read_scales(scales, block, vector);
-        }
-      } else {
-        read_all_scales<kFormat>(scales, block);
-      }
+      BlockScales scales;
+      read_scales(scales, block);
+      for (int piece = 0; piece < B::kPieces; ++piece) visit(piece_of(block, scales, piece));
+    }
+  }
+
+  template <class Visit>
+  HOTOPS_INLINE static void for_each_turn(const BlockTile& tile, Visit visit) {
+    const std::byte* blocks = tile.columns;
+    for (int64_t first = 0; first < tile.pieces; first += B::kPieces, blocks += B::kBytes) {
+      BlockScales all[B::kPieces == 1 ? 1 : packed::kStreams];
       for (int piece = 0; piece < B::kPieces; ++piece) {
-        visit(PackedPiece<kFormat, Dot>{block + B::kCodesAt + piece * B::kPieceBytes,
-                                        scales + piece * kPanelVectors});
+        const std::byte* block = blocks;
+        for (int stream = 0; stream < tile.streams; ++stream, block += tile.stream_stride) {
+          BlockScales& scales = all[B::kPieces == 1 ? 0 : stream];
+          if (piece == 0) read_scales(scales, block);
+          visit(piece_of(block, scales, piece), first + piece, stream);
+        }
       }
     }
   }

@@ -10,8 +10,8 @@ namespace {
 
 using packed::KernelDescriptor;
 
-// How far a single tile prefetches, for one row. More rows do better with twice as much.
-constexpr int64_t kPrefetchBytes = 2048;
+// How far a single tile prefetches.
+constexpr int64_t kPrefetchBytes = 4096;
 // The pieces of a stretch that is not expanded. Any block's divide it.
 constexpr int64_t kDirectDepth = kPanelColumns <= 16 ? 32 : 16;
 
@@ -46,9 +46,33 @@ void read_column(const Plan& plan, const Task& task, int64_t column, std::byte* 
                                        column % kPanelColumns, row);
 }
 
+void multiply_in_streams(const Plan& plan, const Task& task, const TileKernels& tiles) {
+  constexpr int64_t kPanelSumBytes = kPanelColumns * sizeof(float);
+  const int64_t panels = ceil_div(task.columns, kPanelColumns);
+  packed::for_each_set_of_streams(panels, [&](int64_t first, int streams, int64_t apart) {
+    const std::byte* const columns = task.panels + first * plan.panel_bytes;
+    const int64_t pieces = plan.k / kPieceLength;
+    tiles.of_height[task.rows - 1]({.rows = task.prepared,
+                                    .columns = columns,
+                                    .pieces = pieces,
+                                    .sums = task.sums + first * kPanelSumBytes,
+                                    .sums_stride = task.sums_stride,
+                                    .is_first = true,
+                                    .ahead = address_of(columns) + kPrefetchBytes,
+                                    .step = ceil_div(plan.panel_bytes, pieces * tiles.prefetches),
+                                    .prefetches_once = false,
+                                    .streams = streams,
+                                    .stream_stride = apart * plan.panel_bytes,
+                                    .stream_sums_stride = apart * kPanelSumBytes});
+  });
+}
+
 void multiply(const Plan& plan, const Task& task, std::byte* scratch) {
-  const int64_t distance = lesser(task.rows, 2) * kPrefetchBytes;
-  for (int64_t line = 0; line < distance; line += kCacheLineBytes) {
+  if (task.rows <= kMostStreamedRows) {
+    multiply_in_streams(plan, task, packed_loops(plan.form.format, is_fused(plan)).tiles);
+    return add_infinities(plan, task, kernels_of(plan).rounding, kTileRows, read_column, scratch);
+  }
+  for (int64_t line = 0; line < kPrefetchBytes; line += kCacheLineBytes) {
     prefetch_to_l1(address_of(task.panels) + line);
   }
   const QuantizedKernels& kernels = kernels_of(plan);
@@ -58,9 +82,10 @@ void multiply(const Plan& plan, const Task& task, std::byte* scratch) {
   const int64_t depth = is_one_tile ? plan.k / kPieceLength : expands ? plan.depth : kDirectDepth;
   for_each_stretch(plan, task, depth, [&](const Stretch& stretch, const Stretch& next) {
     if (expands) loops.expand(scratch, panels.at(stretch), stretch.pieces);
-    multiply_tiles(plan, task, stretch, expands ? kernels.tiles : loops.tiles,
-                   expands ? scratch : panels.at(stretch),
-                   is_one_tile ? panels.lookahead(stretch, distance) : panels.lookahead(next));
+    multiply_tiles(
+        plan, task, stretch, expands ? kernels.tiles : loops.tiles,
+        expands ? scratch : panels.at(stretch),
+        is_one_tile ? panels.lookahead(stretch, kPrefetchBytes) : panels.lookahead(next));
   });
   add_infinities(plan, task, kernels.rounding, kTileRows, read_column, scratch);
 }
@@ -68,6 +93,7 @@ void multiply(const Plan& plan, const Task& task, std::byte* scratch) {
 void prepare(Plan& plan) {
   prepare_stretches(plan);
   plan.multiply = multiply;
+  plan.most_streamed_rows = kMostStreamedRows;
 }
 
 // Whole groups are for AMX. The rows left over are for the vector tiles, in their own groups.
@@ -106,7 +132,7 @@ void multiply_with_amx(const Plan& plan, const Task& task, std::byte* scratch) {
 
 template <class Tiles>
 void prepare_for_amx(Plan& plan) {
-  prepare_stretches(plan);
+  prepare(plan);
   plan.prepare_rows = round_for_amx;
   plan.multiply = visit_format(plan.form.format, [](auto tag) {
     return &multiply_with_amx<Tiles, ScalesOf<decltype(tag)::value>>;

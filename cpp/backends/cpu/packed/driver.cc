@@ -16,6 +16,9 @@ constexpr float kNanosecondsPerThread = 1'500;
 // Tasks of about this length let the others make up for a thread that is late.
 constexpr float kNanosecondsPerTask = 2'000;
 constexpr int64_t kMostTasksPerThread = 16;
+// A task that is read as several streams needs to be longer, since each starts cold.
+constexpr float kNanosecondsPerStreamedTask = 16'000;
+constexpr int64_t kMostStreamedColumns = 1024;
 // Up to this, each thread prepares all rows for itself, which is quicker than a join.
 constexpr float kMostRepeatedNanoseconds = 3'000;
 
@@ -61,9 +64,11 @@ class Call {
         group_(plan.descriptor->tile.rows),
         panel_(plan.descriptor->tile.columns),
         threads_(threads_for(nanoseconds_of(plan, matrices, rows), kNanosecondsPerThread)),
-        repeats_(threads_ == 1 || rows * plan.row_nanoseconds <= kMostRepeatedNanoseconds) {
+        repeats_(threads_ == 1 || rows * plan.row_nanoseconds <= kMostRepeatedNanoseconds),
+        is_streamed_(rows <= matrices * plan.most_streamed_rows),
+        most_columns_(is_streamed_ ? kMostStreamedColumns : plan.most_columns) {
     // A gate's second half may start within a panel. Rows also fall into different cache sets.
-    sums_stride_ = round_up((plan.most_columns + panel_) * sum_size(plan), kLineBytes) + kLineBytes;
+    sums_stride_ = round_up((most_columns_ + panel_) * sum_size(plan), kLineBytes) + kLineBytes;
     sums_bytes_ = lesser(rows, plan.most_rows) * sums_stride_;
     scratch_at_ = (has_gate(plan) ? 2 : 1) * sums_bytes_;
     const int64_t scratch_end = scratch_at_ + round_up(plan.scratch_bytes, kLineBytes);
@@ -123,9 +128,10 @@ class Call {
   void multiply() {
     const float nanoseconds = nanoseconds_of(plan_, count_, rows_);
     const int threads = shares_of(nanoseconds, kNanosecondsPerThread, threads_);
+    const float least = is_streamed_ ? (has_gate(plan_) ? 2 : 1) * kNanosecondsPerStreamedTask
+                                     : kNanosecondsPerTask;
     const int64_t tasks_per_thread =
-        threads == 1 ? 1
-                     : shares_of(nanoseconds / threads, kNanosecondsPerTask, kMostTasksPerThread);
+        threads == 1 ? 1 : shares_of(nanoseconds / threads, least, kMostTasksPerThread);
     panels_ = ceil_div(plan_.n, panel_);
     cuts_ = lesser(panels_, threads * ceil_div(tasks_per_thread, count_));
     std::fill_n(prepared_parts_, threads, repeats_ && plan_.prepare_rows != nullptr ? 0 : ~0u);
@@ -143,7 +149,7 @@ class Call {
       return (panels_ / cuts_ * at + panels_ % cuts_ * at / cuts_) * panel_;
     };
     const int64_t start = start_of(cut), end = lesser(plan_.n, start_of(cut + 1));
-    const int64_t calls = ceil_div(end - start, plan_.most_columns);
+    const int64_t calls = ceil_div(end - start, most_columns_);
     const int64_t most = round_up(ceil_div(end - start, calls), panel_);
     std::byte* const sums = memory_ + worker * share_;
     for (int64_t first = start; first < end; first += most) {
@@ -172,7 +178,8 @@ class Call {
   const Plan& plan_;
   const int64_t group_, panel_;
   const int threads_;
-  const bool repeats_;
+  const bool repeats_, is_streamed_;
+  const int64_t most_columns_;
   int64_t sums_stride_, sums_bytes_, scratch_at_, share_;
   std::byte* memory_;
   std::byte* prepared_;

@@ -1,18 +1,17 @@
 // Products of packed floats in vectors. A panel meets every group of rows, a stretch of k at a
-// time, while the next stretch is fetched. Each sum is one chain along a stretch, whatever the
-// tile.
+// time, while the next stretch is fetched. Few rows read several strips side by side instead. Each
+// sum is one chain along a stretch, whatever the tile.
 
 #include "backends/cpu/packed/floats.h"
 
 namespace hotops::cpu::HOTOPS_ISA {
 namespace {
 
-using packed::Plan, packed::Task;
+using packed::kStreams, packed::Plan, packed::Task;
 
 constexpr int kStripVectors = kCacheLineBytes / kVectorBytes;
 constexpr int64_t kStretchUnits = 512;
-// Further ahead, Zen 3 reads slower.
-constexpr int64_t kLeadBytes = 768;
+constexpr int kMostStreamedRows = lesser(4, kFloatGroupRows);
 // From this many rows on, a 16-bit stretch is widened once, in scratch. Beside the multiplications
 // of AVX2 widening is nearly free, and the baseline does it in software.
 constexpr int64_t kLeastRowsToWiden = kHasManyRegisters ? 32 : kVectorBytes == 32 ? INT64_MAX : 3;
@@ -73,10 +72,9 @@ struct Pass {
   int64_t sums_stride;
   bool adds;  // to the sums of earlier stretches
   // Each line that is read prefetches in one of the panel's strips, and after all of them the
-  // prefetches move on by `pace`. In the last `runs_after_jump`, they are `jump` further on.
+  // prefetches move on by `pace`.
   uintptr_t ahead;
   int64_t ahead_stride, pace;
-  int64_t runs_after_jump, jump;
 };
 
 template <class Math, int kRows, int kStrips>
@@ -133,28 +131,25 @@ void multiply_group(const Pass& pass) {
     for (int i = 0; i < kStrips; ++i) lines[i] = pass.b + (strip + i) * pass.strip_stride;
     const std::byte* a = pass.a;
     const std::byte* const end = a + pass.runs * kRunBytes;
-    for (const std::byte* pause = end - pass.runs_after_jump * kRunBytes; a != end; pause = end) {
-      for (; a != pause; a += kRunBytes) {
-        HOTOPS_UNROLL
-        for (int unit = 0; unit < kUnrolledUnits; ++unit) {
-          if (unit % Math::kUnits == 0) {
-            const int first = unit / Math::kUnits * kStrips % kPanelStrips;
-            HOTOPS_UNROLL
-            for (int i = 0; i < kStrips; ++i) prefetch_to_l2(ahead + (first + i) * ahead_stride);
-            if (first + kStrips == kPanelStrips) ahead += pace;
-          } else {
-            // Both halves of a pair load it, since no register is free to keep it.
-            HOTOPS_UNROLL
-            for (int i = 0; i < kStrips; ++i) lines[i] = opaque(lines[i]);
-          }
-          add_unit<Math, kRows, kStrips>(sums, a, lines, unit);
+    for (; a != end; a += kRunBytes) {
+      HOTOPS_UNROLL
+      for (int unit = 0; unit < kUnrolledUnits; ++unit) {
+        if (unit % Math::kUnits == 0) {
+          const int first = unit / Math::kUnits * kStrips % kPanelStrips;
+          HOTOPS_UNROLL
+          for (int i = 0; i < kStrips; ++i) prefetch_to_l2(ahead + (first + i) * ahead_stride);
+          if (first + kStrips == kPanelStrips) ahead += pace;
+        } else {
+          // Both halves of a pair load it, since no register is free to keep it.
+          HOTOPS_UNROLL
+          for (int i = 0; i < kStrips; ++i) lines[i] = opaque(lines[i]);
         }
-        HOTOPS_UNROLL
-        for (int i = 0; i < kStrips; ++i) {
-          lines[i] = opaque(lines[i] + kUnrolledUnits / Math::kUnits * kCacheLineBytes);
-        }
+        add_unit<Math, kRows, kStrips>(sums, a, lines, unit);
       }
-      ahead += pass.jump;
+      HOTOPS_UNROLL
+      for (int i = 0; i < kStrips; ++i) {
+        lines[i] = opaque(lines[i] + kUnrolledUnits / Math::kUnits * kCacheLineBytes);
+      }
     }
     const bool adds = pass.adds;
     const int64_t sums_stride = pass.sums_stride;
@@ -170,6 +165,61 @@ void multiply_group(const Pass& pass) {
       for (int i = 0; i < kVectors; ++i) store(to + i * kLanes<W>, sums[row][i]);
     }
   }
+}
+
+// Some strips, `apart` from each other, take turns run by run.
+template <class Math, int kRows>
+void multiply_streams(const Plan& plan, const Task& task, int64_t strip, int streams,
+                      int64_t apart) {
+  using W = typename Math::Sum;
+  struct Sums {
+    Vec<W> of[kRows][kStripVectors];
+  };
+  constexpr int64_t kRowsBytes = kRows * kUnrolledUnits * sizeof(typename Math::Unit);
+  constexpr int64_t kRunBytes = kUnrolledUnits / Math::kUnits * kCacheLineBytes;
+  const int64_t strip_stride = plan.panel_bytes / kPanelStrips;
+  const int64_t all_runs = ceil_div(plan.k, kUnrolledUnits * Math::kTerms);
+  const auto for_each_sum = [](auto visit) HOTOPS_INLINE_LAMBDA {
+    HOTOPS_UNROLL
+    for (int i = 0; i < kRows * kStripVectors; ++i) visit(i / kStripVectors, i % kStripVectors);
+  };
+  for (int64_t first = 0; first < all_runs; first += plan.depth) {
+    Sums all[kStreams] = {};
+    for (int64_t run = first, end = lesser(all_runs, first + plan.depth); run < end; ++run) {
+      const std::byte* line = task.panels + strip * strip_stride + run * kRunBytes;
+      for (int stream = 0; stream < streams; ++stream, line += apart * strip_stride) {
+        const std::byte* a = opaque(task.prepared + run * kRowsBytes);
+        Sums held;
+        for_each_sum([&](int row, int i)
+                         HOTOPS_INLINE_LAMBDA { held.of[row][i] = all[stream].of[row][i]; });
+        HOTOPS_UNROLL
+        for (int unit = 0; unit < kUnrolledUnits; ++unit) {
+          add_unit<Math, kRows, 1>(held.of, a, {line}, unit);
+        }
+        for_each_sum([&](int row, int i)
+                         HOTOPS_INLINE_LAMBDA { all[stream].of[row][i] = held.of[row][i]; });
+      }
+    }
+    for (int stream = 0; stream < streams; ++stream) {
+      std::byte* const sums = task.sums + (strip + stream * apart) * kCacheLineBytes;
+      for_each_sum([&](int row, int i) HOTOPS_INLINE_LAMBDA {
+        W* const to = as<W>(sums + row * task.sums_stride) + i * kLanes<W>;
+        store(to, first == 0 ? all[stream].of[row][i] : all[stream].of[row][i] + load(to));
+      });
+    }
+  }
+}
+
+template <class Math, int kRows = 1>
+void multiply_in_streams(const Plan& plan, const Task& task) {
+  if constexpr (kRows < kMostStreamedRows) {
+    if (task.rows > kRows) return multiply_in_streams<Math, kRows + 1>(plan, task);
+  }
+  packed::for_each_set_of_streams(ceil_div(task.columns, kStripColumns<typename Math::Sum>),
+                                  [&](int64_t strip, int streams, int64_t apart) {
+                                    multiply_streams<Math, kRows>(plan, task, strip, streams,
+                                                                  apart);
+                                  });
 }
 
 using GroupKernel = void (*)(const Pass&);
@@ -194,6 +244,7 @@ void widen_stretch(float* to, const std::byte* from, int64_t strip_stride, int64
 
 template <class Math>
 void multiply(const Plan& plan, const Task& task, [[maybe_unused]] std::byte* scratch) {
+  if (task.rows <= kMostStreamedRows) return multiply_in_streams<Math>(plan, task);
   using W = typename Math::Sum;
   constexpr std::make_integer_sequence<int, kFloatGroupRows> kHeights;
   constexpr int64_t kRunLines = kUnrolledUnits / Math::kUnits,
@@ -204,10 +255,7 @@ void multiply(const Plan& plan, const Task& task, [[maybe_unused]] std::byte* sc
   const GroupKernel* const kernels =
       widens ? group_kernels<Lines<float>>(kHeights) : group_kernels<Math>(kHeights);
 
-  // A tile that reads the whole stretch alone prefetches just ahead of itself. Several tiles each
-  // take a share of the next stretch, so that memory is never idle.
-  const bool shares = task.rows > kFloatGroupRows || strips_at_once(task.rows) < kPanelStrips;
-  const int64_t lead = shares ? 0 : kLeadBytes;
+  // Each tile fetches a share of the next stretch, so that memory is never idle.
   const int64_t row_share = ceil_div(plan.depth * kRunBytes, task.rows);
   const auto pace_of = [&](int64_t rows) {
     return ceil_div(rows * kCacheLineBytes, task.rows * (widens ? Math::kUnits : 1));
@@ -230,11 +278,9 @@ void multiply(const Plan& plan, const Task& task, [[maybe_unused]] std::byte* sc
                 .sums = task.sums + column * sizeof(W),
                 .sums_stride = task.sums_stride,
                 .adds = first > 0,
-                .ahead = address_of(stretch) + (shares ? runs * kRunBytes + to_next_panel : lead),
+                .ahead = address_of(stretch) + runs * kRunBytes + to_next_panel,
                 .ahead_stride = strip_stride,
-                .pace = 0,
-                .runs_after_jump = lesser(runs, lead / kRunBytes),
-                .jump = shares ? 0 : to_next_panel};
+                .pace = 0};
       if constexpr (Math::kUnits > 1) {
         if (widens) {
           widen_stretch<Math>(as<float>(scratch), stretch, strip_stride, runs * kRunBytes);
@@ -269,6 +315,7 @@ void prepare_as(Plan& plan) {
   // Every panel reads all the rows of a task, so they should stay in some cache.
   plan.most_rows = round_up(kIsAvx512 ? 256 : 128, kFloatGroupRows);
   plan.most_columns = 256;
+  plan.most_streamed_rows = kMostStreamedRows;
   plan.row_nanoseconds = 0.03f * plan.prepared_row_bytes;
   plan.column_nanoseconds = 0.04f * packed::row_bytes_of(plan.form);
   plan.sum_nanoseconds = (0.17f / kVectorBytes) * plan.prepared_row_bytes;

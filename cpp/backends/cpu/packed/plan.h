@@ -65,10 +65,23 @@ struct Plan {
   int64_t prepared_row_bytes;  // each group, even a short one, gets `tile.rows` times this
   int64_t scratch_bytes;
   int64_t most_rows, most_columns;  // of a task, in whole tiles
+  int64_t most_streamed_rows;       // so few are read as streams, in tasks of any width
   int64_t depth;                    // for the kernel's own use
   // Rough times on one thread: to prepare a row, to read a column, and for each sum.
   float row_nanoseconds, column_nanoseconds, sum_nanoseconds;
 };
+
+// Hardware prefetches several long streams faster than software can one: by a third on Zen 3.
+constexpr int kStreams = 4;
+
+// Cuts `count` panels into equally long streams, and the few left over into one each. Calls
+// `visit(first, streams, apart)` for those that are read side by side.
+template <class Visit>
+static void for_each_set_of_streams(int64_t count, Visit visit) {
+  const int64_t length = count / kStreams;
+  for (int64_t first = 0; first < length; ++first) visit(first, kStreams, length);
+  if (count % kStreams != 0) visit(length * kStreams, count % kStreams, 1);
+}
 
 // A family's kernels, best first. For each packing, the last suits any plan.
 using KernelList = const KernelDescriptor* const*;

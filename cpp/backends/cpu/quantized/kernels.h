@@ -12,6 +12,9 @@ constexpr int kTileRows = 4;
 constexpr int kPanelVectors = kHasManyRegisters && !kIsAvx512 ? 4 : 2;
 constexpr int kPanelColumns = kPanelVectors * kColumns;
 
+// With more rows, arithmetic takes too long for the hardware's prefetching to keep up.
+constexpr int kMostStreamedRows = 2;
+
 // Some pieces of a group of rounded rows, and the same of a panel.
 struct BlockTile {
   const std::byte* rows;
@@ -23,6 +26,9 @@ struct BlockTile {
   uintptr_t ahead;       // what it prefetches first
   int64_t step;          // from one prefetch to the next
   bool prefetches_once;  // for each piece, which only a full tile heeds
+  // Up to kMostStreamedRows take several packed panels side by side, and then prefetch nothing.
+  int streams = 1;
+  int64_t stream_stride = 0, stream_sums_stride = 0;
 };
 
 struct TileKernels {

@@ -4,6 +4,7 @@
 //
 //   kPrefetches, prefetch(address)        how it fetches what comes later
 //   for_each_piece(first, pieces, visit)
+//   kHasTurns, for_each_turn(tile, visit) if it can read several streams
 //
 // and each piece through one with
 //
@@ -126,10 +127,48 @@ void multiply_tile(const BlockTile& tile) {
   }
 }
 
+// The streams take turns piece by piece. Longer turns read no faster than one stream does.
+template <class Dot, class Panel, int kRows>
+void multiply_streams(const BlockTile& given) {
+  const BlockTile tile = given;
+  const int64_t row_stride = tile.sums_stride / sizeof(F32);
+  for (int stream = 0; tile.is_first && stream < tile.streams; ++stream) {
+    F32* const sums = as<F32>(tile.sums + stream * tile.stream_sums_stride);
+    HOTOPS_UNROLL
+    for (int i = 0; i < kRows * kPanelVectors; ++i) {
+      sums[i / kPanelVectors * row_stride + i % kPanelVectors] = F32{};
+    }
+  }
+  uintptr_t ahead = tile.ahead;
+  Panel::for_each_turn(tile, [&](auto columns, int64_t piece, int stream) HOTOPS_INLINE_LAMBDA {
+    if (tile.streams == 1) {
+      HOTOPS_UNROLL
+      for (int i = 0; i < Panel::kPrefetches; ++i, ahead += tile.step) Panel::prefetch(ahead);
+    }
+    F32* sums[kRows];
+    HOTOPS_UNROLL
+    for (int row = 0; row < kRows; ++row) {
+      sums[row] = as<F32>(tile.sums + stream * tile.stream_sums_stride) + row * row_stride;
+    }
+    using Rounded = RoundedPiece<Dot::kParts>;
+    add_piece<Dot, kRows>(sums, as<Rounded>(opaque(tile.rows + piece * kRows * sizeof(Rounded))),
+                          columns);
+  });
+}
+
+template <class Dot, class Panel, int kRows>
+constexpr auto tile_kernel() {
+  if constexpr (kRows <= kMostStreamedRows && requires { Panel::kHasTurns; }) {
+    return multiply_streams<Dot, Panel, kRows>;
+  } else {
+    return multiply_tile<Dot, Panel, kRows>;
+  }
+}
+
 template <class Dot, class Panel>
 constexpr TileKernels tile_kernels() {
   return []<int... kIndex>(std::integer_sequence<int, kIndex...>) {
-    return TileKernels{{multiply_tile<Dot, Panel, kIndex + 1>...}, Panel::kPrefetches};
+    return TileKernels{{tile_kernel<Dot, Panel, kIndex + 1>()...}, Panel::kPrefetches};
   }(std::make_integer_sequence<int, kTileRows>{});
 }
 
