@@ -165,6 +165,13 @@ def test_fragments_multiply_as_matrices(gpu, accelerator, dtype, transposed):
     assert_same_bits(product.view(16, 8), a @ (b.T if transposed else b)[:, :8])
 
 
+def test_the_rows_of_a_fragment_cannot_share_banks(gpu, accelerator):
+    if accelerator.backend != "nvidia":
+        pytest.skip("this vendor has no PTX")
+    gpu.launch("multiply_tiles", gpu.holding([0] * 256), 4, threads=32)
+    gpu.assert_faults("launch failure", "bank conflict")
+
+
 def test_launch_limits(gpu):
     for name, beyond in (
         ("diverge", {"blocks": 0}),

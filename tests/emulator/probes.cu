@@ -75,14 +75,14 @@ __global__ void copy_two_groups(Params p) {
 }
 
 // Data holds a[16][16] and b[16][16] in 16 bits, and gets a @ b[:, :8] or, with bit 0 of the
-// option, a @ b[:8].T as float[16][8]. Bit 1 means bfloat16.
+// option, a @ b[:8].T as float[16][8]. Bit 1 means bfloat16, and bit 2 rows that share banks.
 __global__ void multiply_tiles(Params p) {
-  __shared__ __align__(16) uint32_t tiles[32][8];
+  __shared__ __align__(16) uint32_t tiles[32][12];
   const unsigned lane = threadIdx.x;
   for (int i = 0; i < 8; ++i) tiles[lane][i] = p.data[8 * lane + i];
   __syncwarp();
   uint32_t a[4], b[4];
-  ptx::ldmatrix_x4(a, &tiles[lane % 16][lane / 16 * 4]);
+  ptx::ldmatrix_x4(a, &tiles[lane % 16 * (p.option & 4 ? 2 : 1)][lane / 16 * 4]);
   if (p.option & 1) {
     ptx::ldmatrix_x4(b, &tiles[16 + lane % 8][lane / 8 % 2 * 4]);
   } else {

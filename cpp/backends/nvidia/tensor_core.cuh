@@ -52,6 +52,17 @@ __device__ __forceinline__ uint32_t round_pair(float low, float high) {
   return pair;
 }
 
+template <class T>
+__device__ __forceinline__ uint32_t fma_pairs(uint32_t a, uint32_t b, uint32_t c) {
+  uint32_t pair;
+  if constexpr (std::is_same_v<T, Half>) {
+    asm("fma.rn.f16x2 %0, %1, %2, %3;" : "=r"(pair) : "r"(a), "r"(b), "r"(c));
+  } else {
+    asm("fma.rn.bf16x2 %0, %1, %2, %3;" : "=r"(pair) : "r"(a), "r"(b), "r"(c));
+  }
+  return pair;
+}
+
 // d += a * b, by a whole warp.
 #define HOTOPS_DEFINE_MMA(type)                                                              \
   __device__ __forceinline__ void mma_m16n8k16_##type(float (&d)[4], const uint32_t (&a)[4], \

@@ -55,12 +55,29 @@ void multiply(void* const* operands) {
 
 struct MatrixLoad {
   uint32_t* registers;
+  uintptr_t address;
   uint16_t row[8];
 };
+
+// A card gives the right result, but reads such rows one after the other.
+void forbid_bank_conflicts(void* const* operands) {
+  for (int first = 0; first < kLanes; first += 8) {
+    uintptr_t in_banks[8] = {};
+    for (int lane = first; lane < first + 8; ++lane) {
+      const uintptr_t address = of_lane<MatrixLoad>(operands, lane).address;
+      uintptr_t& taken = in_banks[address / 16 % 8];
+      if (taken != 0 && taken != address) {
+        fault(Status::kLaunchFailure, "ldmatrix has a bank conflict");
+      }
+      taken = address;
+    }
+  }
+}
 
 // Lanes 8i to 8i + 7 name the rows of matrix i, which goes to register i.
 template <bool kTransposed>
 void distribute(void* const* operands) {
+  forbid_bank_conflicts(operands);
   for (int lane = 0; lane < kLanes; ++lane) {
     uint32_t* registers = of_lane<MatrixLoad>(operands, lane).registers;
     const int group = lane / 4, pair = lane % 4 * 2;
@@ -80,7 +97,7 @@ void load_matrices(Collective collective, uint32_t* registers, const void* row, 
     fault(Status::kMisalignedAddress, "ldmatrix needs rows aligned to 16 bytes");
   }
   if (!is_shared_range(row, 16)) fault(Status::kIllegalAddress, "ldmatrix reads shared memory");
-  MatrixLoad operands = {registers, {}};
+  MatrixLoad operands = {registers, reinterpret_cast<uintptr_t>(row), {}};
   std::memcpy(operands.row, row, 16);
   meet_in_warp(kAllLanes, collective, &operands, site);
 }
