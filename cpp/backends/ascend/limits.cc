@@ -95,6 +95,7 @@ bool takes(const Call& call) {
       return out.is_dense() && tensors[1].is_dense() && is_uniform_float;
     case kMax:
       return out.is_dense() && is_uniform && is_among(out.dtype, {kFloat32, kInt32});
+    case kDivide:
     case kTanh:
     case kExp:
     case kLog:

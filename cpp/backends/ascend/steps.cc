@@ -7,6 +7,7 @@
 #include <aclnnop/aclnn_bitwise_xor_tensor.h>
 #include <aclnnop/aclnn_copy.h>
 #include <aclnnop/aclnn_cumsum.h>
+#include <aclnnop/aclnn_div.h>
 #include <aclnnop/aclnn_eq_tensor.h>
 #include <aclnnop/aclnn_exp.h>
 #include <aclnnop/aclnn_fill_scalar.h>
@@ -148,6 +149,8 @@ void add_calls(Sequence& calls, const library::Call& call) {
       return add_sum(calls, out, at(1), at(2), first);
     case kMul:
       return calls.add(HOTOPS_ACLNN(Mul), at(1), at(2), out);
+    case kDivide:
+      return calls.add(HOTOPS_ACLNN(Div), at(1), at(2), out);
     case kFloorDivide:
       return calls.add(HOTOPS_ACLNN(FloorDivide), at(1), at(2), out);
     case kXor:

@@ -36,9 +36,10 @@ StepPointer binary(const Call& call) {
                           bytes, Scalar(0, dtype), out, run.data[0]);
     });
   }
-  if (call.primitive == kFloorDivide) {
+  if (call.primitive == kDivide || call.primitive == kFloorDivide) {
     HOTOPS_CNNL_OWNED(DivDescriptor) how;
-    set_attribute(cnnlSetDivDescAttr, how, CNNL_DIV_MODE, CNNL_DIV_FLOOR);
+    set_attribute(cnnlSetDivDescAttr, how, CNNL_DIV_MODE,
+                  call.primitive == kDivide ? CNNL_DIV_TRUE : CNNL_DIV_FLOOR);
     const size_t bytes = workspace_bytes(cnnlGetDivWorkspaceSize_v2, how, a, b, out);
     return step("divide", bytes, [=](const Run& run) {
       return cnnlDiv_v3(run.handle, how, a, run.data[1], b, run.data[2], run.scratch, bytes, out,
@@ -77,6 +78,7 @@ StepPointer plan_elementwise(const Call& call) {
   switch (call.primitive) {
     case kAdd:
     case kMul:
+    case kDivide:
     case kFloorDivide:
     case kXor:
       return binary(call);

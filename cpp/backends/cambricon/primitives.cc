@@ -55,6 +55,7 @@ bool takes(const Call& call) {
     case kRmsNorm:
       return are_alike(0) && is_real;
     // Nothing says that these compute 16-bit floats in float32.
+    case kDivide:
     case kExp:
     case kLog:
     case kSoftmax:

@@ -38,7 +38,9 @@ Value reduce_rows(Primitive primitive, DType dtype, const Value& x) {
 Value operator+(const Term& a, const Term& b) { return binary(Primitive::kAdd, a, b, 1); }
 Value operator-(const Term& a, const Term& b) { return binary(Primitive::kAdd, a, b, -1); }
 Value operator*(const Term& a, const Term& b) { return binary(Primitive::kMul, a, b); }
-Value operator/(const Term& a, const Term& b) { return binary(Primitive::kFloorDivide, a, b); }
+Value operator/(const Term& a, const Term& b) {
+  return binary(is_float(common_dtype(a, b)) ? Primitive::kDivide : Primitive::kFloorDivide, a, b);
+}
 Value operator^(const Term& a, const Term& b) { return binary(Primitive::kXor, a, b); }
 
 Value operator<(const Term& a, const Term& b) { return comparison(Primitive::kLess, a, b); }
@@ -63,12 +65,7 @@ Value maximum(const Term& a, const Term& b) { return select(a < b, b, a); }
 
 Value logarithm(const Value& x) { return map(DType::kFloat32, Primitive::kLog, {x}); }
 
-// No primitive divides floats, so a step of Newton's method refines an estimate.
-Value reciprocal(const Value& x) {
-  const Value bounded = minimum(maximum(x, 0x1p-125), 0x1p125);
-  const Value estimate = map(DType::kFloat32, Primitive::kExp, {0 - logarithm(bounded)});
-  return estimate + estimate * (1 - bounded * estimate);
-}
+Value reciprocal(const Value& x) { return 1 / minimum(maximum(x, 0x1p-125), 0x1p125); }
 
 Value row_max(const Value& x) { return reduce_rows(Primitive::kMax, x.dtype, x); }
 Value row_sum(const Value& x) { return reduce_rows(Primitive::kSum, DType::kFloat32, x); }

@@ -21,7 +21,7 @@ struct Term {
 Value operator+(const Term& a, const Term& b);
 Value operator-(const Term& a, const Term& b);
 Value operator*(const Term& a, const Term& b);
-// Only of integers, with a >= 0 and b > 0.
+// Integers are rounded down, and need a >= 0 and b > 0.
 Value operator/(const Term& a, const Term& b);
 Value operator^(const Term& a, const Term& b);
 
@@ -37,7 +37,7 @@ Value select(const Value& condition, const Term& a, const Term& b);
 Value minimum(const Term& a, const Term& b);
 Value maximum(const Term& a, const Term& b);
 
-// Of floats above 0. A reciprocal is within two units in the last place, from 2^-125 to 2^125.
+// Of floats above 0. A reciprocal stays within 2^-125 to 2^125, so it is neither 0 nor infinite.
 Value logarithm(const Value& x);
 Value reciprocal(const Value& x);
 

@@ -51,6 +51,7 @@ enum class Primitive : uint8_t {
   // A 16-bit float that is taken must be computed in float32.
   kAdd,          // a + n0 * b. `out` may be exactly `a` or `b`. For integers n0 is 1 or -1.
   kMul,          // `out` may be exactly `a` or `b`.
+  kDivide,       // only float32
   kFloorDivide,  // only int32, with a >= 0 and b > 0
   kXor,          // only int32
   kLess,         // These three give bool, and false for NaN.

@@ -153,6 +153,7 @@ DEFINE_SUM(Sub, kSubtract)
   DEFINE_ACLNN(Name, binary_work(call, Binary::operation, a, b, out), const aclTensor* a, \
                const aclTensor* b, aclTensor* out)
 DEFINE_BINARY(Mul, kMultiply)
+DEFINE_BINARY(Div, kDivide)
 DEFINE_BINARY(FloorDivide, kFloorDivide)
 DEFINE_BINARY(LtTensor, kLess)
 DEFINE_BINARY(LeTensor, kLessEqual)

@@ -104,10 +104,12 @@ cnnlStatus_t cnnlDiv_v3(cnnlHandle_t handle, cnnlDivDescriptor_t desc, EMULATED_
                         EMULATED_IN(b), EMULATED_WORKSPACE, EMULATED_OUT(y)) {
   return answer([&] {
     Call call(handle);
-    require(call.use<Division>(desc).values[CNNL_DIV_MODE] == CNNL_DIV_FLOOR,
-            "only floor division is emulated");
-    const Operands x(call, a_desc, a, b_desc, b, y_desc, y, workspace, workspace_size, {kInt32});
-    call.launch([=] { binary(Binary::kFloorDivide, x.out, x.a, x.b); });
+    const int mode = call.use<Division>(desc).values[CNNL_DIV_MODE];
+    require(mode != CNNL_DIV_TRUNC, "only true and floor division are emulated");
+    const bool floors = mode == CNNL_DIV_FLOOR;
+    const Operands x(call, a_desc, a, b_desc, b, y_desc, y, workspace, workspace_size,
+                     {floors ? kInt32 : kFloat32});
+    call.launch([=] { binary(floors ? Binary::kFloorDivide : Binary::kDivide, x.out, x.a, x.b); });
   });
 }
 

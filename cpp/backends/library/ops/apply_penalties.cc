@@ -32,7 +32,7 @@ struct Recipe {
     const Value counts = counts_of(lists, output);
     const Value is_held = 0 < lists.spread(lists.tokens, composer.constant(DType::kInt32, 1));
     const Value x = widened(logits), repetition = penalty(spec.repetition_penalty, 0);
-    const Value scaled = select(is_held, x * select(0 < x, reciprocal(repetition), repetition), x);
+    const Value scaled = select(is_held, select(0 < x, x / repetition, x * repetition), x);
     const Value loss =
         widened(counts) * penalty(spec.frequency_penalty, 1) + penalty(spec.presence_penalty, 2);
     assign(logits, select(0 < counts, scaled - loss, scaled));

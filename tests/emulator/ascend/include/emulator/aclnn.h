@@ -26,6 +26,7 @@ EMULATED_ACLNN(InplaceIndexCopy, aclTensor* to, int64_t axis, const aclTensor* i
 EMULATED_ACLNN(Add, const aclTensor* a, const aclTensor* b, const aclScalar* alpha, aclTensor* out);
 EMULATED_ACLNN(Sub, const aclTensor* a, const aclTensor* b, const aclScalar* alpha, aclTensor* out);
 EMULATED_ACLNN(Mul, const aclTensor* a, const aclTensor* b, aclTensor* out);
+EMULATED_ACLNN(Div, const aclTensor* a, const aclTensor* b, aclTensor* out);
 EMULATED_ACLNN(FloorDivide, const aclTensor* a, const aclTensor* b, aclTensor* out);
 EMULATED_ACLNN(BitwiseXorTensor, const aclTensor* a, const aclTensor* b, aclTensor* out);
 EMULATED_ACLNN(LtTensor, const aclTensor* a, const aclTensor* b, aclTensor* out);
