@@ -24,6 +24,7 @@ from support.examples import example_of, map_uses, names_with_role
 INDEX = hotops.TORCH_IMPLEMENTATION
 OURS, TORCH = (Target("cpu", "cpu", index, None) for index in (0, INDEX))
 WITHOUT_EQUIVALENT = {
+    *("causal_conv1d", "gated_delta_rule"),
     *("flash_attn_varlen_func", "flash_attn_with_kvcache", "top_k_top_p_sampling_from_logits"),
     *("dequantize", "grouped_linear", "quantize", "quantized_linear"),
 }

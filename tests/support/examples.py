@@ -228,6 +228,49 @@ def fused_add_rms_norm(s):
 
 
 @_example
+def gated_rms_norm(s):
+    rows = dict(input=s.floats(*s.rows), gate=s.floats(*s.rows))
+    weight = s.floats(s.width, free_dtype="float")
+    return dict(**rows, weight=weight, eps=0.01, activation="sigmoid", out=s.out(*s.rows))
+
+
+def _batch_with_states(s, *state):
+    return dict(
+        states=s.updated(3, *state, free_axes=(0,), free_dtype="float"),
+        cu_seqlens=Use(torch.tensor([0, 1, s.tokens], dtype=torch.int32)),
+        state_indices=Use(torch.tensor([2, 0]), is_index=True),
+        has_initial_state=Use(torch.tensor([False, True])),
+    )
+
+
+@_example
+def causal_conv1d(s):
+    return dict(
+        input=s.floats(*s.rows),
+        weight=s.floats(s.width, 4, free_dtype="float"),
+        bias=s.floats(s.width, free_dtype="float"),
+        **_batch_with_states(s, s.width, 3),
+        activation="silu",
+        out=s.out(*s.rows),
+    )
+
+
+@_example
+def gated_delta_rule(s):
+    values = (s.tokens, 2 * s.heads, 5)
+    return dict(
+        q=s.floats(*s.split_rows),
+        k=s.floats(*s.split_rows),
+        v=s.floats(*values),
+        **{name: s.floats(*values[:2], free_dtype="float") for name in ("a", "b")},
+        **{name: s.floats(values[1], free_dtype="float") for name in ("A_log", "dt_bias")},
+        **_batch_with_states(s, *values[1:], s.head_size),
+        scale=0.2,
+        out=s.out(*values),
+    )
+
+
+@_example
 def embedding(s):
     weight = s.floats(s.tokens + 2, s.width, free_axes=(0,), free_dtype="float")
     training = dict(padding_idx=None, max_norm=None, norm_type=2.0, scale_grad_by_freq=False)

@@ -185,6 +185,12 @@ def fused_add_rms_norm(a: Any) -> Values:
 
 
 @_equivalent
+def gated_rms_norm(a: Any) -> Tensor:
+    opening: Tensor = getattr(_FUNCTIONS, a.activation)(_wide(a.gate))
+    return _rms_norm(a.input, a.weight, a.eps) * opening
+
+
+@_equivalent
 def embedding(a: Any) -> Tensor:
     unknown = math.nan if a.weight.is_floating_point() else 255  # as blocks, also NaN
     return _rows(a.weight, a.input, _within("input", a.input, len(a.weight)), unknown)
