@@ -70,6 +70,12 @@ Value reciprocal(const Value& x) { return 1 / minimum(maximum(x, 0x1p-125), 0x1p
 Value row_max(const Value& x) { return reduce_rows(Primitive::kMax, x.dtype, x); }
 Value row_sum(const Value& x) { return reduce_rows(Primitive::kSum, DType::kFloat32, x); }
 
+Value row_cumsum(const Value& x) {
+  const Value sums = x.composer->temporary(DType::kFloat32, x.shape);
+  along_rows(sums, Primitive::kCumsum, x);
+  return sums;
+}
+
 Value softmax(const Value& x) {
   const Value chances = x.composer->temporary(DType::kFloat32, x.shape);
   along_rows(chances, Primitive::kSoftmax, x);

@@ -45,6 +45,7 @@ Value reciprocal(const Value& x);
 Value row_max(const Value& x);
 // Along the last axis, in float32.
 Value row_sum(const Value& x);
+Value row_cumsum(const Value& x);
 Value softmax(const Value& x);
 
 // Of a matrix without NaN, as float32: descending and stable.
