@@ -88,8 +88,8 @@ class CppCall {
   }
 
   const Schema& schema_;
-  InlineArray<Layout, 16> layouts_;
-  InlineArray<void*, 16> data_;
+  InlineArray<Layout, 20> layouts_;
+  InlineArray<void*, 20> data_;
   InlineArray<int64_t, 24> settings_;
   InlineArray<Number, 8> numbers_;
 };

@@ -155,9 +155,9 @@ bool PreparedCall::needs_copy(const Schema& schema, int written, int slot,
 // plan runs on it. Only wide gaps are not worth copying, and closing them takes a new plan.
 void PreparedCall::run_with_overlap(const Schema& schema, const Frame& frame) const {
   const int count = static_cast<int>(operands_.size());
-  InlineArray<bool, 16> endangered(count);
+  InlineArray<bool, 20> endangered(count);
   for (int slot = 0; slot < count; ++slot) endangered[slot] = is_endangered(schema, slot, frame);
-  InlineArray<void*, 16> data(count);
+  InlineArray<void*, 20> data(count);
   std::vector<StagedInput> copies;
   std::vector<Operand> restrided;
   for (int slot = 0; slot < count; ++slot) {

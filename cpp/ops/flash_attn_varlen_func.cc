@@ -3,6 +3,15 @@
 #include "ops/attention_checks.h"
 
 namespace hotops::ops {
+namespace {
+
+FlashArguments flash_arguments(const FlashAttnVarlenFunc::Spec& spec) {
+  return {spec.q,      spec.k,           spec.v,     spec.block_table, spec.alibi_slopes,
+          spec.out,    spec.softmax_lse, spec.sinks, spec.k_descale,   spec.v_descale,
+          spec.causal, spec.window_size};
+}
+
+}  // namespace
 
 void FlashAttnVarlenFunc::check(const Spec& spec) {
   expect_axes(spec.q, 3, "total_q, heads, head_size");
@@ -13,11 +22,10 @@ void FlashAttnVarlenFunc::check(const Spec& spec) {
   }
   expect_heads(spec.q, spec.k, spec.v);
   expect_index_vector(spec.cu_seqlens_q, std::nullopt);
-  const int64_t sequences = spec.cu_seqlens_q.shape[0] - 1, heads = spec.q.shape[1];
+  const int64_t sequences = spec.cu_seqlens_q.shape[0] - 1;
   expect_index_vector(spec.cu_seqlens_k, sequences + 1);
   expect_block_table(spec.block_table, sequences);
-  expect_slopes(spec.alibi_slopes, sequences, heads);
-  expect_window(spec.window_size);
+  check_flash_options(flash_arguments(spec), sequences);
 }
 
 void FlashAttnVarlenFunc::check(const Spec&, const Numbers& numbers) {
@@ -26,8 +34,7 @@ void FlashAttnVarlenFunc::check(const Spec&, const Numbers& numbers) {
 }
 
 Attention attention_of(const FlashAttnVarlenFunc::Spec& spec) {
-  Attention attention = describe_flash({spec.q, spec.k, spec.v, spec.block_table, spec.alibi_slopes,
-                                        spec.out, spec.softmax_lse, spec.causal, spec.window_size});
+  Attention attention = describe_flash(flash_arguments(spec));
   attention.lengths = Attention::Lengths::kCumulative;
   attention.sequences = attention.rows = spec.cu_seqlens_q.shape[0] - 1;
   attention.query_starts = index_strides(spec.cu_seqlens_q);
@@ -48,6 +55,9 @@ AttentionArguments arguments_of(const FlashAttnVarlenFunc::Args& args, const Att
   arguments.page_table = args.block_table;
   arguments.most_queries = args.max_seqlen_q;
   arguments.most_keys = args.max_seqlen_k;
+  arguments.sinks = args.sinks;
+  arguments.key_scales = args.k_descale;
+  arguments.value_scales = args.v_descale;
   arguments.scale = scale_or_default(args.softmax_scale, attention);
   arguments.softcap = args.softcap;
   return arguments;

@@ -7,6 +7,12 @@ namespace {
 
 using Spec = FlashAttnWithKvcache::Spec;
 
+FlashArguments flash_arguments(const Spec& spec) {
+  return {spec.q,      spec.k_cache,     spec.v_cache, spec.block_table, spec.alibi_slopes,
+          spec.out,    spec.softmax_lse, spec.sinks,   spec.k_descale,   spec.v_descale,
+          spec.causal, spec.window_size};
+}
+
 void expect_beside(const Operand& needed, const Operand& given) {
   if (needed || !given) return;
   fail(ErrorKind::kValue, needed.name, " is None, expected a tensor since ", given.name,
@@ -22,7 +28,8 @@ void check_new_tokens(const Spec& spec) {
   expect_dtype_of(spec.k, spec.q);
   expect_axes(spec.k, 4, "batch, new, kv_heads, head_size");
   expect_shape(spec.k, {spec.q.shape[0], spec.k.shape[1], spec.k_cache.shape[2], spec.q.shape[3]});
-  expect_same_type_and_shape(spec.v, spec.k);
+  expect_values_for(spec.v, spec.k);
+  expect_length(spec.v, -1, spec.v_cache.shape[-1], spec.v_cache);
   const int64_t slots = slots_in(spec.k_cache, spec.block_table);
   if (appended_tokens(spec) <= slots) return;
   refuse_shape(spec.k, "at most the ", slots, " tokens that a sequence has room for");
@@ -52,7 +59,7 @@ void FlashAttnWithKvcache::check(const Spec& spec) {
               spec.block_table ? "blocks, block_size, kv_heads, head_size"
                                : "cache_batch, max_keys, kv_heads, head_size");
   expect_heads(spec.q, spec.k_cache, spec.v_cache);
-  const int64_t sequences = spec.q.shape[0], heads = spec.q.shape[2];
+  const int64_t sequences = spec.q.shape[0];
   expect_index_vector(spec.cache_seqlens, sequences);
   expect_index_vector(spec.cache_batch_idx, sequences);
   expect_index_vector(spec.cache_leftpad, sequences);
@@ -63,8 +70,7 @@ void FlashAttnWithKvcache::check(const Spec& spec) {
   }
   check_new_tokens(spec);
   check_rotary(spec);
-  expect_slopes(spec.alibi_slopes, sequences, heads);
-  expect_window(spec.window_size);
+  check_flash_options(flash_arguments(spec), sequences);
 }
 
 void FlashAttnWithKvcache::check(const Spec& spec, const Numbers& numbers) {
@@ -83,9 +89,7 @@ void FlashAttnWithKvcache::check(const Spec& spec, const Numbers& numbers) {
 }
 
 Attention attention_of(const Spec& spec) {
-  Attention attention =
-      describe_flash({spec.q, spec.k_cache, spec.v_cache, spec.block_table, spec.alibi_slopes,
-                      spec.out, spec.softmax_lse, spec.causal, spec.window_size});
+  Attention attention = describe_flash(flash_arguments(spec));
   attention.lengths = Attention::Lengths::kCached;
   attention.sequences = spec.q.shape[0];
   attention.rows = (spec.block_table ? spec.block_table : spec.k_cache).shape[0];
@@ -126,6 +130,9 @@ AttentionArguments arguments_of(const FlashAttnWithKvcache::Args& args,
   arguments.cosines = args.rotary_cos;
   arguments.sines = args.rotary_sin;
   arguments.all_cached = args.cache_seqlens.number.optional_integer().value_or(attention.slots);
+  arguments.sinks = args.sinks;
+  arguments.key_scales = args.k_descale;
+  arguments.value_scales = args.v_descale;
   arguments.scale = scale_or_default(args.softmax_scale, attention);
   arguments.softcap = args.softcap;
   return arguments;

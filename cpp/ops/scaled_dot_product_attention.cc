@@ -54,6 +54,17 @@ void check_mask(const Spec& spec) {
   }
 }
 
+void check_per_head(const Spec& spec) {
+  const Shape out = ScaledDotProductAttention::shape_of_out(spec);
+  const auto length = [&](int axis) { return out.rank() >= -axis ? out[axis] : 1; };
+  expect_shape(spec.sinks, {length(kHeadAxis)});
+  const auto shape_for = [&](const Operand& cache) {
+    return Shape{length(kSequenceAxis), size_at(cache, kHeadAxis)}.last(lesser(out.rank() - 2, 2));
+  };
+  expect_descale(spec.k_descale, spec.key, shape_for(spec.key));
+  expect_descale(spec.v_descale, spec.value, shape_for(spec.value));
+}
+
 HeadStrides strides_by_head(const Operand& tensor) {
   return {tensor.dtype, stride_from_end(tensor, kSequenceAxis), stride_from_end(tensor, -2),
           stride_from_end(tensor, kHeadAxis), stride_from_end(tensor, -1)};
@@ -63,8 +74,9 @@ HeadStrides strides_by_head(const Operand& tensor) {
 
 void ScaledDotProductAttention::check(const Spec& spec) {
   const Operand &query = spec.query, &key = spec.key, &value = spec.value;
+  expect_key_dtype(key, query);
+  expect_dtype_of(value, key);
   for (const Operand* tensor : {&query, &key, &value}) {
-    expect_dtype_of(*tensor, query);
     expect_least_rank(*tensor, spec.enable_gqa ? 3 : 2);
     expect_head_size(*tensor);
   }
@@ -72,6 +84,7 @@ void ScaledDotProductAttention::check(const Spec& spec) {
   expect_length(value, -2, key.shape[-2], key);
   check_batch(spec);
   if (spec.attn_mask) check_mask(spec);
+  check_per_head(spec);
 }
 
 void ScaledDotProductAttention::check(const Spec&, const Numbers& numbers) {
@@ -97,6 +110,9 @@ Attention attention_of(const Spec& spec) {
   attention.value = strides_by_head(spec.value);
   attention.mask = strides_by_head(spec.attn_mask);
   attention.out = strides_by_head(spec.out);
+  attention.sinks = strides_per_head(spec.sinks);
+  attention.key_scales = strides_per_head(spec.k_descale);
+  attention.value_scales = strides_per_head(spec.v_descale);
   for (int axis = -spec.out.rank(); axis < kSequenceAxis; ++axis) {
     attention.outer[attention.outer_rank++] = {spec.out.shape[axis],
                                                stride_from_end(spec.query, axis),
@@ -116,6 +132,9 @@ AttentionArguments arguments_of(const ScaledDotProductAttention::Args& args,
   arguments.value = args.value;
   arguments.out = args.out;
   arguments.mask = args.attn_mask;
+  arguments.sinks = args.sinks;
+  arguments.key_scales = args.k_descale;
+  arguments.value_scales = args.v_descale;
   arguments.scale = scale_or_default(args.scale, attention);
   return arguments;
 }

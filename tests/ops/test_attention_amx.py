@@ -4,16 +4,17 @@ import math
 
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import hotops
 from hotops import _native
+from ops import test_attention_features as features
 from ops import test_attention_kvcache as kvcache
 from ops import test_attention_scaling as scaling
 from ops import test_attention_sdpa as sdpa
 from ops import test_attention_varlen as varlen
-from support.attention import flash_options, key_counts, query_counts, starts_of
+from support.attention import FLOAT8S, flash_options, key_counts, query_counts, starts_of
 from support.targets import Target
 
 BFLOAT16 = torch.bfloat16
@@ -72,6 +73,12 @@ def test_any_ragged_batch(amx, data, first, others, block_size, options):
 def test_any_cache(amx, data, cached, queries, block_size, options):
     test = kvcache.test_any_cache_layout_and_option.hypothesis.inner_test
     test(amx, data, cached, queries, (BFLOAT16, BFLOAT16), block_size, options)
+
+
+@settings(max_examples=12)
+@given(data=st.data(), kept=st.sampled_from([*FLOAT8S, BFLOAT16]))
+def test_sinks_large_heads_and_float8(amx, data, kept):
+    features.test_appending_and_attending.hypothesis.inner_test(amx, data, (BFLOAT16, kept), 19)
 
 
 @pytest.mark.parametrize(

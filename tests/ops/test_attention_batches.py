@@ -75,6 +75,21 @@ def test_alone_or_in_any_batch(target, data, own, others, crowd, shape, dtypes, 
     assert_same_bits(lse[:, rows], alone_lse[0])
 
 
+@pytest.mark.operator("flash_attn_with_kvcache")
+@pytest.mark.parametrize("kept", [torch.bfloat16, torch.float8_e4m3fn])
+def test_a_latent_sequence_with_sinks(target, kept):
+    q, sinks = random_values((3, 1, 18, 576)), random_values((18,))
+    cache = random_values((3, 300, 1, 576), seed=1).to(kept)
+
+    def attend(rows, threads):
+        hotops.set_num_threads(threads)
+        given = {"cache_seqlens": torch.tensor([5, 300, 170])[rows], "sinks": sinks}
+        return hotops.flash_attn_with_kvcache(q[rows], cache[rows], cache[rows, ..., :512], **given)
+
+    for threads in (1, 5):
+        assert_same_bits(attend(slice(1, 2), threads)[0], attend(slice(3), 2)[1])
+
+
 @pytest.mark.operator("scaled_dot_product_attention")
 @pytest.mark.parametrize("masked", [False, True])
 def test_an_entry_of_a_dense_batch(target, masked):

@@ -215,7 +215,7 @@ def assert_refused(target, arguments, error, culprit):
         ("k", torch.ones(9, 2, 16).double(), TypeError),
         ("v", torch.ones(9, 2, 16).half(), TypeError),
         ("k", torch.ones(3, 3, 2, 16), ValueError),
-        ("v", torch.ones(9, 2, 8), ValueError),
+        ("v", torch.ones(9, 1, 16), ValueError),
         ("cu_seqlens_q", torch.ones(3), TypeError),
         ("cu_seqlens_q", starts_of([])[:0], ValueError),
         ("cu_seqlens_k", starts_of([9]), ValueError),

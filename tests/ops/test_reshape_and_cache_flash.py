@@ -1,4 +1,4 @@
-"""reshape_and_cache_flash against a loop over tokens."""
+"""reshape_and_cache_flash and reshape_and_cache against a loop over tokens."""
 
 import math
 
@@ -8,10 +8,21 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import hotops
-from support import FLOATS, INDICES, assert_same_bits, dtype_name, layouts, random_values, to_torch
-from support.attention import NARROW_CACHES
+from support import (
+    FLOATS,
+    INDICES,
+    assert_same_bits,
+    dtype_name,
+    layouts,
+    random_values,
+    to_torch,
+)
+from support.attention import FLASH_FLOATS, FLOAT8S, NARROW_CACHES, assert_same_values, cached_as
 
 pytestmark = pytest.mark.operator("reshape_and_cache_flash")
+
+
+KINDS = dict(zip(FLOAT8S, ["fp8_e4m3", "fp8_e5m2"], strict=True))
 
 
 def store(target, key, value, slots, key_cache, value_cache, scale=None, kind="auto"):
@@ -80,12 +91,84 @@ def test_qkv_slices_into_interleaved_head_major_caches(target, dtype):
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=dtype_name)
 @pytest.mark.parametrize("size", [1, 2, 1100])
-def test_float32_is_rounded_to_nearest_and_never_clamped(target, dtype, size):
+def test_float32_is_rounded_to_nearest_and_never_to_infinity(target, dtype, size):
     edges = torch.tensor([65519.0, 65520, -1e9, 3.4e38, math.inf, 1 + 2**-11, 1 + 3 * 2**-8, 4e-8])
     rows = target.input(edges[:, None, None].repeat(1, 1, size))
     caches = [target.inout(torch.zeros(2, 4, 1, size, dtype=dtype)) for _ in "kv"]
-    check(target, rows, rows, target.input(torch.arange(8)), *caches)
-    assert caches[0].read()[0, 1].isinf().all() == (dtype == torch.float16)
+    store(target, rows, rows, target.input(torch.arange(8)), *caches)
+    for cache in caches:
+        assert_same_values(cache.read().flatten(0, 1), cached_as(rows.initial, dtype))
+        assert cache.read()[0, 1].isnan().all() == (dtype == torch.float16)
+
+
+@pytest.mark.parametrize("dtype", FLOAT8S, ids=dtype_name)
+def test_float8_is_rounded_to_nearest_and_clamped(target, dtype):
+    exact = torch.arange(128, dtype=torch.uint8).view(dtype).float()
+    ties = (exact[1:] + exact[:-1]) / 2
+    beside = [ties.nextafter(torch.tensor(end)) for end in (0.0, math.inf)]
+    sizes = torch.cat([exact, ties, *beside, torch.tensor([1e-40, 480, 7e4, 3e38, math.inf])])
+    rows = target.input(torch.stack([sizes, -sizes])[None])
+    caches = [target.inout(torch.zeros(1, *rows.shape).to(dtype)) for _ in "kv"]
+    store(target, rows, rows, target.input(torch.tensor([0])), *caches, kind=KINDS[dtype])
+    assert_same_values(caches[0].read()[0], cached_as(rows.initial, dtype))
+
+
+narrowings = st.sampled_from(
+    [*((dtype, kept) for dtype in FLASH_FLOATS for kept in (*FLOAT8S, dtype)), *NARROW_CACHES]
+)
+
+
+@settings(max_examples=40)
+@given(data=st.data(), dtypes=narrowings, x=st.sampled_from([None, None, 1, 4, 16]))
+def test_either_layout_with_any_scales(target, data, dtypes, x):
+    """With `x`, the layout is that of `reshape_and_cache`."""
+    draw, (dtype, kept), slots = data.draw, dtypes, [7, -1, 0, 4]
+    heads, sizes = draw(st.integers(1, 3)), (16, draw(st.sampled_from([1, 16, 21])))
+    held = draw(st.sampled_from([kept, torch.uint8])) if kept in FLOAT8S else kept
+    given, expected = {"kv_cache_dtype": KINDS.get(kept, "auto")}, {}
+    for name, size in zip(("key", "value"), sizes, strict=True):
+        rows = given[name] = target.input(random_values((5, heads, size), dtype), draw(layouts()))
+        scale, shape = torch.ones(1), draw(st.sampled_from([(heads,), (), (1, 1), None]))
+        if shape is not None:
+            placed = target.input(random_values(shape, seed=size).abs() / 100, draw(layouts()))
+            given[f"{name[0]}_scale"], scale = placed, placed.initial.reshape(-1, 1)
+        before = random_values((3, 3, heads, size), seed=3).to(kept)
+        both = [before, reference(before, cached_as(rows.initial, kept, scale), slots)]
+        if x:
+            both = [(c.unflatten(3, (-1, x)) if name == "key" else c).movedim(1, 3) for c in both]
+        given[f"{name}_cache"] = target.inout(both[0].view(held), draw(layouts(writable=True)))
+        expected[f"{name}_cache"] = both[1].view(held)
+    function = hotops.reshape_and_cache if x else hotops.reshape_and_cache_flash
+    given = {"k_scale": None, "v_scale": None} | given
+    target.call(function, **given, slot_mapping=target.input(torch.tensor(slots)))
+    for name, cache in expected.items():
+        assert_same_bits(given[name], cache)
+
+
+def test_the_two_slices_of_a_latent_cache(target):
+    rows, slots = target.input(random_values((2, 1, 24))), target.input(torch.tensor([5, 2]))
+    cache = target.inout(random_values((2, 4, 1, 24), torch.bfloat16, 1))
+    store(target, *rows.tensor.split(16, 2), slots, *cache.tensor.split(16, 3))
+    assert_same_bits(cache, reference(cache.initial, rows.initial, [5, 2]))
+
+
+@pytest.mark.parametrize(
+    "dtype, kept, kind, scale, error, culprit",
+    [
+        (torch.float32, torch.float16, "fp8", torch.ones(1), TypeError, "key_cache"),
+        (torch.float32, torch.float8_e5m2, "fp8", torch.ones(1), TypeError, "key_cache"),
+        (torch.float32, torch.float8_e5m2, "auto", torch.ones(1), TypeError, "key_cache"),
+        (torch.float32, torch.uint8, "auto", torch.ones(1), TypeError, "key_cache"),
+        (torch.float64, torch.uint8, "fp8", torch.ones(1), TypeError, "key"),
+        (torch.float16, torch.uint8, "fp8", torch.ones(1).half(), TypeError, "k_scale"),
+        (torch.float16, torch.uint8, "fp8", torch.ones(3), ValueError, "k_scale"),
+    ],
+)
+def test_kinds_and_scales_that_do_not_fit(target, dtype, kept, kind, scale, error, culprit):
+    rows, slots = target.input(torch.ones(1, 2, 8, dtype=dtype)), target.input(torch.tensor([0]))
+    caches = (target.inout(torch.zeros(3, 4, 2, 8).to(kept)) for _ in "kv")
+    with pytest.raises(error, match=f"^reshape_and_cache_flash: '{culprit}' has .*expected"):
+        store(target, rows, rows, slots, *caches, target.input(scale), kind)
 
 
 @pytest.mark.parametrize(
@@ -132,12 +215,8 @@ def test_the_later_token_keeps_a_shared_slot(target):
     check(target, *make_case(target, slots, (8, 128), (2, 4, 8, 128), tokens=300))
 
 
-def test_auto_ignores_the_scales_and_nothing_else_is_implemented(target):
+def test_auto_ignores_the_scales(target):
     check(target, *make_case(target, [0, 5, 11]), scale=target.input(torch.tensor(0.5)))
-    with pytest.raises(
-        NotImplementedError, match=r"^reshape_and_cache_flash: 'kv_cache_dtype' .*fp8"
-    ):
-        store(target, *make_case(target, [0, 5, 11]), kind="fp8")
 
 
 def test_moving_rows_within_a_cache(target):

@@ -1,6 +1,9 @@
 """rotary_embedding against complex multiplication in float64."""
 
 import math
+from contextlib import nullcontext
+from functools import partial
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -126,6 +129,78 @@ def test_nan_and_infinity_stay_in_their_pair(target, is_neox):
     values[0, 3], values[1, 30], values[1, 38] = math.nan, math.inf, math.nan
     positions, cache = target.input(make_positions((2,))), target.input(make_cache(36))
     check(target, positions, target.inout(values), None, cache, 40, is_neox)
+
+
+def transformers_angles(interleaved, sections, positions):
+    """The cache, and the cosines and sines that Qwen's own module gives for `positions`."""
+    family, name = ("qwen3_vl", "Qwen3VLText") if interleaved else ("qwen2_vl", "Qwen2VL")
+    module = pytest.importorskip(f"transformers.models.{family}.modeling_{family}")
+    rope = {"rope_type": "default", "rope_theta": 100.0, "mrope_section": list(sections)}
+    config = SimpleNamespace(
+        rope_parameters=rope, head_dim=2 * sum(sections), max_position_embeddings=POSITIONS
+    )
+    embed = partial(getattr(module, f"{name}RotaryEmbedding")(config), torch.ones(()))
+    rows = embed(torch.arange(POSITIONS).expand(3, 1, -1))
+    cache = torch.cat([x[0, :, : sum(sections)] for x in rows], -1)
+    return cache, *(x[..., : sum(sections)] for x in embed(positions.long()))
+
+
+@settings(max_examples=25)
+@given(
+    data=st.data(),
+    interleaved=st.booleans(),
+    sections=st.sampled_from([(16, 24, 24), (24, 20, 20), (11, 11, 10), (1, 5, 1), (0, 0, 4)]),
+)
+def test_positions_in_sections_as_in_transformers(target, data, interleaved, sections):
+    draw, size = data.draw, 2 * sum(sections) + 16
+    positions = make_positions((3, 2, 3), draw(st.sampled_from(INDICES)))
+    cache, cos, sin = transformers_angles(interleaved, sections, positions)
+    own_rows, kept = torch.arange(6).view(2, 3), draw(st.sampled_from(target.floats))
+    if draw(st.booleans()):
+        positions, own_rows = positions.flatten(1), own_rows.flatten()
+    dtype = draw(st.sampled_from(target.floats))
+    any_layout = st.just(Layout()) | layouts(writable=True)
+    query, key = (
+        target.inout(random_values((*own_rows.shape, *shape), dtype), draw(any_layout))
+        for shape in ((2, size), (size,))
+    )
+    positions, cache = (target.input(x, draw(any_layout)) for x in (positions, cache.to(kept)))
+    attributes = size, draw(st.booleans()), draw(st.sampled_from([0, 8])), draw(st.booleans())
+    options = {"sections": sections, "interleaved_sections": interleaved}
+    target.call(hotops.rotary_embedding, positions, query, key, cache, *attributes, **options)
+    angles = torch.cat([cos, sin], -1).flatten(0, 1).to(kept)
+    for x in (query, key):
+        assert_rotated(x.read(), x.initial, own_rows, angles, *attributes)
+
+
+@pytest.mark.parametrize(
+    "shape, sections, culprit",
+    [
+        ((3, 2), (2, 2), "sections"),
+        ((3, 2), (2, 1, 2), "sections"),
+        ((3, 2), (5, -1, 0), "sections"),
+        ((3, 2), (2**63 - 1, 2**63 - 1, 6), "sections"),
+        ((2,), (2, 1, 1), "positions"),
+        ((2, 2), (2, 1, 1), "positions"),
+        ((3, 3), (2, 1, 1), "query"),
+    ],
+)
+def test_sections_that_do_not_fit(target, shape, sections, culprit):
+    query, cache = target.inout(random_values((2, 8))), target.input(make_cache(8))
+    arguments = target.input(make_positions(shape)), query, None, cache, 8, True
+    with pytest.raises(ValueError, match=f"^rotary_embedding: '{culprit}' .*expected"):
+        target.call(hotops.rotary_embedding, *arguments, sections=sections)
+
+
+@pytest.mark.parametrize("width", [6, 8])
+def test_a_bad_position_in_a_later_section(target, width):
+    query, cache = target.inout(random_values((2, 8))), target.input(make_cache(width))
+    positions = target.input(torch.tensor([[1, 1], [2, 2], [3, POSITIONS]]))
+    arguments = hotops.rotary_embedding, positions, query, None, cache, 8, True
+    with pytest.raises(IndexError) if target.is_cpu else nullcontext():
+        target.call(*arguments, sections=(width // 2 - 2, 1, 1))
+    assert query.read()[0].isfinite().all()
+    assert target.is_cpu or query.read()[1, :width].isnan().all()
 
 
 each_bad_position = pytest.mark.parametrize("bad", [-1, POSITIONS, 2**32])

@@ -7,11 +7,12 @@ import torch
 from hypothesis import strategies as st
 
 from support.frameworks import to_torch
-from support.tolerances import assert_close
+from support.tolerances import assert_close, assert_same_bits
 
 FLASH_FLOATS = (torch.float32, torch.float16, torch.bfloat16)
 # Of the queries and of the cache.
 NARROW_CACHES = [(torch.float32, torch.float16), (torch.float32, torch.bfloat16)]
+FLOAT8S = (torch.float8_e4m3fn, torch.float8_e5m2)
 dtype_pairs = st.sampled_from([*((dtype, dtype) for dtype in FLASH_FLOATS), *NARROW_CACHES])
 head_sizes = st.sampled_from([1, 2, 7, 8, 16, 24, 46, 64, 64, 80, 96, 128, 256])
 group_sizes = st.sampled_from([1, 1, 2, 3, 4, 5, 9])
@@ -63,8 +64,8 @@ class Expected:
             assert_close(lse, self.lse, magnitude=self.lse_magnitude + more_lse)
 
 
-def attend(q, k, v, bias=0.0, scale=None, softcap=0.0):
-    """Of `[..., tokens, head_size]`. A bias of -inf hides a key."""
+def attend(q, k, v, bias=0.0, scale=None, softcap=0.0, sinks=None):
+    """Of `[..., heads, tokens, head_size]`. A bias of -inf hides a key."""
     q, k, v = q.double(), k.double(), v.double()
     scale = 1 / math.sqrt(max(q.shape[-1], 1)) if scale is None else scale
     bias = torch.as_tensor(bias, dtype=torch.float64)
@@ -73,10 +74,15 @@ def attend(q, k, v, bias=0.0, scale=None, softcap=0.0):
         scores = softcap * torch.tanh(scores / softcap)
     scores = scores + bias
     lse = scores.logsumexp(-1)
+    if sinks is not None:
+        lse = torch.logaddexp(lse, sinks.double()[:, None])
     weights = torch.where(scores == -math.inf, 0, (scores - lse[..., None]).exp())
     # An error in a score is a relative error in its weight, and so in the total too.
     blurred = weights * (1 + q.abs() @ k.abs().mT * abs(scale) + bias.abs().nan_to_num(0, 0, 0))
     blur = blurred.sum(-1, keepdim=True)
+    if sinks is not None:
+        sinks = sinks.double()[:, None]
+        blur += ((sinks - lse).exp() * (1 + sinks.abs())).nan_to_num(0)[..., None]
     magnitude = (blurred + weights * blur) @ v.abs() / 2
     highest = weights.amax(-1, keepdim=True) if weights.numel() else 0.0
     visible = highest * (scores > -math.inf).double() @ v.abs()
@@ -86,7 +92,15 @@ def attend(q, k, v, bias=0.0, scale=None, softcap=0.0):
 
 
 def attend_flash(
-    q, k, v, slopes=None, softmax_scale=None, causal=False, window_size=(-1, -1), softcap=0.0
+    q,
+    k,
+    v,
+    slopes=None,
+    softmax_scale=None,
+    causal=False,
+    window_size=(-1, -1),
+    softcap=0.0,
+    sinks=None,
 ):
     """One sequence of `[tokens, heads, head_size]`, with FlashAttention's options."""
     queries, keys, group = len(q), len(k), q.shape[1] // k.shape[1]
@@ -97,7 +111,7 @@ def attend_flash(
     if slopes is not None:
         bias = bias - slopes.double()[:, None, None] * ahead.abs()
     k, v = (x.repeat_interleave(group, 1).transpose(0, 1) for x in (k, v))
-    result = attend(q.transpose(0, 1), k, v, bias, softmax_scale, softcap)
+    result = attend(q.transpose(0, 1), k, v, bias, softmax_scale, softcap, sinks)
     for name in ("out", "out_magnitude", "weighted_values", "visible_values"):
         setattr(result, name, getattr(result, name).transpose(0, 1))
     return result
@@ -128,6 +142,22 @@ def paged(rows, block_size, seed=0):
         slots = torch.arange(len(row))
         blocks[own[slots // block_size], slots % block_size] = row
     return blocks, table
+
+
+def cached_as(rows, dtype, scale=1.0):
+    """What a cache of `dtype` holds for `rows`: never an infinity that narrowing made."""
+    if dtype == rows.dtype:
+        return rows
+    if dtype not in FLOAT8S:
+        return torch.where(rows.to(dtype).isinf(), math.nan, rows).to(dtype)
+    rows, largest = rows.float() / scale, torch.finfo(dtype).max
+    return torch.where(rows.isinf(), math.nan, rows.clamp(-largest, largest)).to(dtype)
+
+
+def assert_same_values(actual, expected):
+    """The same bits, but that any NaN stands for another."""
+    actual, expected = (to_torch(x).double() for x in (actual, expected))
+    assert_same_bits(*(torch.where(x.isnan(), math.nan, x) for x in (actual, expected)))
 
 
 def rotary_tables(positions, pairs, dtype=torch.float32):

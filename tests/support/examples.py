@@ -300,6 +300,22 @@ def rotary_embedding(s):
         is_neox=True,
         rope_dim_offset=0,
         inverse=True,
+        sections=None,
+        interleaved_sections=False,
+    )
+
+
+@_example
+def reshape_and_cache(s):
+    return dict(
+        key=s.floats(*s.split_rows),
+        value=s.floats(*s.split_rows),
+        key_cache=s.updated(s.tokens + 1, s.heads, s.head_size // 2, _BLOCK, 2),
+        value_cache=s.updated(s.tokens + 1, s.heads, s.head_size, _BLOCK),
+        slot_mapping=s.countdown(),
+        k_scale=None,
+        v_scale=None,
+        kv_cache_dtype="auto",
     )
 
 
@@ -317,6 +333,10 @@ def reshape_and_cache_flash(s):
     )
 
 
+def _sinks_alone(s):
+    return dict(sinks=s.floats(s.heads, free_dtype="float"), k_descale=None, v_descale=None)
+
+
 @_example
 def scaled_dot_product_attention(s):
     queries, keys = (s.heads, s.tokens, s.head_size), (s.heads, s.tokens + 2, s.head_size)
@@ -330,6 +350,7 @@ def scaled_dot_product_attention(s):
         scale=0.2,
         enable_gqa=False,
         out=s.out(*queries),
+        **_sinks_alone(s),
     )
 
 
@@ -356,6 +377,7 @@ def flash_attn_varlen_func(s):
         out=s.out(*s.split_rows),
         softmax_lse=None,
         s_dmask=None,
+        **_sinks_alone(s),
     )
 
 
@@ -386,6 +408,7 @@ def flash_attn_with_kvcache(s):
         return_softmax_lse=False,
         out=s.out(*step),
         softmax_lse=None,
+        **_sinks_alone(s),
     )
 
 

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "backends/library/arithmetic.h"
+#include "backends/library/float8.h"
 #include "backends/library/product.h"
 #include "backends/library/tables.h"
 
@@ -23,6 +24,15 @@ Value grouped_matmul(const Value& rows, const Value& matrices) {
       matmul(reshaped(rows, {shape[0], groups, shape[1] / groups * shape[2], shape[3]}), matrices);
   shape[3] = matrices.shape[3];
   return reshaped(product, shape);
+}
+
+Value decoded(const Value& cached) {
+  return is_float8(cached.dtype) ? from_float8(cached) : cached;
+}
+
+Value gather_decoded(const Value& cache, const Value& pages) {
+  if (!is_float8(cache.dtype)) return gather(cache, pages);
+  return from_float8(gather(cache.part(DType::kInt8), pages).part(cache.dtype));
 }
 
 Value as_flags(const Value& condition) {
@@ -57,6 +67,7 @@ class Tile {
   void attend(const Value& keys, const Value& values, const Value& slots, bool is_capped) const {
     Value scores = grouped_matmul(widened(part(parts_.query)), keys.swapped(2, 3));
     scores = scores * Scalar::of_run(kScaleNumber);
+    if (parts_.key_scales) scores = scores * part(parts_.key_scales);
     if (is_capped) {
       const Value relative = scores * Scalar::of_run(kInverseSoftcapNumber);
       scores = map(DType::kFloat32, Primitive::kTanh, {relative}) * Scalar::of_run(kSoftcapNumber);
@@ -78,10 +89,20 @@ class Tile {
       is_visible = equal(select(equal(mask, -kInfinity), 1, 0), 0);
     }
     if (is_visible) scores = select(is_visible, scores, -kInfinity);
-    finish(scores, values, is_visible ? is_visible.broadcast(scores.shape) : Value{});
+    finish(with_sinks(scores), values, is_visible ? is_visible.broadcast(scores.shape) : Value{});
   }
 
  private:
+  Value with_sinks(const Value& scores) const {
+    if (!parts_.sinks) return scores;
+    Shape shape = scores.shape;
+    ++shape[3];
+    const Value all = scores.composer->temporary(DType::kFloat32, shape);
+    assign(all.sliced(3, 0, parts_.slots), scores);
+    assign(all.sliced(3, parts_.slots, 1), part(parts_.sinks));
+    return all;
+  }
+
   void finish(const Value& scores, const Value& values, const Value& is_visible) const {
     const Value is_number = equal(scores, scores);
     const Value peaks = row_max(select(is_number, scores, kInfinity));
@@ -89,13 +110,17 @@ class Tile {
     const Value& if_blind = parts_.sight.if_blind;
     const Value nothing =
         if_blind ? per_query(if_blind) : scores.composer->constant(DType::kFloat32, 0);
-    assign(part(parts_.out), select(sees_any, weighted_sum(weights, values, is_visible), nothing));
+    // A sink is seen even after a bad length.
+    const auto spoiled = [&](const Value& x) { return parts_.sinks && if_blind ? x + nothing : x; };
+    Value out = weighted_sum(weights.sliced(3, 0, parts_.slots), values, is_visible);
+    if (parts_.value_scales) out = out * part(parts_.value_scales);
+    assign(part(parts_.out), select(sees_any, spoiled(out), nothing));
     if (!parts_.log_sum_exp) return;
     // The largest weight is 1 over the sum of the exponentials, once those are relative to the
     // peak.
     const Value largest = row_max(select(equal(weights, weights), weights, -1));
     const Value sums = peaks - map(DType::kFloat32, Primitive::kLog, {largest});
-    assign(part(parts_.log_sum_exp), select(sees_any, sums, nothing - kInfinity));
+    assign(part(parts_.log_sum_exp), select(sees_any, spoiled(sums), nothing - kInfinity));
   }
 
   Value part(const Value& tensor) const {
@@ -146,8 +171,9 @@ void attend(const AttentionParts& parts, bool is_capped) {
   if (batch == 0 || heads == 0 || queries == 0) return;
   if (parts.slots == 0) {
     fill(parts.out, 0);
-    if (parts.log_sum_exp) fill(parts.log_sum_exp, -kInfinity);
-    return;
+    if (!parts.log_sum_exp) return;
+    return parts.sinks ? assign(parts.log_sum_exp, parts.sinks)
+                       : fill(parts.log_sum_exp, -kInfinity);
   }
   expect_short_enough(queries, parts.slots);
   const int64_t rows = greater(kTileElements / heads / parts.slots, 1);
@@ -155,13 +181,22 @@ void attend(const AttentionParts& parts, bool is_capped) {
   const Value slots = arange(*parts.query.composer, parts.slots);
   for (int64_t first = 0; first < batch; first += entries) {
     const int64_t count = lesser(entries, batch - first);
-    const Value keys = dense(widened(parts.keys(first, count)));
-    const Value values = dense(widened(parts.values(first, count)));
+    const Value keys = dense(widened(decoded(parts.keys(first, count))));
+    const Value values = dense(widened(decoded(parts.values(first, count))));
     for (int64_t begin = 0; begin < queries; begin += rows) {
       Tile(parts, first, count, begin, lesser(rows, queries - begin))
           .attend(keys, values, slots, is_capped);
     }
   }
+}
+
+Value by_query_head(const Value& scales, int64_t heads) {
+  if (!scales) return scales;
+  Value own = scales;
+  while (own.rank() < 2) own = own.unsqueezed(0);
+  const int64_t batch = own.shape[0], kv_heads = own.shape[1];
+  if (kv_heads <= 1) return own;
+  return reshaped(own.unsqueezed(2).broadcast({batch, kv_heads, heads / kv_heads}), {batch, heads});
 }
 
 AttentionParts::Source slices_of(const Value& tensor) {
@@ -173,7 +208,8 @@ AttentionParts::Source Pages::of(const Value& cache) const {
     // Both become [batch, heads, columns, page size, size].
     const Value exists =
         pages.is_valid.sliced(0, begin, count).unsqueezed(1).unsqueezed(-1).unsqueezed(-1);
-    const Value found = gather(cache, pages.safe.sliced(0, begin, count)).permuted({0, 3, 1, 2, 4});
+    const Value found =
+        gather_decoded(cache, pages.safe.sliced(0, begin, count)).permuted({0, 3, 1, 2, 4});
     const Shape& shape = found.shape;
     return reshaped(select(exists, found, NAN), {count, shape[1], shape[2] * shape[3], shape[4]});
   };

@@ -30,7 +30,8 @@ struct AttentionParts {
   int64_t slots = 0;
   Sight sight = {};
   Value mask = {};
-  Value slopes = {};
+  // These broadcast to [batch, heads, queries, 1].
+  Value slopes = {}, sinks = {}, key_scales = {}, value_scales = {};
   Value out = {};
   Value log_sum_exp = {};
 };
@@ -41,6 +42,11 @@ constexpr int kScaleNumber = 0, kCachedNumber = 3;
 constexpr int kCappedVariant = 1;
 
 void attend(const AttentionParts& parts, bool is_capped);
+
+// Scales that broadcast to [batch, kv_heads], as [batch or 1, heads or 1]. They may be absent.
+Value by_query_head(const Value& scales, int64_t heads);
+// [batch, heads] as [batch, heads, 1, 1]. It may be absent.
+inline Value for_all_queries(const Value& x) { return x ? x.unsqueezed(-1).unsqueezed(-1) : x; }
 
 // Throws unless int32 can hold the sum of any position and window.
 void expect_short_enough(int64_t queries, int64_t slots);

@@ -139,8 +139,11 @@ void Scatter::store(const Value& table, const Value& entries) const {
   const Value given =
       take_rows(*dense(runs.in_memory_order(listed)).viewed({count, size}), sources_);
   const Value held = flat(take_rows(memory, places.at(0, 0)));
-  put_rows(memory, flat(places),
-           reshaped(select(has_any_, given, held), {places.count(), memory.shape[1]}));
+  // No vendor selects bytes.
+  const Value chosen = size_of(table.dtype) > 1
+                           ? select(has_any_, given, held)
+                           : select(has_any_, low_word(given), low_word(held)).part(table.dtype);
+  put_rows(memory, flat(places), reshaped(chosen, {places.count(), memory.shape[1]}));
 }
 
 }  // namespace hotops::library

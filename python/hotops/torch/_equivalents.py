@@ -18,6 +18,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from hotops._formulas import MEMBERS, Member
+from hotops.torch import _shapes
 
 Values = dict[str, Tensor]
 
@@ -199,18 +200,36 @@ def embedding(a: Any) -> Tensor:
 EQUIVALENTS["unpack_rows"] = embedding
 
 
+def _mixed(rows: Tensor, sections: Any, interleaved: bool) -> Tensor:
+    """A token's angles, from those of its three positions."""
+    time, height, width = map(int, sections)
+    if interleaved:
+        later = slice(1, 3 * height, 3), slice(2, 3 * width, 3)
+    else:
+        later = slice(time, time + height), slice(time + height, None)
+    halves = rows.unflatten(-1, (2, rows.shape[-1] // 2))
+    mixed = halves[0].clone()
+    for own, section in zip(halves[1:], later, strict=True):
+        mixed[..., section] = own[..., section]
+    return mixed.flatten(-2)
+
+
 @_equivalent
 def rotary_embedding(a: Any) -> Values:
     valid = _within("positions", a.positions, len(a.cos_sin_cache))
-    angles = _rows(a.cos_sin_cache, a.positions, valid, math.nan).unsqueeze(-2)
+    angles = _rows(a.cos_sin_cache, a.positions, valid, math.nan)
+    if a.sections is not None and len(a.sections):
+        angles = _mixed(angles, a.sections, a.interleaved_sections)
+        angles = angles.masked_fill(~valid.all(0)[..., None], math.nan)
+    tokens, angles = angles.shape[:-1], angles.unsqueeze(-2)
     pairs, start = angles.shape[-1] // 2, a.rope_dim_offset
     step, distance = (1, pairs) if a.is_neox else (2, 1)
     firsts = slice(start, start + step * pairs, step)
     seconds = slice(start + distance, start + 2 * pairs, step)
 
     def rotated(x: Tensor) -> Tensor:
-        count = math.prod(x.shape[a.positions.ndim :]) // a.head_size
-        heads = _wide(x).reshape(*a.positions.shape, count, a.head_size)
+        count = math.prod(x.shape[len(tokens) :]) // a.head_size
+        heads = _wide(x).reshape(*tokens, count, a.head_size)
         cos, sin = angles[..., :pairs].to(heads.dtype), angles[..., pairs:].to(heads.dtype)
         sin = -sin if a.inverse else sin
         result = heads.clone()
@@ -221,29 +240,81 @@ def rotary_embedding(a: Any) -> Values:
     return {name: rotated(x) for name, x in (("query", a.query), ("key", a.key)) if x is not None}
 
 
-@_equivalent
-def reshape_and_cache_flash(a: Any) -> Values:
-    """The one that writes for itself, since a cache is too large to copy."""
-    blocks, block_size = a.key_cache.shape[:2]
+def _cached(rows: Tensor, cache: Tensor, scale: Tensor | None, kind: str) -> Tensor:
+    """`[tokens, heads, size]` as `cache` holds them. Float8 comes as bytes."""
+    if kind == "auto":
+        narrow = rows.to(cache.dtype)
+        return rows if cache.dtype == rows.dtype else narrow.masked_fill(narrow.isinf(), math.nan)
+    dtype = torch.float8_e5m2 if kind == "fp8_e5m2" else torch.float8_e4m3fn
+    rows = rows.float() if scale is None else rows.float() / scale.reshape(-1, 1)
+    largest = torch.finfo(dtype).max
+    clamped = rows.clamp(-largest, largest).masked_fill(rows.isinf(), math.nan)
+    return clamped.to(dtype).view(torch.uint8)
+
+
+def _insert(a: Any, key_cache: Tensor, value_cache: Tensor) -> Values:
+    """Writes for itself, as a cache is too large to copy. Each is `[blocks, block_size, ...]`."""
+    blocks, block_size = key_cache.shape[:2]
     valid = _within("slot_mapping", a.slot_mapping, blocks * block_size, -math.inf)
     slots, tokens = a.slot_mapping.long().sort(stable=True)
     is_last = torch.ones_like(valid)
     is_last[:-1] = slots[:-1] != slots[1:]
     kept = valid[tokens] & is_last
     slots, tokens = slots[kept], tokens[kept]
-    keys, values = (rows[tokens].to(a.key_cache.dtype) for rows in (a.key, a.value))
-    a.key_cache[slots // block_size, slots % block_size] = keys
-    a.value_cache[slots // block_size, slots % block_size] = values
+    keys = _cached(a.key[tokens], key_cache, a.k_scale, a.kv_cache_dtype)
+    values = _cached(a.value[tokens], value_cache, a.v_scale, a.kv_cache_dtype)
+    for cache, rows in (key_cache, keys), (value_cache, values):
+        shaped = rows.reshape(len(slots), *cache.shape[2:])
+        cache.view(rows.dtype)[slots // block_size, slots % block_size] = shaped
     return {}
 
 
 @_equivalent
-def scaled_dot_product_attention(a: Any) -> Tensor:
-    mask = a.attn_mask
+def reshape_and_cache(a: Any) -> Values:
+    return _insert(a, a.key_cache.movedim(3, 1), a.value_cache.movedim(3, 1))
+
+
+@_equivalent
+def reshape_and_cache_flash(a: Any) -> Values:
+    return _insert(a, a.key_cache, a.value_cache)
+
+
+def _descaled(cache: Tensor, scales: Tensor | None, dtype: torch.dtype) -> Tensor:
+    if scales is None:
+        return cache.to(dtype)
+    return cache.to(dtype) * scales[..., None, None]
+
+
+def _with_sinks(mask: Tensor | None, is_causal: bool, sinks: Tensor, shape: Any) -> Tensor:
+    """What to add to scores of `shape` and to those of one more key, which is zeros."""
+    if is_causal:
+        mask = torch.ones(shape[-2:], dtype=torch.bool, device=sinks.device).tril()
+    bias = sinks.new_zeros(*shape[:-1], shape[-1] + 1)
     if mask is not None:
-        mask = mask.expand(*mask.shape[:-2], a.query.shape[-2], a.key.shape[-2])
+        bias[..., :-1] = torch.where(mask, 0, -math.inf) if mask.dtype == torch.bool else mask
+    bias[..., -1] = sinks[:, None] if len(shape) > 2 else sinks
+    return bias
+
+
+@_equivalent
+def scaled_dot_product_attention(a: Any) -> Tensor:
+    query, key, value, mask, is_causal = a.query, a.key, a.value, a.attn_mask, a.is_causal
+    lengths = query.shape[-2], key.shape[-2]
+    if mask is not None:
+        mask = mask.expand(*mask.shape[:-2], *lengths)
+    if key.dtype != query.dtype or a.sinks is not None:
+        query, mask = _wide(query), None if mask is None else _wide(mask)
+        key = _descaled(key, a.k_descale, query.dtype)
+        value = _descaled(value, a.v_descale, query.dtype)
+    if a.sinks is not None:
+        core = 3 if a.enable_gqa else 2
+        batch = _shapes.broadcast(query, key, value, core)
+        query = query.expand(*batch, *query.shape[-core:])
+        mask = _with_sinks(mask, is_causal, a.sinks.to(query), (*query.shape[:-2], *lengths))
+        key, value = (functional.pad(x, (0, 0, 0, 1)) for x in (key, value))
+        is_causal = False
     return functional.scaled_dot_product_attention(
-        a.query, a.key, a.value, mask, 0.0, a.is_causal, scale=a.scale, enable_gqa=a.enable_gqa
+        query, key, value, mask, 0.0, is_causal, scale=a.scale, enable_gqa=a.enable_gqa
     )
 
 

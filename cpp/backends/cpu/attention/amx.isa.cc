@@ -82,7 +82,7 @@ class AmxProducts {
   int64_t query_lines() const { return round_up(plan_.key_size, kSide) / 2; }
 
   // Scaling it would round it, so the scores are scaled instead.
-  void read_query(float* to, const Sequence& sequence, Row row) const {
+  void read_query(float* to, const Sequence& sequence, Row row, float) const {
     Rows<float>::read_query(to, sequence, row, 1);
     narrow_row(to, plan_.key_size);
   }

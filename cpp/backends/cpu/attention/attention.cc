@@ -34,7 +34,8 @@ AttentionPlan in_bytes(const ops::Attention& description) {
   plan.groups = plan.heads / plan.group;
   for (ops::HeadStrides* strides :
        {&plan.query, &plan.key, &plan.value, &plan.out, &plan.mask, &plan.slopes, &plan.log_sum_exp,
-        &plan.new_key, &plan.new_value, &plan.cosines, &plan.sines}) {
+        &plan.sinks, &plan.key_scales, &plan.value_scales, &plan.new_key, &plan.new_value,
+        &plan.cosines, &plan.sines}) {
     for (int64_t* stride :
          {&strides->sequence, &strides->token, &strides->head, &strides->element}) {
       *stride *= size_of(strides->dtype);
@@ -46,9 +47,8 @@ AttentionPlan in_bytes(const ops::Attention& description) {
     strides->column *= size_of(strides->dtype);
   }
   for (AttentionPlan::OuterAxis& axis : plan.outer) {
-    for (int64_t* stride : {&axis.query, &axis.key, &axis.value, &axis.out}) {
-      *stride *= size_of(plan.query.dtype);
-    }
+    for (int64_t* stride : {&axis.query, &axis.out}) *stride *= size_of(plan.query.dtype);
+    for (int64_t* stride : {&axis.key, &axis.value}) *stride *= size_of(plan.key.dtype);
     axis.mask *= size_of(plan.mask.dtype);
   }
   const int64_t row_bytes = greater(plan.key_size, plan.value_size) * size_of(plan.key.dtype);
@@ -93,9 +93,10 @@ class Attention::Schedule {
     const int64_t state_bytes = repeats() * shares_[listed_].first_state;
     if (state_bytes == 0) return;
     constexpr float kBytesPerNanosecond = 16;
-    parallel_for(owner_.sequences_,
-                 threads_for(state_bytes / kBytesPerNanosecond, kNanosecondsPerThread),
-                 [this](int64_t number, int) { join_pieces(number); });
+    const int threads = threads_for(state_bytes / kBytesPerNanosecond, kNanosecondsPerThread);
+    const int64_t parts = ceil_div(threads, owner_.sequences_);
+    parallel_for(owner_.sequences_ * parts, threads,
+                 [&](int64_t task, int) { join_pieces(task / parts, task % parts, parts); });
   }
 
  private:
@@ -219,10 +220,12 @@ class Attention::Schedule {
             share.pieces > 1 ? states_of(sequence.number) + state : nullptr};
   }
 
-  void join_pieces(int64_t number) const {
+  void join_pieces(int64_t number, int64_t part, int64_t parts) const {
     const Share& share = share_of(number);
     if (share.pieces < 2) return;
-    decode_.join(sequences_[number], states_of(number), share.pieces, piece_bytes(share));
+    const int64_t rows = share.rows * plan_.groups;
+    decode_.join(sequences_[number], {rows * part / parts, rows * (part + 1) / parts},
+                 states_of(number), share.pieces, piece_bytes(share));
   }
 
   const Attention& owner_;

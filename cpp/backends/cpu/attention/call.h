@@ -35,6 +35,8 @@ struct Sequence {
   const std::byte* value = nullptr;
   const std::byte* mask = nullptr;
   const std::byte* slopes = nullptr;
+  const std::byte* key_scales = nullptr;
+  const std::byte* value_scales = nullptr;
   const int64_t* pages = nullptr;  // by column of the table; only those in use are set
   std::byte* out = nullptr;
   std::byte* log_sum_exp = nullptr;
@@ -77,6 +79,12 @@ static inline int64_t rotary_position(const Sequence& sequence, int64_t token) {
   const AttentionPlan& plan = sequence.plan;
   const bool has_window = lesser(plan.window_left, plan.window_right) < AttentionPlan::kUnlimited;
   return first_new_slot(sequence) + (has_window ? token : 0);
+}
+
+// Of a float8 cache, by its own heads.
+static inline float scale_at(const std::byte* scales, const ops::HeadStrides& strides,
+                             int64_t head) {
+  return strides ? *reinterpret_cast<const float*>(scales + head * strides.head) : 1;
 }
 
 // The first of some slots that lie in one page, in bytes from the sequence's `key` and `value`.
@@ -123,8 +131,9 @@ struct KernelDescriptor {
   bool (*suits)(const AttentionPlan&, int64_t queries);
   int64_t (*scratch_bytes)(const AttentionPlan&, int64_t groups, int64_t rows);
   void (*attend)(const Sequence&, const Task&, std::byte* scratch);
-  // Writes the results from the states of all the pieces.
-  void (*join)(const Sequence&, std::byte* states, int64_t pieces, int64_t piece_stride) = nullptr;
+  // Writes some results from the states of all the pieces. `rows` count through all the groups.
+  void (*join)(const Sequence&, Range rows, std::byte* states, int64_t pieces,
+               int64_t piece_stride) = nullptr;
 };
 
 }  // namespace hotops::cpu::attention

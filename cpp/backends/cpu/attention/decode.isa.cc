@@ -24,16 +24,10 @@ struct Buffers {
 };
 
 template <class W>
-void write_results(const Sequence& sequence, Range groups, const W* state) {
-  const AttentionPlan& plan = sequence.plan;
-  const int64_t size = plan.value_size;
-  for (int64_t group = groups.begin; group < groups.end; ++group) {
-    for (Row row{0, group * plan.group}; row.token < sequence.queries; advance(row, plan, group)) {
-      Rows<W>::write_result(sequence, row, state, state[highest_in_state(size)],
-                            sum_lanes(load(state + total_in_state(size))));
-      state += state_size(size);
-    }
-  }
+void write_result(const Sequence& sequence, Row row, const W* state) {
+  const int64_t size = sequence.plan.value_size;
+  Rows<W>::write_result(sequence, row, state, state[highest_in_state(size)],
+                        sum_lanes(load(state + total_in_state(size))));
 }
 
 // An odd number of tiles, so that the strands fall in different sets of the cache.
@@ -74,7 +68,13 @@ class PieceTask : Buffers<W> {
       weigh(tile, locate(tiles[turn ^ 1], tile.groups.begin, tile.done + tile.count));
     }
     if (states_ != B::own_states) return;
-    write_results(sequence_, {first_group_, first_group_ + groups_}, states_);
+    const W* state = states_;
+    for (int64_t group = first_group_; group < first_group_ + groups_; ++group) {
+      Row row{0, group * plan_.group};
+      for (int64_t i = 0; i < rows_; ++i, advance(row, plan_, group), state += state_size_) {
+        write_result(sequence_, row, state);
+      }
+    }
   }
 
  private:
@@ -149,8 +149,9 @@ class PieceTask : Buffers<W> {
     W *query = B::queries, *state = states_;
     for (int64_t group = first_group_; group < first_group_ + groups_; ++group) {
       Row row{0, group * plan_.group};
+      const W scale = score_scale<W>(sequence_, row.head);
       for (int64_t i = 0; i < rows_; ++i, advance(row, plan_, group)) {
-        Rows<W>::read_query(query, sequence_, row, static_cast<W>(sequence_.arguments.scale));
+        Rows<W>::read_query(query, sequence_, row, scale);
         fill(state, state_size_, W{0});
         store(state + highest_in_state(plan_.value_size), splat(kHidden<W>));
         query += padded(plan_.key_size);
@@ -288,12 +289,15 @@ constexpr KernelDescriptor describe() {
       .attend = [](const Sequence& sequence, const Task& task,
                    std::byte* scratch) { PieceTask<W>(sequence, task, {scratch}).run(); },
       .join =
-          [](const Sequence& sequence, std::byte* states, int64_t pieces, int64_t stride) {
-            const int64_t size = sequence.plan.value_size;
-            for (int64_t row = 0; row < sequence.queries * sequence.plan.heads; ++row) {
-              fold(as<W>(states) + row * state_size(size), size, pieces, stride / sizeof(W));
+          [](const Sequence& sequence, Range rows, std::byte* states, int64_t pieces,
+             int64_t stride) {
+            const AttentionPlan& plan = sequence.plan;
+            const int64_t in_group = sequence.queries * plan.group;
+            for (int64_t row = rows.begin; row < rows.end; ++row) {
+              W* const state = as<W>(states) + row * state_size(plan.value_size);
+              fold(state, plan.value_size, pieces, stride / sizeof(W));
+              write_result(sequence, row_of(plan, row / in_group, row % in_group), state);
             }
-            write_results(sequence, {0, sequence.plan.groups}, as<W>(states));
           },
   };
 }

@@ -14,6 +14,7 @@ using attention::kRowGrain;
 using attention::padded;
 using attention::Range;
 using attention::Row;
+using attention::scale_at;
 using attention::Sequence;
 using attention::state_size;
 using attention::Stretch;
@@ -62,6 +63,25 @@ HOTOPS_INLINE void find_slots(const Sequence& sequence, Range slots, int64_t* ke
   }
 }
 
+// Float8 is read as float16, which it takes least work to do without correcting the exponent's
+// bias. So what is read is too small by this factor.
+static constexpr float shortfall_of(DType dtype) { return dtype == DType::kFloat8E4M3 ? 256 : 1; }
+
+// Pads each row with zeros.
+void read_float8(Half* to, Tokens from, int64_t tokens, const ops::HeadStrides& strides,
+                 int64_t size);
+
+// What multiplies the products of a query head and the keys, as they are read.
+template <class W>
+HOTOPS_INLINE W score_scale(const Sequence& sequence, int64_t head) {
+  const AttentionPlan& plan = sequence.plan;
+  double scale = sequence.arguments.scale * shortfall_of(plan.key.dtype);
+  if (plan.key_scales) {
+    scale *= scale_at(sequence.key_scales, plan.key_scales, head / plan.heads_per_key);
+  }
+  return static_cast<W>(scale);
+}
+
 template <class W>
 struct Rows {
   // These three pad each row with zeros.
@@ -72,6 +92,7 @@ struct Rows {
   // What the mask and ALiBi add to the scores.
   static void read_bias(W* to, const Sequence& sequence, Row row, Range slots);
 
+  // Brings in the sink, and the scale of the values.
   static void write_result(const Sequence& sequence, Row row, const W* sums, W highest, W total);
 
   // Rounds `count` up to whole vectors.

@@ -1,5 +1,7 @@
 #include "backends/cpu/attention/rows.h"
 
+#include "backends/cpu/kernels/cache_rounding.h"
+
 namespace hotops::cpu::HOTOPS_ISA::attending {
 namespace {
 
@@ -64,15 +66,8 @@ void read_row(W* to, const std::byte* from, const ops::HeadStrides& strides, int
   Rows<W>::read(to, 0, {from, &offset}, 1, strides, size);
 }
 
-void copy_row(std::byte* to, const ops::HeadStrides& to_strides, const std::byte* from,
-              const ops::HeadStrides& from_strides, int64_t size) {
-  const DType dtype = to_strides.dtype;
-  if (dtype != from_strides.dtype) {
-    float row[ops::kMaxHeadSize];
-    read_row(row, from, from_strides, size);
-    return write_row(to, to_strides, row, size, 1.0f);
-  }
-  const int64_t to_step = to_strides.element, from_step = from_strides.element;
+void copy_bits(std::byte* to, int64_t to_step, const std::byte* from, int64_t from_step,
+               int64_t size, DType dtype) {
   if (to_step == size_of(dtype) && from_step == to_step) {
     __builtin_memcpy(to, from, size * to_step);
     return;
@@ -82,6 +77,78 @@ void copy_row(std::byte* to, const ops::HeadStrides& to_strides, const std::byte
       __builtin_memcpy(to + i * to_step, from + i * from_step, sizeof bits);
     }
   });
+}
+
+void write_to_cache(std::byte* to, const ops::HeadStrides& strides, const float* row, int64_t size,
+                    float scale) {
+  const DType dtype = strides.dtype;
+  if (dtype == DType::kFloat32) return write_row(to, strides, row, size, 1.0f);
+  if (strides.element == size_of(dtype)) return narrow_for_cache(to, dtype, row, size, scale);
+  alignas(Half) std::byte narrow[ops::kMaxHeadSize * sizeof(Half)];
+  narrow_for_cache(narrow, dtype, row, size, scale);
+  copy_bits(to, strides.element, narrow, size_of(dtype), size, dtype);
+}
+
+void copy_to_cache(std::byte* to, const ops::HeadStrides& to_strides, const std::byte* from,
+                   const ops::HeadStrides& from_strides, int64_t size, float scale) {
+  if (to_strides.dtype == from_strides.dtype) {
+    return copy_bits(to, to_strides.element, from, from_strides.element, size, to_strides.dtype);
+  }
+  float row[ops::kMaxHeadSize];
+  read_row(row, from, from_strides, size);
+  write_to_cache(to, to_strides, row, size, scale);
+}
+
+// Of kRowGrain elements.
+template <bool kIsE4M3>
+HOTOPS_INLINE void widen_float8(Half* to, const std::byte* from) {
+  using Halves = VectorOf<uint16_t, kRowGrain * sizeof(Half)>::Type;
+#if HOTOPS_VECTOR_BYTES >= 32
+  // GCC would widen each half of the vector apart.
+  auto bits = bits_as<Halves>(
+      _mm256_cvtepi8_epi16(_mm_loadu_si128(reinterpret_cast<const __m128i_u*>(from))));
+#else
+  VectorOf<int8_t, kRowGrain>::Type codes;
+  __builtin_memcpy(&codes, from, sizeof codes);
+  auto bits = __builtin_convertvector(codes, Halves);
+#endif
+  bits <<= kIsE4M3 ? 7 : 8;
+  // The exponent's top bit is a copy of the sign. It must be 0, but 1 for NaN, which carries into
+  // it.
+  if constexpr (kIsE4M3) bits ^= (bits + 0x80) & 0x4000;
+  __builtin_memcpy(to, &bits, sizeof bits);
+}
+
+template <bool kIsE4M3>
+void read_float8_as(Half* to, Tokens from, int64_t tokens, int64_t step, int64_t size) {
+  const int64_t dense = step == 1 ? size & -kRowGrain : 0;
+  for (int64_t token = 0; token < tokens; ++token, to += padded(size)) {
+    const std::byte* const row = from.first + from.offsets[token];
+    int64_t done = 0;
+#pragma GCC unroll 4
+    for (; done < dense; done += kRowGrain) widen_float8<kIsE4M3>(to + done, row + done);
+    for (; done < size; done += kRowGrain) {
+      std::byte codes[kRowGrain] = {};
+      for (int i = 0; i < lesser(kRowGrain, size - done); ++i) codes[i] = row[(done + i) * step];
+      widen_float8<kIsE4M3>(to + done, codes);
+    }
+  }
+}
+
+void read_float8_widened(float* to, int64_t stride, Tokens from, int64_t tokens,
+                         const ops::HeadStrides& strides, int64_t size) {
+  Half halves[ops::kMaxHeadSize];
+  for (int64_t token = 0; token < tokens; ++token, to += stride) {
+    read_float8(halves, {from.first, from.offsets + token}, 1, strides, size);
+    for (int64_t at = 0; at < padded(size); at += kLanes<Half>) store(to + at, load(halves + at));
+  }
+}
+
+double read_sink(const Sequence& sequence, int64_t head) {
+  const ops::HeadStrides& strides = sequence.plan.sinks;
+  const auto* const sink =
+      static_cast<const std::byte*>(sequence.arguments.sinks) + head * strides.head;
+  return visit_float(strides.dtype, [=]<class T>(T) -> double { return widen(*as<T>(sink)); });
 }
 
 struct EachTwice {
@@ -138,6 +205,13 @@ void read_flags(W* to, const std::byte* from, int64_t step, int64_t count) {
 
 }  // namespace
 
+void read_float8(Half* to, Tokens from, int64_t tokens, const ops::HeadStrides& strides,
+                 int64_t size) {
+  const auto read =
+      strides.dtype == DType::kFloat8E4M3 ? read_float8_as<true> : read_float8_as<false>;
+  read(to, from, tokens, strides.element, size);
+}
+
 template <class W>
 void Rows<W>::read(W* to, int64_t stride, Tokens from, int64_t tokens,
                    const ops::HeadStrides& strides, int64_t size) {
@@ -149,6 +223,8 @@ void Rows<W>::read(W* to, int64_t stride, Tokens from, int64_t tokens,
     return read_as<Half>(to, stride, from, tokens, strides.element, size);
   } else if (strides.dtype == DType::kBFloat16) {
     return read_as<BFloat16>(to, stride, from, tokens, strides.element, size);
+  } else if (is_float8(strides.dtype)) {
+    return read_float8_widened(to, stride, from, tokens, strides, size);
   }
   read_as<float>(to, stride, from, tokens, strides.element, size);
 }
@@ -190,8 +266,18 @@ void Rows<W>::read_bias(W* to, const Sequence& sequence, Row row, Range slots) {
 template <class W>
 void Rows<W>::write_result(const Sequence& sequence, Row row, const W* sums, W highest, W total) {
   const AttentionPlan& plan = sequence.plan;
+  W factor = shortfall_of(plan.value.dtype);
+  if (plan.value_scales) {
+    factor *= scale_at(sequence.value_scales, plan.value_scales, row.head / plan.heads_per_value);
+  }
+  if (const W sink = plan.sinks ? read_sink(sequence, row.head) : kHidden<W>; sink != kHidden<W>) {
+    const double shift = max(highest, sink), decay = __builtin_exp(highest - shift);
+    total = total * decay + __builtin_exp(sink - shift);
+    highest = shift;
+    factor *= decay;
+  }
   write_row(sequence.out + row.token * plan.out.token + row.head * plan.out.head, plan.out, sums,
-            plan.value_size, total == 0 ? W{0} : 1 / total);
+            plan.value_size, total == 0 ? W{0} : factor / total);
   if (!plan.log_sum_exp) return;
   *as<float>(sequence.log_sum_exp + row.token * plan.log_sum_exp.token +
              row.head * plan.log_sum_exp.head) =
@@ -226,15 +312,17 @@ void append_tokens(const attention::Sequence& sequence, attention::Range groups)
       const std::byte* const new_key = source(sequence.arguments.new_key, plan.new_key);
       std::byte* const key =
           const_cast<std::byte*>(sequence.key) + place.key + head * plan.key.head;
-      copy_row(key, plan.key, new_key, plan.new_key, plan.key_size);
-      copy_row(const_cast<std::byte*>(sequence.value) + place.value + head * plan.value.head,
-               plan.value, source(sequence.arguments.new_value, plan.new_value), plan.new_value,
-               plan.value_size);
+      const float key_scale = scale_at(sequence.key_scales, plan.key_scales, head);
+      copy_to_cache(key, plan.key, new_key, plan.new_key, plan.key_size, key_scale);
+      copy_to_cache(const_cast<std::byte*>(sequence.value) + place.value + head * plan.value.head,
+                    plan.value, source(sequence.arguments.new_value, plan.new_value),
+                    plan.new_value, plan.value_size,
+                    scale_at(sequence.value_scales, plan.value_scales, head));
       if (plan.rotary_pairs == 0) continue;
       float rotated[ops::kMaxHeadSize];
       read_row(rotated, new_key, plan.new_key, 2 * plan.rotary_pairs);
       rotate(rotated, sequence, slot);
-      write_row(key, plan.key, rotated, 2 * plan.rotary_pairs, 1.0f);
+      write_to_cache(key, plan.key, rotated, 2 * plan.rotary_pairs, key_scale);
     }
   }
 }

@@ -193,6 +193,10 @@ Sequence Sequences::operator[](int64_t number) const {
   sequence.out = static_cast<std::byte*>(arguments.out) + out + start(plan.out);
   if (plan.mask) sequence.mask = bytes(arguments.mask) + mask + start(plan.mask);
   if (plan.slopes) sequence.slopes = bytes(arguments.slopes) + start(plan.slopes);
+  if (plan.key_scales) sequence.key_scales = bytes(arguments.key_scales) + start(plan.key_scales);
+  if (plan.value_scales) {
+    sequence.value_scales = bytes(arguments.value_scales) + start(plan.value_scales);
+  }
   if (plan.log_sum_exp) {
     sequence.log_sum_exp = static_cast<std::byte*>(arguments.log_sum_exp) + start(plan.log_sum_exp);
   }

@@ -79,7 +79,8 @@ class TileTask : TileBuffers<Products> {
         first_key_(sequence.key + group_ * plan_.group / plan_.heads_per_key * plan_.key.head),
         first_value_(sequence.value +
                      group_ * plan_.group / plan_.heads_per_value * plan_.value.head),
-        rows_(task.rows) {}
+        rows_(task.rows),
+        scale_(score_scale<W>(sequence, group_ * plan_.group)) {}
 
   void run() {
     const int64_t panels = ceil_div(length_of(rows_), kRows);
@@ -129,7 +130,7 @@ class TileTask : TileBuffers<Products> {
 
   void start(const Panel& panel) const {
     gather_rows(panel.queries, panel, products.query_lines(), 0,
-                [&](W* to, Row row) { products.read_query(to, sequence_, row); });
+                [&](W* to, Row row) { products.read_query(to, sequence_, row, scale_); });
     fill(panel.sums, kRows * padded(plan_.value_size), W{0});
     fill(panel.highest, kRows, kHidden<W>);
     fill(panel.total, kRows, W{0});
@@ -227,7 +228,7 @@ class TileTask : TileBuffers<Products> {
     if (!is_packed_) pack_tile();
 
     W *const scores = B::tile.scores + keys.begin * kRows, *const bias = B::bias;
-    products.score(panel, B::tile, keys, static_cast<W>(sequence_.arguments.scale));
+    products.score(panel, B::tile, keys, scale_);
     if (const auto softcap = static_cast<W>(sequence_.arguments.softcap); softcap > 0) {
       for (int64_t key = 0; key < count; ++key) {
         Rows<W>::cap(scores + key * kRows, panel.rows, softcap);
@@ -250,6 +251,7 @@ class TileTask : TileBuffers<Products> {
   const std::byte* const first_key_;
   const std::byte* const first_value_;
   const Range rows_;
+  const W scale_;
   // Of the present tile.
   int64_t origin_ = 0;
   Range slots_{};  // those that some row sees

@@ -82,8 +82,8 @@ class VectorProducts {
 
   int64_t query_lines() const { return plan_.key_size; }
 
-  void read_query(W* to, const Sequence& sequence, Row row) const {
-    Rows<W>::read_query(to, sequence, row, static_cast<W>(sequence.arguments.scale));
+  void read_query(W* to, const Sequence& sequence, Row row, W scale) const {
+    Rows<W>::read_query(to, sequence, row, scale);
   }
 
   // What the spare keys hold is not used, but a subnormal number there would be slow.

@@ -28,6 +28,7 @@ struct Owners {
     const Value first = entry(key_starts, 0), next = entry(key_starts, 1);
     const Value fits = (spec.block_table ? next - first : next) <= attention.slots;
     const Value has_keys = owner.is_valid & (0 <= first) & (first <= next) & fits;
+    has_owner = owner.is_valid;
     sequence = owner.safe;
     first_key = select(has_keys, first, 0);
     keys = select(has_keys, next - first, 0);
@@ -36,13 +37,14 @@ struct Owners {
     if_blind = select(has_keys, zero, select(owner.is_valid, NAN, zero));
   }
 
-  Value sequence, first_key, keys, if_blind;
+  Value has_owner, sequence, first_key, keys, if_blind;
   Value from_end;  // 1 for the last query of a sequence
 };
 
 // With [1, heads, tokens, size] as [tokens, heads, 1, size].
 void make_each_token_an_entry(AttentionParts& parts) {
-  for (Value* x : {&parts.query, &parts.out, &parts.log_sum_exp, &parts.slopes}) {
+  for (Value* x : {&parts.query, &parts.out, &parts.log_sum_exp, &parts.slopes, &parts.sinks,
+                   &parts.key_scales, &parts.value_scales}) {
     if (*x) *x = x->swapped(0, 2);
   }
   for (Value* x :
@@ -67,23 +69,33 @@ struct Recipe {
     AttentionParts parts{.query = by_head(composer[spec.q]), .out = by_head(composer[spec.out])};
     if (spec.softmax_lse)
       parts.log_sum_exp = composer[spec.softmax_lse].unsqueezed(0).unsqueezed(3);
-    if (attention.sequences == 0 || attention.slots == 0) return attend(parts, false);
+    if (attention.sequences == 0 || attention.queries == 0) return attend(parts, false);
+    expect_short_enough(attention.queries, attention.slots);
+    const Owners owners(composer, spec, attention);
+    if (spec.sinks) {
+      const Value sinks = widened(composer[spec.sinks]);
+      parts.sinks = by_head(select(owners.has_owner.unsqueezed(1), sinks, -INFINITY).unsqueezed(2));
+    }
+    if (attention.slots == 0) return attend(parts, false);
 
     const bool are_apart = table && gathers_for_each_query(attention);
     const int64_t shares = table && !are_apart ? attention.sequences : 1;
-    expect_short_enough(attention.queries, attention.slots);
     expect_short_enough(shares, attention.slots * shares);
     parts.slots = attention.slots * shares;
-    const Owners owners(composer, spec, attention);
     const Value begin =
         table ? owners.sequence * (are_apart ? 0 : attention.slots) : owners.first_key;
     const Value end = begin + owners.keys;
     parts.sight = Sight::through(attention, begin, end, end - owners.from_end);
     parts.sight.if_blind = owners.if_blind;
-    if (const Value slopes = composer[spec.alibi_slopes]) {
-      const Value own = slopes.rank() == 1 ? slopes.unsqueezed(0) : gather(slopes, owners.sequence);
-      parts.slopes = by_head(own.unsqueezed(2));
-    }
+    // From [heads] or [batch or 1, heads].
+    const auto by_owner = [&](Value x) {
+      if (!x) return x;
+      if (x.rank() == 1) x = x.unsqueezed(0);
+      return by_head((x.shape[0] == 1 ? x : gather(x, owners.sequence)).unsqueezed(2));
+    };
+    parts.slopes = by_owner(composer[spec.alibi_slopes]);
+    parts.key_scales = by_owner(by_query_head(composer[spec.k_descale], attention.heads));
+    parts.value_scales = by_owner(by_query_head(composer[spec.v_descale], attention.heads));
     if (table) {
       const Value pages = narrowed(table);
       const Pages cached(

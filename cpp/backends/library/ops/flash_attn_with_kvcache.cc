@@ -5,6 +5,7 @@
 #include "backends/device/rotary_positions.h"
 #include "backends/library/arithmetic.h"
 #include "backends/library/attention.h"
+#include "backends/library/caches.h"
 #include "backends/library/composition.h"
 #include "backends/library/rotation.h"
 #include "backends/library/tables.h"
@@ -73,8 +74,12 @@ void append(Composer& composer, const Op::Spec& spec, const Contexts& contexts,
   Value keys = composer[spec.k];
   if (spec.rotary_cos) keys = rotated(composer, spec, keys, slot);
   const Scatter scatter({page, token}, is_stored);
-  scatter.store(composer[spec.k_cache], converted(keys, spec.k_cache.dtype));
-  scatter.store(composer[spec.v_cache], converted(composer[spec.v], spec.v_cache.dtype));
+  const auto by_token = [&](const Operand& scales) {
+    const Shape shape{spec.k.shape[0], spec.k.shape[2]};
+    return scales ? composer[scales].broadcast(shape).unsqueezed(1).unsqueezed(3) : Value{};
+  };
+  store_in_cache(scatter, composer[spec.k_cache], keys, by_token(spec.k_descale));
+  store_in_cache(scatter, composer[spec.v_cache], composer[spec.v], by_token(spec.v_descale));
 }
 
 struct Recipe {
@@ -104,7 +109,10 @@ struct Recipe {
                                  contexts.end + (offsets - attention.queries));
     parts.sight.if_blind = select(contexts.is_valid, composer.constant(DType::kFloat32, 0), NAN);
     if (spec.softmax_lse) parts.log_sum_exp = composer[spec.softmax_lse].unsqueezed(3);
-    if (spec.alibi_slopes) parts.slopes = composer[spec.alibi_slopes].unsqueezed(-1).unsqueezed(-1);
+    parts.slopes = for_all_queries(composer[spec.alibi_slopes]);
+    parts.sinks = for_all_queries(composer[spec.sinks]);
+    parts.key_scales = for_all_queries(by_query_head(composer[spec.k_descale], attention.heads));
+    parts.value_scales = for_all_queries(by_query_head(composer[spec.v_descale], attention.heads));
     const Value k = composer[spec.k_cache], v = composer[spec.v_cache];
     if (pages || spec.cache_batch_idx) {
       const Pages cached(k, pages ? pages : contexts.row);

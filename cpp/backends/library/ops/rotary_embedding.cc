@@ -6,6 +6,7 @@
 #include "backends/library/composition.h"
 #include "backends/library/rotation.h"
 #include "backends/library/tables.h"
+#include "ops/rotary_sections.h"
 
 namespace hotops::library {
 namespace {
@@ -14,7 +15,7 @@ using Op = ops::RotaryEmbedding;
 
 // [positions..., heads, head_size]
 Value heads_of(const Value& x, const Op::Spec& spec) {
-  if (x.rank() == spec.positions.rank() + 2) return x;
+  if (x.rank() == ops::token_shape(spec).rank() + 2) return x;
   Shape shape = x.shape;
   shape[-1] /= spec.head_size;
   shape.push_back(spec.head_size);
@@ -26,7 +27,7 @@ bool compose_fused(Composer& composer, const Op::Spec& spec) {
   const Value query = composer[spec.query], key = composer[spec.key];
   const Value table = composer[spec.cos_sin_cache];
   if (!key || key.empty() || query.empty() || table.empty() || !table.is_dense()) return false;
-  if (spec.inverse || spec.rope_dim_offset != 0) return false;
+  if (spec.inverse || spec.rope_dim_offset != 0 || spec.sections.rank() > 0) return false;
   const int64_t tokens = spec.positions.shape.count();
   std::vector<Value> given;
   for (const Value& heads : {query, key}) {
@@ -52,16 +53,33 @@ bool compose_fused(Composer& composer, const Op::Spec& spec) {
   return true;
 }
 
+// A token's row, from those of its three positions: [3, tokens..., rotary_dim].
+Value mixed(const Value& rows, const ops::RotarySections& sections) {
+  const Value result = rows.composer->temporary(rows.dtype, rows.shape.without(0));
+  assign(result, rows.at(0, 0));
+  for (int number : {1, 2}) {
+    const auto [first, count] = sections.later[number - 1];
+    for (const int64_t begin : {first, rows.shape[-1] / 2 + first}) {
+      assign(result.sliced(-1, begin, count, sections.step),
+             rows.at(0, number).sliced(-1, begin, count, sections.step));
+    }
+  }
+  return result;
+}
+
 struct Recipe {
   static void compose(Composer& composer, const Op::Spec& spec) {
     if (compose_fused(composer, spec)) return;
     const Value table = composer[spec.cos_sin_cache];
     const int64_t pairs = table.shape[1] / 2;
     const Index index = Index::into(table.shape[0], composer[spec.positions]);
-    const Value rows = widened(gather(table, index.safe));
+    Value rows = widened(gather(table, index.safe)), is_valid = index.is_valid;
+    if (const auto sections = ops::RotarySections::of(spec)) {
+      rows = mixed(rows, sections);
+      is_valid = is_valid.at(0, 0) & is_valid.at(0, 1) & is_valid.at(0, 2);
+    }
     const Value sines = rows.sliced(-1, pairs, pairs);
-    const Angles angles(rows.sliced(-1, 0, pairs), spec.inverse ? sines * -1 : sines,
-                        index.is_valid);
+    const Angles angles(rows.sliced(-1, 0, pairs), spec.inverse ? sines * -1 : sines, is_valid);
     for (const Operand* heads : {&spec.query, &spec.key}) {
       if (!*heads || heads->empty()) continue;
       const Value features = heads_of(composer[*heads], spec);

@@ -9,6 +9,8 @@ namespace {
 
 using Op = ops::ScaledDotProductAttention;
 
+constexpr int64_t kMostFusedSize = 256;
+
 // [batch, heads, rows, columns], where the batch is all the axes that `out` has before its heads.
 Value with_four_axes(const Value& x, const Value& out) {
   const auto rank = static_cast<int>(greater(out.rank(), 4));
@@ -24,6 +26,7 @@ Value with_four_axes(const Value& x, const Value& out) {
 bool compose_fused(const AttentionParts& parts, const Value& key, const Value& value,
                    bool is_causal) {
   if (parts.mask || parts.query.empty() || key.empty() || key.shape != value.shape) return false;
+  if (parts.sinks || key.dtype != parts.query.dtype || key.shape[3] > kMostFusedSize) return false;
   const int64_t batch = key.shape[0], queries = parts.query.shape[2];
   const auto by_token = [](const Value& x) {
     return Shape{x.shape[0] * x.shape[2], x.shape[1], x.shape[3]};
@@ -53,12 +56,23 @@ struct Recipe {
     const int64_t heads = out.rank() > 2 ? out.shape[-3] : 1;
     const Shape shape{out.shape.first(greater(out.rank() - 3, 0)).count(), heads, out.shape[-2],
                       out.shape[-1]};
-    const Value key = with_four_axes(composer[spec.key], out);
-    const Value value = with_four_axes(composer[spec.value], out);
+    const auto cached = [&](const Operand& tensor) {
+      // This may copy, which no vendor does for float8.
+      const DType bits = is_float8(tensor.dtype) ? DType::kInt8 : tensor.dtype;
+      return with_four_axes(composer[tensor].part(bits), out).part(tensor.dtype);
+    };
+    const Value key = cached(spec.key), value = cached(spec.value);
     AttentionParts parts{.keys = slices_of(key), .values = slices_of(value), .slots = key.shape[2]};
     parts.query = with_four_axes(composer[spec.query], out)
                       .broadcast({shape[0], heads, shape[2], key.shape[3]});
     if (spec.attn_mask) parts.mask = with_four_axes(composer[spec.attn_mask], out);
+    parts.sinks = for_all_queries(composer[spec.sinks]);
+    const auto scales = [&](const Operand& given) {
+      const Value own = for_all_queries(by_query_head(composer[given], heads));
+      return own ? with_four_axes(own, out) : own;
+    };
+    parts.key_scales = scales(spec.k_descale);
+    parts.value_scales = scales(spec.v_descale);
     write_as(out, shape, [&](const Value& result) {
       parts.out = result;
       if (variant == kScaleUpToOne && compose_fused(parts, key, value, spec.is_causal)) return;

@@ -1,6 +1,7 @@
 // What a KV cache needs before attention: its new tokens, and rotated queries.
 
 #include "backends/simt/attention/sequences.cuh"
+#include "backends/simt/device/cache_rounding.cuh"
 #include "backends/simt/device/reduce.cuh"
 
 namespace hotops::simt::attention {
@@ -71,10 +72,10 @@ __device__ __forceinline__ void store_token(const AppendParams& p, const Context
   const Place place = place_of(plan, p.given, context, slot);
   if (!exists(plan, place) || is_taken_later(p, sequence, place)) return;
   const auto store = [&](const void* cache, const ops::HeadStrides& strides, int64_t head,
-                         int column, T element) {
+                         int column, auto element) {
     const int64_t at = offset_of(strides, place) + head * strides.head + column * strides.element;
-    if constexpr (std::is_same_v<T, float>) {
-      store_float(const_cast<void*>(cache), strides.dtype, at, element);
+    if constexpr (std::is_same_v<decltype(element), float>) {
+      store_cached(const_cast<void*>(cache), strides.dtype, at, element);
     } else {
       static_cast<T*>(const_cast<void*>(cache))[at] = element;
     }
@@ -85,9 +86,11 @@ __device__ __forceinline__ void store_token(const AppendParams& p, const Context
     const int64_t head = at / plan.key_size;
     const int column = static_cast<int>(at % plan.key_size);
     const T new_value = value.at(head, column);
-    store(p.given.key, plan.key, head, column,
-          rotates(plan, column) ? from_float<T>(rotated(p, key, head, column, slot))
-                                : key.at(head, column));
+    if (rotates(plan, column)) {
+      store(p.given.key, plan.key, head, column, rotated(p, key, head, column, slot));
+    } else {
+      store(p.given.key, plan.key, head, column, key.at(head, column));
+    }
     store(p.given.value, plan.value, head, column, new_value);
   }
 }

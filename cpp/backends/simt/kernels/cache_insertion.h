@@ -11,19 +11,20 @@ struct CacheInsertion {
   struct Side {
     char* cache;
     const char* tokens;
+    const float* scales;  // or null
     int64_t page_stride, slot_stride;
     int word_bytes;
-    IndexMap<3, 3> words;  // bytes into a slot of the tokens' dtype, `tokens`, and `slots`
+    // Bytes into a slot of the tokens' dtype, `tokens` and `slots`, and elements into `scales`.
+    IndexMap<4, 4> words;
   };
 
   const char* slots;
-  DType slot_dtype;
-  DType rounded_to;  // of 16-bit caches under float32 tokens, and else kNone
+  DType slot_dtype, token_dtype, cache_dtype;
   int64_t slot_count;
   Divisor page_size;
   Side sides[2];
 };
 
-Kernel<CacheInsertion> cache_insertion_kernel();
+Kernel<CacheInsertion> cache_insertion_kernel(bool narrows);
 
 }  // namespace hotops::simt

@@ -5,8 +5,14 @@
 namespace hotops::simt {
 namespace {
 
-// Calls `rotate(first, second, cosines)` for this thread's units. The cosines are null for a
-// position outside the cache.
+// Where the cosines of a unit start, for each of its token's positions.
+struct Angles {
+  const char* first;  // null if any position is outside the cache
+  const char* later[2];
+  int64_t pair;
+};
+
+// Calls `rotate(first, second, angles)` for this thread's units.
 template <class Rotate>
 __device__ __forceinline__ void for_each_unit(const RotaryParams& p, Rotate rotate) {
   const int64_t query_blocks = ceil_div(p.heads[0].units.count, RotaryParams::kThreads);
@@ -17,11 +23,20 @@ __device__ __forceinline__ void for_each_unit(const RotaryParams& p, Rotate rota
     const int64_t unit =
         (is_key ? block - query_blocks : block) * RotaryParams::kThreads + threadIdx.x;
     if (unit >= heads.units.count) return;
-    const Offsets<3> at = heads.units(unit);
-    const int64_t row = load_index(p.positions + at[2], p.position_dtype, 0);
+    const Offsets<4> at = heads.units(unit);
+    const auto cosines = [&](int number) {
+      const int64_t row =
+          load_index(p.positions + at[2] + number * p.section_stride, p.position_dtype, 0);
+      return row >= 0 && row < p.rows ? p.angles + row * p.row_stride + at[1] : nullptr;
+    };
+    Angles angles{cosines(0), {}, at[3]};
+    if (p.sections) {
+      angles.later[0] = cosines(1);
+      angles.later[1] = cosines(2);
+      if (angles.later[0] == nullptr || angles.later[1] == nullptr) angles.first = nullptr;
+    }
     char* const first = heads.features + at[0];
-    rotate(first, first + heads.partner,
-           row >= 0 && row < p.rows ? p.angles + row * p.row_stride + at[1] : nullptr);
+    rotate(first, first + heads.partner, angles);
   });
 }
 
@@ -41,15 +56,32 @@ __device__ __forceinline__ void load_angles(float (&angles)[kCount], const char*
   }
 }
 
+// The cosines or the sines, which lie `offset` bytes on.
+template <class Angle, int kCount>
+__device__ __forceinline__ void load_sections(float (&mixed)[kCount], const RotaryParams& p,
+                                              const Angles& angles, int64_t offset) {
+  load_angles<Angle>(mixed, angles.first + offset);
+  if (!p.sections) return;
+#pragma unroll
+  for (int number = 0; number < 2; ++number) {
+    float own[kCount];
+    load_angles<Angle>(own, angles.later[number] + offset);
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+      if (p.sections.holds(number, angles.pair + i)) mixed[i] = own[i];
+    }
+  }
+}
+
 template <class T, class Angle, bool kIsNeox>
 __device__ __forceinline__ void turn_packs(const RotaryParams& p, char* first, char* second,
-                                           const char* angles) {
+                                           const Angles& angles) {
   constexpr int kPairs = 16 / sizeof(T);
   Pack<T> packs[2] = {Pack<T>::load(first), Pack<T>::load(second)};
   float cosines[kPairs], sines[kPairs];
-  if (angles != nullptr) {
-    load_angles<Angle>(cosines, angles);
-    load_angles<Angle>(sines, angles + p.sines);
+  if (angles.first != nullptr) {
+    load_sections<Angle>(cosines, p, angles, 0);
+    load_sections<Angle>(sines, p, angles, p.sines);
   } else {
 #pragma unroll
     for (int i = 0; i < kPairs; ++i) cosines[i] = sines[i] = NAN;
@@ -69,7 +101,7 @@ __device__ __forceinline__ void turn_packs(const RotaryParams& p, char* first, c
 
 template <class T, class Angle>
 __global__ void __launch_bounds__(RotaryParams::kThreads) packed_rotary(const RotaryParams p) {
-  for_each_unit(p, [&](char* first, char* second, const char* angles) {
+  for_each_unit(p, [&](char* first, char* second, const Angles& angles) {
     if (p.is_neox) {
       turn_packs<T, Angle, true>(p, first, second, angles);
     } else {
@@ -79,12 +111,15 @@ __global__ void __launch_bounds__(RotaryParams::kThreads) packed_rotary(const Ro
 }
 
 __global__ void __launch_bounds__(RotaryParams::kThreads) strided_rotary(const RotaryParams p) {
-  for_each_unit(p, [&](char* first, char* second, const char* angles) {
-    const float2 point = angles == nullptr
+  for_each_unit(p, [&](char* first, char* second, const Angles& angles) {
+    const char* const cosine = p.sections.holds(0, angles.pair)   ? angles.later[0]
+                               : p.sections.holds(1, angles.pair) ? angles.later[1]
+                                                                  : angles.first;
+    const float2 point = angles.first == nullptr
                              ? float2{NAN, NAN}
                              : turned(load_float(first, p.dtype, 0), load_float(second, p.dtype, 0),
-                                      load_float(angles, p.angle_dtype, 0),
-                                      load_float(angles + p.sines, p.angle_dtype, 0), p.inverse);
+                                      load_float(cosine, p.angle_dtype, 0),
+                                      load_float(cosine + p.sines, p.angle_dtype, 0), p.inverse);
     store_float(first, p.dtype, 0, point.x);
     store_float(second, p.dtype, 0, point.y);
   });

@@ -3,6 +3,7 @@
 #include "backends/simt/kernel.h"
 #include "backends/simt/layout/index_map.h"
 #include "core/dtype.h"
+#include "ops/rotary_sections.h"
 
 namespace hotops::simt {
 
@@ -11,8 +12,9 @@ struct RotaryParams {
   static constexpr int kThreads = 128;
   struct Heads {
     char* features;
-    int64_t partner;       // bytes from a unit's first feature, or pack, to its second
-    IndexMap<3, 4> units;  // bytes into `features`, a row of `angles`, and `positions`
+    int64_t partner;  // bytes from a unit's first feature, or pack, to its second
+    // Bytes into `features`, a row of `angles` and `positions`, and the number of the first pair.
+    IndexMap<4, 4> units;
   };
 
   const char* positions;
@@ -21,6 +23,8 @@ struct RotaryParams {
   int64_t sines;  // bytes into a row
   DType dtype, angle_dtype, position_dtype;
   bool is_neox, inverse;
+  ops::RotarySections sections;
+  int64_t section_stride;  // bytes between the positions of a token
   Heads heads[2];
 };
 

@@ -31,24 +31,25 @@ class Pairs {
 
   RotaryParams::Heads in_units_of(int width) const {
     if (heads_.empty()) return {};
-    const int token_rank = spec_.positions.rank();
-    Shape shape = spec_.positions.shape;
+    Shape shape = ops::token_shape(spec_);
+    const int token_rank = shape.rank();
     shape.push_back(heads_.shape.last(heads_.rank() - token_rank).count() / spec_.head_size);
     shape.push_back(count_ / width);
     const Shape angles =
         Shape{0, 0, 0, width * byte_strides(spec_.cos_sin_cache, 1)[0]}.last(shape.rank());
+    const Shape pairs = Shape{0, 0, 0, width}.last(shape.rank());
     Shape positions = byte_strides(spec_.positions, token_rank);
     while (positions.rank() < shape.rank()) positions.push_back(0);
     const Shape features = feature_strides(spec_.is_neox ? width : 2 * width);
     return {nullptr, (spec_.is_neox ? count_ : width) * feature_stride_,
-            Axes::row_major(shape, {features, angles, positions}).map<3, 4>()};
+            Axes::row_major(shape, {features, angles, positions, pairs}).map<4, 4>()};
   }
 
  private:
   // Along the tokens, the heads, and steps of that many features.
   Shape feature_strides(int step) const {
     Shape strides = byte_strides(heads_, heads_.rank());
-    if (strides.rank() == spec_.positions.rank() + 1) {
+    if (strides.rank() == ops::token_shape(spec_).rank() + 1) {
       strides[-1] *= spec_.head_size;
       strides.push_back(0);
     }
@@ -74,6 +75,8 @@ class RotaryEmbedding {
     params_.position_dtype = spec.positions.dtype;
     params_.is_neox = spec.is_neox;
     params_.inverse = spec.inverse;
+    params_.sections = ops::RotarySections::of(spec);
+    params_.section_stride = spec.positions.strides[0] * size_of(spec.positions.dtype);
 
     const Pairs pairs[] = {{spec.query, spec}, {spec.key, spec}};
     const int width = 16 / size_of(params_.dtype);
