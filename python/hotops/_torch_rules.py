@@ -15,7 +15,7 @@ from hotops._torch_gradients import ReplayHistory, is_protected, refuse_gradient
 __all__ = ["ReplayHistory", "is_protected", "refuse_gradients"]
 
 _C: Any = torch._C
-_BYTES = (torch.bool, torch.int8, torch.uint8)
+_BYTES = (torch.bool, torch.int8, torch.uint8, torch.float8_e4m3fn, torch.float8_e5m2)
 
 
 class LibraryFacts(NamedTuple):

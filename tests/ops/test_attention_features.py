@@ -202,7 +202,7 @@ def test_every_float8_is_read_exactly(target, queries, dtype):
 
 @of_kvcache
 @pytest.mark.parametrize("queries", [1, 20])
-@pytest.mark.parametrize("options", [{}, {"softcap": 30.0}, {"sinks": torch.zeros(2)}], ids=list)
+@pytest.mark.parametrize("options", [{}, {"softcap": 30.0}, {"sinks": torch.zeros(2)}], ids=str)
 @pytest.mark.parametrize(
     "kept, name, size",
     [

@@ -32,7 +32,7 @@ CacheInsertion::Side::Side(const ops::CacheInsertion::Side& side)
       widen_(HOTOPS_FOR_ACTIVE_ISA(converter)(DType::kFloat32, given_)),
       narrow_(HOTOPS_FOR_ACTIVE_ISA(narrow_for_cache)),
       walk_(walk_of(side)),
-      nanoseconds_((is_float8(stored_) ? 0.6 : 0.03 * size_of(given_)) * side.row.count() +
+      nanoseconds_((is_float8(stored_) ? 0.4 : 0.03 * size_of(given_)) * side.row.count() +
                    5.0 * walk_.steps()) {}
 
 void CacheInsertion::Side::store(const Addresses& addresses, int64_t block, int64_t offset,
