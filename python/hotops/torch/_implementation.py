@@ -85,7 +85,9 @@ class Call:
             return {n: torch.empty(s, dtype=d, device=self.device) for n, (s, d) in new.items()}
 
         reversed_axes = {n: v.reversed_axes for n, v in self._views.items() if v.reversed_axes}
-        tensors = self._tensors | {n: self._tensors[n].flip(a) for n, a in reversed_axes.items()}
+        tensors = self._tensors | {
+            n: _flipped(self._tensors[n], a) for n, a in reversed_axes.items()
+        }
         arguments = SimpleNamespace(**self._with(tensors))
         for p in self._signature.parameters:
             setattr(arguments, p.name, _plain(p.kind, getattr(arguments, p.name)))
@@ -97,7 +99,7 @@ class Call:
             if name in values:
                 tensors[name].copy_(values[name])
             if name in reversed_axes:
-                self._tensors[name].copy_(tensors[name].flip(reversed_axes[name]))
+                self._tensors[name].copy_(_flipped(tensors[name], reversed_axes[name]))
         return made
 
     def _with(self, tensors: dict[str, torch.Tensor]) -> Arguments:
@@ -133,6 +135,12 @@ class Call:
             )
             kind = MemoryError if lacks_memory else type(error)
             raise kind(f"{self._signature.name}: {error}") from None
+
+
+def _flipped(tensor: torch.Tensor, axes: Any) -> torch.Tensor:
+    if tensor.element_size() > 1:
+        return tensor.flip(axes)
+    return tensor.view(torch.uint8).flip(axes).view(tensor.dtype)  # torch cannot flip float8
 
 
 def _plain(kind: str, value: Any) -> Any:

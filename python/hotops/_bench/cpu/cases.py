@@ -12,6 +12,7 @@ from hotops._bench.harness.machine import is_installed
 from hotops._bench.workloads import (
     attention,
     experts,
+    model_attention,
     products,
     quantized,
     references,
@@ -82,6 +83,7 @@ def all_cases(threads: int, quick: bool) -> dict[str, Case]:
             )
             for dtype in _DTYPES
         ),
+        *_model_attention_cases(threads, quick),
         *_expert_cases(threads, quick),
     ]
     return {case.name: case for case in cases}
@@ -114,6 +116,19 @@ def _streamed_cases(threads: int, quick: bool) -> Iterator[Case]:
             "numpy",
             matrices * matrix_bytes,
         )
+
+
+def _model_attention_cases(threads: int, quick: bool) -> Iterator[Case]:
+    needs = "transformers" if is_installed("torch") else "torch"
+    keys, prompt = (32, 16) if quick else (4096, 512)
+    for dtype, heads in product(_DTYPES, (2,) if quick else (16, 128)):
+        if (dtype, heads) == ("bfloat16", 128):
+            continue  # without bfloat16 instructions, each of transformers' calls takes seconds
+        build = _on_host(model_attention.latent_decode, dtype, heads, keys)
+        yield Case(f"latent-attention/{dtype}/{heads}x{keys}", build, 3.0, threads, needs=needs)
+    for dtype, (queries, seen) in product(_DTYPES, [(1, keys), (prompt, prompt)]):
+        build = _on_host(model_attention.sinks, dtype, queries, seen)
+        yield Case(f"sink-attention/{dtype}/{queries}x{seen}", build, 2.0, threads, needs=needs)
 
 
 def _expert_cases(threads: int, quick: bool) -> Iterator[Case]:
