@@ -4,7 +4,8 @@ from codegen.block_formats import CHOICE_SETS, FORMATS, Format
 from codegen.cpp_text import braced, string
 
 BANNER = "Generated from codegen/block_formats.py. Do not edit.\n"
-ROLES = ["scale", "offset", "factors", "low", "high"]  # as BlockLayout lists them
+# As BlockLayout lists them.
+ROLES = ["scale", "offset", "zero_point", "factors", "high_factors", "low", "high"]
 
 
 def member(format: Format) -> str:
@@ -17,7 +18,8 @@ def layout(format: Format) -> str:
         at, serves = format.bytes_of(format.parts[:i]), part.serves or format.length
         parts[ROLES.index(part.role)] = braced([at, part.bits, serves, part.run])
     size = format.bytes_of(format.parts)
-    return braced([format.length, size, format.zero, *parts])
+    kinds = [f"FactorKind::k{format.factors}", f"CodeKind::k{format.codes}"]
+    return braced([format.length, size, format.zero, *parts, *kinds, braced(format.table)])
 
 
 def switch(results: list[str]) -> str:

@@ -8,25 +8,44 @@
 namespace hotops::ops {
 
 // Items of `bits` from byte `at` on, each for `serves` values. A part that a format lacks has no
-// bits. Of codes, each `run` bytes hold `run` items in their lowest bits, the next ones above them,
-// and so on.
+// bits. Of items up to a byte, each `run` bytes hold `run` in their lowest bits, the next ones
+// above them, and so on.
 struct BlockPart {
   int at, bits, serves, run;
 };
 
-// A value is `d * (code - zero) + m`, where a code is its `high` bits above its `low` ones, and is
-// signed if it is a byte. Numbers are little-endian. Factors change that:
-//
-//   bits  an item is             a value is
-//   8     a signed `a`           d * a * (code - zero)
-//   12    `a` and `b` of 6 bits  d * a * (code - zero) - m * b
-struct BlockLayout {
-  int length, bytes, zero;
-  BlockPart scale, offset;  // `d` and `m`, in float16
-  BlockPart factors, low, high;
+// What an item of `factors` is.
+enum class FactorKind : uint8_t {
+  kNone,
+  kSigned,       // `a`, a signed byte
+  kSplit,        // the low 4 bits of `a + 32`, whose upper 2 are in `high_factors`
+  kNibblePairs,  // `a` below `b`
+  kPairs,        // `a` and `b` of 6 bits
 };
 
-constexpr int kSignedFactorBits = 8, kFactorPairBits = 12;
+// What a code, which is its `high` bits above its `low` ones, stands for.
+enum class CodeKind : uint8_t {
+  kInteger,  // itself, signed if it is a byte, less `zero` and the block's `zero_point`
+  kListed,   // its item of `table`
+  kFloat8,   // a float8_e4m3fn
+};
+
+// With `q` for what its code stands for, a value is
+//
+//   without factors    d * q + m
+//   with `a`           d * a * q
+//   with `a` and `b`   d * a * q - m * b
+//
+// Numbers are little-endian.
+struct BlockLayout {
+  int length, bytes, zero;
+  BlockPart scale;               // `d`: a float32, a float16, or a byte `e` for 2^(e - 128)
+  BlockPart offset, zero_point;  // `m`, and the other, in float16. No format has both
+  BlockPart factors, high_factors, low, high;
+  FactorKind factor_kind;
+  CodeKind code_kind;
+  int8_t table[16];
+};
 
 enum class BlockFormat : uint8_t;
 

@@ -1,18 +1,17 @@
 #pragma once
 
-// The values of GGUF's blocks, one at a time. Vendors' compilers see this, so it is C++17, and the
+// The values of blocks, one at a time. Vendors' compilers see this, so it is C++17, and the
 // functions are static so that per-instruction-set code may use them.
 
 #include "block_formats.h"
+#include "ops/float8.h"
 
 namespace hotops::ops {
 
 static constexpr int block_length(BlockFormat format) { return layout_of(format).length; }
 static constexpr int block_bytes(BlockFormat format) { return layout_of(format).bytes; }
 
-// The float16 whose low byte is `block[place]`.
-static constexpr float half_at(const uint8_t* block, int place) {
-  const int bits = block[place] | block[place + 1] << 8;
+static constexpr float half_value(int bits) {
   const int exponent = bits >> 10 & 31, fraction = bits & 1023;
   float size = static_cast<float>(exponent == 0 ? 2 * fraction : 1024 + fraction) *
                static_cast<float>(1u << exponent) * 0x1p-25f;
@@ -20,30 +19,26 @@ static constexpr float half_at(const uint8_t* block, int place) {
   return bits & 0x8000 ? -size : size;
 }
 
-// A value is `scale * code + offset`. The product is exact in float32, so fusing changes nothing.
-struct Scaling {
-  float scale;
-  float offset;  // -0 where the format has none, which keeps the sign of a zero
-};
+// The float16 whose low byte is `block[place]`.
+static constexpr float half_at(const uint8_t* block, int place) {
+  return half_value(block[place] | block[place + 1] << 8);
+}
 
-// Of value `index` of a block. It is the same for each 16 values from a multiple of 16.
-template <BlockFormat kFormat>
-static constexpr Scaling scaling_at(const uint8_t* block, int index) {
-  constexpr BlockLayout kLayout = layout_of(kFormat);
-  const float d = half_at(block, kLayout.scale.at);
-  const float m = kLayout.offset.bits == 0 ? -0.0f : half_at(block, kLayout.offset.at);
-  if constexpr (kLayout.factors.bits == kFactorPairBits) {
-    // The last four pairs of factors keep their upper bits above the first four.
-    const int place = kLayout.factors.at + index / 32 % 4;
-    const int first = block[place], second = block[place + 4], shared = block[place + 8];
-    const int a = index < 128 ? first & 63 : (shared & 15) | first >> 6 << 4;
-    const int b = index < 128 ? second & 63 : shared >> 4 | second >> 6 << 4;
-    return {d * static_cast<float>(a), -(m * static_cast<float>(b))};
-  } else if constexpr (kLayout.factors.bits == kSignedFactorBits) {
-    return {d * static_cast<int8_t>(block[kLayout.factors.at + index / kLayout.factors.serves]), m};
+// Of the float32 2^(exponent - 128), which for 0 and 1 is subnormal.
+static constexpr uint32_t power_bits(uint32_t exponent) {
+  return exponent < 2 ? (exponent + 1) << 21 : (exponent - 1) << 23;
+}
+
+template <int kBits>
+static constexpr float scale_at(const uint8_t* part) {
+  if constexpr (kBits == 16) {
+    return half_at(part, 0);
   } else {
-    static_assert(kLayout.factors.bits == 0, "these factors have no reader");
-    return {d, m};
+    uint32_t bits = kBits == 8 ? power_bits(part[0]) : part[0];
+    for (int i = 1; i < kBits / 8; ++i) bits |= uint32_t{part[i]} << 8 * i;
+    float scale = 0;
+    __builtin_memcpy(&scale, &bits, sizeof scale);
+    return scale;
   }
 }
 
@@ -55,23 +50,83 @@ static constexpr int item_at(const uint8_t* part, int index) {
                     : byte >> (index / kRun % kShares * kBits) & ((1 << kBits) - 1);
 }
 
-// Of value `index` of a block, with the format's zero taken off.
+struct FactorPair {
+  int a, b;
+};
+
+// Of value `index` of a block that has factors.
 template <BlockFormat kFormat>
-static constexpr int code_at(const uint8_t* block, int index) {
-  constexpr BlockPart kLow = layout_of(kFormat).low, kHigh = layout_of(kFormat).high;
-  constexpr int kZero = layout_of(kFormat).zero;
+static constexpr FactorPair factors_at(const uint8_t* block, int index) {
+  constexpr BlockPart kLow = layout_of(kFormat).factors, kHigh = layout_of(kFormat).high_factors;
+  constexpr FactorKind kKind = layout_of(kFormat).factor_kind;
+  const uint8_t* const part = block + kLow.at;
+  const int item = index / kLow.serves;
+  if constexpr (kKind == FactorKind::kPairs) {
+    // The last four pairs keep their upper bits above the first four.
+    const int first = part[item % 4], second = part[item % 4 + 4], shared = part[item % 4 + 8];
+    return {item < 4 ? first & 63 : (shared & 15) | first >> 6 << 4,
+            item < 4 ? second & 63 : shared >> 4 | second >> 6 << 4};
+  } else if constexpr (kKind == FactorKind::kNibblePairs) {
+    return {part[item] & 15, part[item] >> 4};
+  } else if constexpr (kKind == FactorKind::kSplit) {
+    const int upper = item_at<kHigh.bits, kHigh.run>(block + kHigh.at, item);
+    return {(item_at<kLow.bits, kLow.run>(part, item) | upper << kLow.bits) - 32, 0};
+  } else {
+    static_assert(kKind == FactorKind::kSigned, "these factors have no reader");
+    return {static_cast<int8_t>(part[item]), 0};
+  }
+}
+
+// A value is `scale * code + offset`. Beside an offset the product is exact in float32, so fusing
+// changes nothing.
+struct Scaling {
+  float scale;
+  float offset;  // -0 where the format has none, which keeps the sign of a zero
+};
+
+// Of value `index` of a block. It is the same for each 16 values from a multiple of 16.
+template <BlockFormat kFormat>
+static constexpr Scaling scaling_at(const uint8_t* block, int index) {
+  constexpr BlockPart kScale = layout_of(kFormat).scale, kOffset = layout_of(kFormat).offset;
+  const float d = scale_at<kScale.bits>(block + kScale.at);
+  const float m = kOffset.bits == 0 ? -0.0f : half_at(block, kOffset.at);
+  if constexpr (layout_of(kFormat).factor_kind == FactorKind::kNone) {
+    return {d, m};
+  } else {
+    const FactorPair factors = factors_at<kFormat>(block, index);
+    return {d * static_cast<float>(factors.a),
+            kOffset.bits == 0 ? m : -(m * static_cast<float>(factors.b))};
+  }
+}
+
+template <BlockFormat kFormat>
+static constexpr BlockLayout kLayoutOf = layout_of(kFormat);
+
+// What the code of value `index` of a block stands for.
+template <BlockFormat kFormat>
+static constexpr float code_at(const uint8_t* block, int index) {
+  constexpr BlockPart kLow = kLayoutOf<kFormat>.low, kHigh = kLayoutOf<kFormat>.high;
+  constexpr BlockPart kZeroPoint = kLayoutOf<kFormat>.zero_point;
   int code = item_at<kLow.bits, kLow.run>(block + kLow.at, index);
   if constexpr (kHigh.bits != 0) {
     code |= item_at<kHigh.bits, kHigh.run>(block + kHigh.at, index) << kLow.bits;
   }
-  return code - kZero;
+  if constexpr (kLayoutOf<kFormat>.code_kind == CodeKind::kFloat8) {
+    return half_value(half_bits_of(Float8E4M3{static_cast<uint8_t>(code)}));
+  } else if constexpr (kLayoutOf<kFormat>.code_kind == CodeKind::kListed) {
+    return kLayoutOf<kFormat>.table[code];
+  } else if constexpr (kZeroPoint.bits != 0) {
+    return static_cast<float>(code) - half_at(block, kZeroPoint.at);
+  } else {
+    return static_cast<float>(code - kLayoutOf<kFormat>.zero);
+  }
 }
 
 static constexpr float value_at(BlockFormat format, const uint8_t* block, int index) {
   return visit_format(format, [=](auto tag) {
     constexpr BlockFormat kFormat = decltype(tag)::value;
     const Scaling scaling = scaling_at<kFormat>(block, index);
-    return scaling.scale * static_cast<float>(code_at<kFormat>(block, index)) + scaling.offset;
+    return scaling.scale * code_at<kFormat>(block, index) + scaling.offset;
   });
 }
 

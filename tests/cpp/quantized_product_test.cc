@@ -54,7 +54,8 @@ struct Case {
     if (is_packed) {
       const cpu::PackedProduct packed(product, form(hidden));
       if (cpu::has_features(cpu::feature::kAmxStandIn)) {
-        CHECK_EQ(std::strstr(packed.name(), "amx") != nullptr, rows >= 16);
+        CHECK_EQ(std::strstr(packed.name(), "amx") != nullptr,
+                 rows >= 16 && layout_of(format).code_kind != ops::CodeKind::kFloat8);
       }
       packed.run(a, weight.get(), nullptr, nullptr, out.data());
     } else {
@@ -79,9 +80,17 @@ Case make_case(BlockFormat format, int64_t m, int64_t n, int64_t k, bool extreme
     test.blocks[i] = extreme ? kExtremes[i / test.row_bytes() % 4] : generator();
   }
   for (size_t block = 0; block < test.blocks.size(); block += block_bytes(format)) {
-    for (ops::BlockPart half : {layout_of(format).scale, layout_of(format).offset}) {
-      if (half.bits != 0) test.blocks[block + half.at + 1] = 0x30 | (generator() & 0x83);
+    const ops::BlockLayout layout = layout_of(format);
+    uint8_t* const bytes = test.blocks.data() + block;
+    for (ops::BlockPart part : {layout.scale, layout.offset, layout.zero_point}) {
+      if (part.bits == 8) bytes[part.at] = 120 + generator() % 4;
+      if (part.bits > 8)
+        bytes[part.at + part.bits / 8 - 1] =
+            (part.bits == 16 ? 0x30 | (generator() & 0x83) : 0x3c | (generator() & 0x80));
     }
+    // Only the first block of every other column keeps its NaN.
+    if (layout.code_kind != ops::CodeKind::kFloat8 || block % (2 * test.row_bytes()) == 0) continue;
+    for (int i = layout.low.at; i < layout.bytes; ++i) bytes[i] -= (bytes[i] & 127) == 127;
   }
   return test;
 }

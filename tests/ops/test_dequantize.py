@@ -1,4 +1,4 @@
-"""dequantize against the `gguf` package, bit for bit."""
+"""dequantize against the `gguf` package and torch, bit for bit."""
 
 from pathlib import Path
 
@@ -45,6 +45,13 @@ def test_every_scale(target):
     blocks[:, :2] = scales[:, None].view(torch.uint8)
     result = target.call(hotops.dequantize, target.input(blocks), "q4_0")
     assert_same_values(result, dequantized(blocks, "q4_0"))
+
+
+def test_every_exponent(target):
+    blocks = random_values((256, 17), torch.uint8)
+    blocks[:, 0] = torch.arange(256)
+    result = target.call(hotops.dequantize, target.input(blocks), "mxfp4")
+    assert_same_values(result, dequantized(blocks, "mxfp4"))
 
 
 @given(data=st.data(), format=st.sampled_from(FORMATS), dtype=st.sampled_from(FLOATS))

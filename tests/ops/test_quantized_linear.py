@@ -17,10 +17,10 @@ from support import (
 )
 from support.blocks import (
     FORMATS,
-    SCALE_PLACES,
     assert_within_bound,
     block_length,
     random_blocks,
+    spoil_scale,
     whole_steps,
     with_codes,
 )
@@ -105,18 +105,30 @@ def test_infinity_and_nan_in_the_input(target, format):
     assert_right_alone_and_together(target, x, blocks, format)
 
 
-@each_format
-@pytest.mark.parametrize("special", [torch.inf, torch.nan])
-def test_a_scale_that_is_not_finite_spoils_only_its_column(target, format, special):
+@pytest.mark.parametrize("format", [format for format in FORMATS if format != "mxfp4"])
+def test_a_scale_that_is_not_finite_spoils_only_its_column(target, format):
     blocks = random_blocks((20, 256), format)
-    bits = torch.tensor([special], dtype=torch.float16).view(torch.uint8)
-    blocks[9, SCALE_PLACES[format][-1] :][:2] = bits
-    others = torch.arange(20) != 9
+    spoil_scale(blocks[9], format, torch.inf)
+    spoil_scale(blocks[16], format, torch.nan)
+    others = ~torch.isin(torch.arange(20), torch.tensor([9, 16]))
     for rows in (1, 5):
         x = random_values((rows, 256))
         result = product(target, x, blocks, format)
-        assert not result[:, 9].isfinite().any()
+        assert not result[:, ~others].isfinite().any()
         assert_within_bound(result[:, others], x, blocks[others], format)
+
+
+@pytest.mark.parametrize("rows", [1, 3, 18])
+def test_every_float8_code_in_every_place(target, rows):
+    """The codes of NaN among them, which spoil their own columns."""
+    blocks = random_blocks((384, 64), "fp8_e4m3")
+    blocks[:256, 4:] = 0
+    codes = torch.cat([torch.arange(256), torch.tensor([0x7F, 0xFF]).repeat_interleave(64)])
+    blocks[torch.arange(384), 4 + torch.arange(384) % 64] = codes.to(torch.uint8)
+    x = random_values((rows, 64))
+    for weight in target.input(blocks), hotops.pack(target.tensor(blocks), "fp8_e4m3"):
+        result = target.call(hotops.quantized_linear, target.input(x), weight, "fp8_e4m3")
+        assert_within_bound(result, x, blocks, "fp8_e4m3")
 
 
 @pytest.mark.parametrize("rows", [1, 6])

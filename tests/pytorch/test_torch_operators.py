@@ -13,7 +13,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 import hotops
 from hotops import _native
 from support import assert_close, assert_same_bits, random_values, run_python
-from support.blocks import FORMATS
+from support.blocks import FORMATS, block_bytes
 from support.examples import example_of, map_uses, names_with_role
 
 each_operator = pytest.mark.parametrize("operator", _native.operator_names())
@@ -141,9 +141,8 @@ def shape_cases():
     yield "top_k_top_p_sampling_from_logits", (meta(2, 9), 3, 0.5, ints), {"seed": 1}
     for name in ("q8_0", "q4_0"):
         yield "quantize", (meta(2, 3, 64), name), {}
-    row = meta(2, 34 * 18 * 5 * 11 * 7 * 8, dtype=torch.uint8)  # whole blocks of every format
     for name in FORMATS:
-        yield "dequantize", (row, name), {}
+        yield "dequantize", (meta(2, 3 * block_bytes(name), dtype=torch.uint8), name), {}
 
 
 def test_the_shape_rules_agree_with_the_kernels():

@@ -1,4 +1,6 @@
-"""GGUF blocks for tests, with the `gguf` package as the reference for what they mean."""
+"""Blocks for tests. The `gguf` package is the reference for its formats, and torch for others."""
+
+from typing import NamedTuple
 
 import gguf
 import numpy as np
@@ -7,50 +9,109 @@ import torch
 from support.dtypes import random_values
 from support.frameworks import to_torch
 
-# Stated apart from the library's table: where a format keeps its float16 scale and offset, the
-# bytes of its codes, and the largest code.
+
+class _Layout(NamedTuple):
+    """Stated apart from the library's table."""
+
+    places: list[int]  # of the scale, and of the offset or zero point
+    codes: slice
+    largest_code: int = 15
+    scale_type: type = np.float16
+    scale_size: float = 0.02  # gives weights of about 1
+
+
 _LAYOUTS = {
-    "q8_0": ([0], slice(2, None), 127),
-    "q4_0": ([0], slice(2, None), 15),
-    "q4_1": ([0, 2], slice(4, None), 15),
-    "q5_0": ([0], slice(2, None), 31),
-    "q5_1": ([0, 2], slice(4, None), 31),
-    "q4_k": ([0, 2], slice(16, None), 15),
-    "q5_k": ([0, 2], slice(16, None), 31),
-    "q6_k": ([208], slice(192), 63),
+    "q8_0": _Layout([0], slice(2, None)),
+    "q4_0": _Layout([0], slice(2, None)),
+    "q4_1": _Layout([0, 2], slice(4, None)),
+    "q5_0": _Layout([0], slice(2, None)),
+    "q5_1": _Layout([0, 2], slice(4, None), 31),
+    "q4_k": _Layout([0, 2], slice(16, None), scale_size=0.0005),
+    "q5_k": _Layout([0, 2], slice(16, None), 31, scale_size=0.0005),
+    "q6_k": _Layout([208], slice(192), scale_size=0.0005),
+    "q2_k": _Layout([80, 82], slice(16, 80), 3),
+    "q3_k": _Layout([108], slice(96), scale_size=0.005),
+    "iq4_nl": _Layout([0], slice(2, None)),
+    "iq4_xs": _Layout([0], slice(8, None), scale_size=0.0005),
+    "mxfp4": _Layout([0], slice(1, None), scale_type=np.uint8),
+    "int4_g32": _Layout([0, 4], slice(6, None), scale_type=np.float32),
+    "int4_g128": _Layout([0, 4], slice(6, None), scale_type=np.float32),
+    "fp8_e4m3": _Layout([0], slice(4, None), scale_type=np.float32, scale_size=0.002),
 }
+_OWN_SIZES = {"int4_g32": (32, 22), "int4_g128": (128, 70), "fp8_e4m3": (64, 68)}
 FORMATS = tuple(_LAYOUTS)
-SCALE_PLACES = {format: layout[0] for format, layout in _LAYOUTS.items()}
+GGUF_FORMATS = tuple(format for format in FORMATS if format not in _OWN_SIZES)
 
 
 def _kind(format):
     return gguf.GGMLQuantizationType[format.upper()]
 
 
+def _sizes(format):
+    return _OWN_SIZES.get(format) or gguf.GGML_QUANT_SIZES[_kind(format)]
+
+
 def block_length(format):
-    return gguf.GGML_QUANT_SIZES[_kind(format)][0]
+    return _sizes(format)[0]
 
 
 def block_bytes(format):
-    return gguf.GGML_QUANT_SIZES[_kind(format)][1]
+    return _sizes(format)[1]
+
+
+def _put(blocks, place, numbers):
+    blocks[..., place : place + numbers.itemsize] = numbers[..., None].view(np.uint8)
+
+
+def _without_nan(blocks, format):
+    if format == "fp8_e4m3":
+        blocks[..., 4:][blocks[..., 4:] & 127 == 127] -= 1
+    return blocks
 
 
 def random_blocks(shape, format, seed=0):
-    """Blocks for values of `shape`: any codes and factors, under scales of either sign."""
-    generator = np.random.default_rng(seed)
+    """Blocks for values of `shape`: any finite codes and factors, under scales of either sign."""
+    generator, layout = np.random.default_rng(seed), _LAYOUTS[format]
     counts = (*shape[:-1], shape[-1] // block_length(format))
     blocks = generator.integers(0, 256, (*counts, block_bytes(format)), np.uint8)
-    size = 0.02 if block_length(format) == 32 else 0.0005
-    for place in SCALE_PLACES[format]:
-        scales = generator.normal(0, size, (*counts, 1)).astype(np.float16)
-        blocks[..., place : place + 2] = scales.view(np.uint8)
+    for place in layout.places:
+        if layout.scale_type == np.uint8:
+            numbers = generator.integers(120, 125, counts, np.uint8)
+        elif place != 0 and format in _OWN_SIZES:
+            numbers = generator.integers(0, 16, counts).astype(np.float16)
+        else:
+            numbers = generator.normal(0, layout.scale_size, counts).astype(layout.scale_type)
+        _put(blocks, place, numbers)
+    blocks = _without_nan(blocks, format)
     return torch.from_numpy(blocks.reshape(*counts[:-1], counts[-1] * block_bytes(format)))
+
+
+def spoil_scale(row, format, special):
+    """Gives the first block of a row this scale, or this offset or zero point if it has one."""
+    layout = _LAYOUTS[format]
+    dtype = layout.scale_type if len(layout.places) == 1 else np.float16
+    _put(row.numpy(), layout.places[-1], np.array(special, dtype))
+
+
+def _own_values(blocks, format):
+    def numbers(first, end, dtype):
+        return blocks[:, first:end].flatten().clone().view(dtype).view(len(blocks), -1).float()
+
+    scales = numbers(0, 4, torch.float32)
+    if format == "fp8_e4m3":
+        return numbers(4, None, torch.float8_e4m3fn) * scales
+    pairs = blocks[:, 6:].unflatten(1, (-1, 16))
+    codes = torch.cat([pairs & 15, pairs >> 4], -1).flatten(1)
+    return (codes - numbers(4, 6, torch.float16)) * scales
 
 
 def dequantized(blocks, format):
     length = blocks.shape[-1] // block_bytes(format) * block_length(format)
     if blocks.numel() == 0:
         return torch.zeros(*blocks.shape[:-1], length)
+    if format in _OWN_SIZES:
+        values = _own_values(blocks.reshape(-1, block_bytes(format)), format)
+        return values.reshape(*blocks.shape[:-1], length)
     with np.errstate(all="ignore"):
         return torch.from_numpy(gguf.dequantize(blocks.contiguous().numpy(), _kind(format)))
 
@@ -64,10 +125,10 @@ def quantized(values, format):
 
 
 def with_codes(blocks, format, byte):
-    """The same scales, with `byte` in place of every byte of codes."""
+    """The same scales, with `byte` in place of every byte of codes, or the next that is finite."""
     split = blocks.unflatten(-1, (-1, block_bytes(format))).clone()
-    split[..., _LAYOUTS[format][1]] = byte
-    return split.flatten(-2)
+    split[..., _LAYOUTS[format].codes] = byte
+    return torch.from_numpy(_without_nan(split.numpy(), format)).flatten(-2)
 
 
 def whole_steps(shape, dtype=torch.float32, seed=0):
@@ -79,10 +140,10 @@ def whole_steps(shape, dtype=torch.float32, seed=0):
 
 
 def _term_sizes(blocks, format):
-    if len(SCALE_PLACES[format]) == 1 or blocks.numel() == 0:
+    if len(_LAYOUTS[format].places) == 1 or blocks.numel() == 0:
         return dequantized(blocks, format).double().abs()
     offsets, tops = (dequantized(with_codes(blocks, format, b), format).double() for b in (0, 255))
-    return 32 * (tops - offsets).abs() / _LAYOUTS[format][2] + offsets.abs()
+    return 32 * (tops - offsets).abs() / _LAYOUTS[format].largest_code + offsets.abs()
 
 
 def assert_within_bound(actual, x, blocks, format, bias=0.0, *, is_rounded=True):
@@ -93,7 +154,7 @@ def assert_within_bound(actual, x, blocks, format, bias=0.0, *, is_rounded=True)
     largest = x.abs().unflatten(-1, (k // 32, 32)).amax(-1).repeat_interleave(32, -1)
     allowed = (k / 16 + 12) * 2.0**-24 * (largest @ _term_sizes(blocks, format).T)
     if is_rounded:
-        allowed += (largest / 254 + 2.0**-95) @ weight.abs().T
+        allowed += (largest / 254 * (format != "fp8_e4m3") + 2.0**-95) @ weight.abs().T
     allowed += stored.eps * (expected.abs() + allowed).clamp(min=stored.smallest_normal)
     assert actual.shape == expected.shape
     got, is_finite = actual.double(), expected.isfinite()

@@ -42,8 +42,7 @@ void dequantize(float* __restrict values, const uint8_t* __restrict block, int64
     for (int first = 0; first < kLength; first += 16) {
       const ops::Scaling scaling = ops::scaling_at<kFormat>(block, first);
       for (int i = first; i < first + 16; ++i) {
-        values[i] =
-            scaling.scale * static_cast<float>(ops::code_at<kFormat>(block, i)) + scaling.offset;
+        values[i] = scaling.scale * ops::code_at<kFormat>(block, i) + scaling.offset;
       }
     }
   }

@@ -11,7 +11,7 @@
 namespace hotops::cpu::HOTOPS_ISA {
 
 using AmxPiece = RoundedPiece<1>;
-constexpr Rounding kAmxRounding = {round_row<1, false, 1>, 0, 1, sizeof(AmxPiece)};
+constexpr Rounding kAmxRounding = {round_row<1, false, 2>, 0, 1, sizeof(AmxPiece)};
 
 template <class Tiles, class S>
 class AmxStretches {
@@ -102,12 +102,13 @@ class AmxStretches {
         for (int64_t line = 0; line < lines; ++line, ahead += step) prefetch_to_l2(ahead);
         const int64_t piece = group / S::kGroups;
         const F32* const scales = as<F32>(columns + piece * piece_bytes + kPieceWords * word_bytes);
-        const F32 scale = scales[group % S::kGroups], offset = scales[S::kHasOffset];
+        const int in_piece = group % S::kGroups;
+        const F32 scale = scales[in_piece], offset = scales[S::offset_index(in_piece)];
         HOTOPS_UNROLL
         for (int row = 0; row < kAmxRows; ++row) {
           const AmxPiece& own = rows[piece * kAmxRows + row];
           held[row] = add_scaled<S>(held[row], dots[group % (2 * kBatch)][row], scale, offset,
-                                    splat(own.scale), splat(own.sum));
+                                    splat(own.scale), splat(own.sum_for<S>(in_piece)));
         }
       }
       for_each_tile(groups - first, [&]<int kTile>(Tmm<kTile> tile) HOTOPS_INLINE_LAMBDA {

@@ -1,8 +1,10 @@
 #pragma once
 
-// A panel of blocks takes exactly the bytes of its source. For each block along k it has the
-// columns' scales, their offsets, the words of their factors, and then their codes by pieces. A
-// vector has one word of each of its columns, and the panel's vectors take turns.
+// For each block along k, a panel has the columns' scales, their offsets or zero points, their high
+// factors, the words of their factors, and then their codes by pieces. A vector has one word of
+// each of its columns, and the panel's vectors take turns. Codes that are bytes are stored as the
+// dot product takes them. That is exactly the bytes of the source, but for one more before float8
+// codes, which tells whether any is NaN.
 //
 // A piece has eight words of codes, which are stored in as many words as a code has bits. The first
 // lie at the bottom of those words' bytes. The others fill the bits above them, one after another.
@@ -17,22 +19,40 @@ namespace hotops::cpu::HOTOPS_ISA {
 // They differ in which bits of signed codes are flipped.
 extern const packed::Packing kPlainBlockPacking, kFusedBlockPacking;
 
+constexpr int packed_block_bytes(BlockFormat format) {
+  return block_bytes(format) + has_floats(format);
+}
+
+// A byte for each lane. GCC would convert them one by one.
+HOTOPS_INLINE U32 load_bytes_widened(const std::byte* from) {
+#if HOTOPS_VECTOR_BYTES == 64
+  return bits_as<U32>(_mm512_cvtepu8_epi32(_mm_loadu_si128(as<__m128i_u>(from))));
+#elif HOTOPS_VECTOR_BYTES == 32
+  return bits_as<U32>(_mm256_cvtepu8_epi32(_mm_loadl_epi64(as<__m128i_u>(from))));
+#else
+  const uint8_t* const bytes = as<uint8_t>(from);
+  return U32{bytes[0], bytes[1], bytes[2], bytes[3]};
+#endif
+}
+
 template <BlockFormat kFormat>
 struct PanelBlock {
   static constexpr BlockLayout kLayout = layout_of(kFormat);
   static constexpr int kBits = kLayout.low.bits + kLayout.high.bits;
   static constexpr int kPieces = kLayout.length / kPieceLength;
-  static constexpr int kFactorWords =
-      kLayout.factors.bits == 0
-          ? 0
-          : kLayout.length / kLayout.factors.serves * kLayout.factors.bits / 32;
+  static constexpr int kScaledPieces = kLayout.factors.bits == 0 ? 1 : kPieces;  // others repeat
+  static constexpr BlockPart kShift = shift_of(kFormat);
+  static constexpr int kHighFactorBytes = bytes_of(kLayout.high_factors, kFormat);
+  static constexpr int kFactorWords = BlockHead<kFormat>::kFactorWords;
 
   static constexpr int kWordBytes = 4 * kPanelColumns, kPieceBytes = kBits * kWordBytes;
-  static constexpr int kOffsetsAt = 2 * kPanelColumns;
-  static constexpr int kFactorsAt = kOffsetsAt + kLayout.offset.bits / 8 * kPanelColumns;
-  static constexpr int kCodesAt = kFactorsAt + kFactorWords * kWordBytes;
+  static constexpr int kShiftsAt = kLayout.scale.bits / 8 * kPanelColumns;
+  static constexpr int kHighFactorsAt = kShiftsAt + kShift.bits / 8 * kPanelColumns;
+  static constexpr int kFactorsAt = kHighFactorsAt + kHighFactorBytes * kPanelColumns;
+  static constexpr int kNansAt = kFactorsAt + kFactorWords * kWordBytes;
+  static constexpr int kCodesAt = kNansAt + has_floats(kFormat) * kPanelColumns;
   static constexpr int kBytes = kCodesAt + kPieces * kPieceBytes;
-  static_assert(kBytes == kLayout.bytes * kPanelColumns);
+  static_assert(kBytes == packed_block_bytes(kFormat) * kPanelColumns);
 
   // The bits of a word of codes that lie in stored word `index`, `shift` places further up.
   struct Share {
@@ -59,26 +79,48 @@ struct PanelBlock {
     return all & ((1u << kBits) - 1) * kEachByte;
   }
 
+  // Items of one byte leave the codes unaligned.
   template <class Word>
   HOTOPS_INLINE static Word codes_at(const std::byte* first, int word) {
-    return codes(word, [=](int index)
-                           HOTOPS_INLINE_LAMBDA { return *as<Word>(first + index * kWordBytes); });
+    return codes(word, [=](int index) HOTOPS_INLINE_LAMBDA {
+      Word stored;
+      __builtin_memcpy(&stored, first + index * kWordBytes, sizeof stored);
+      return stored;
+    });
   }
 
-  // Of each piece of the block, for one vector of columns, kPanelVectors apart.
+  // One vector of the columns' items.
+  template <int kItemBytes>
+  HOTOPS_INLINE static U32 items_at(const std::byte* first, int vector) {
+    const std::byte* const own = first + vector * kColumns * kItemBytes;
+    if constexpr (kItemBytes == 1) return load_bytes_widened(own);
+    using Item = std::conditional_t<kItemBytes == 2, uint16_t, uint32_t>;
+    typename VectorOf<Item, sizeof(Item) * kColumns>::Type items;
+    __builtin_memcpy(&items, own, sizeof items);
+    return __builtin_convertvector(items, U32);
+  }
+
+  // Of each scaled piece of the block, for one vector of columns, kPanelVectors apart.
   HOTOPS_INLINE static void read_scales(ScalesOf<kFormat>* scales, const std::byte* block,
                                         int vector) {
-    U32 factors[kFactorWords + 1];
+    BlockHead<kFormat> head;
+    head.scale = kLayout.scale.bits == 8    ? powers_of_two(items_at<1>(block, vector))
+                 : kLayout.scale.bits == 16 ? load(as<Half>(block) + vector * kColumns)
+                                            : bits_as<F32>(items_at<4>(block, vector));
+    if constexpr (has_floats(kFormat)) {
+      head.scale = nan_where(bits_as<U32>(items_at<1>(block + kNansAt, vector) != 0), head.scale);
+    }
+    head.shift = kShift.bits == 0 ? F32{} : load(as<Half>(block + kShiftsAt) + vector * kColumns);
+    if constexpr (kHighFactorBytes != 0) {
+      head.high_factors = items_at<kHighFactorBytes>(block + kHighFactorsAt, vector);
+    }
     HOTOPS_UNROLL
     for (int i = 0; i < kFactorWords; ++i) {
-      factors[i] = as<U32>(block + kFactorsAt + i * kWordBytes)[vector];
+      head.factors[i] = items_at<4>(block + kFactorsAt + i * kWordBytes, vector);
     }
-    const F32 d = load(as<Half>(block) + vector * kColumns);
-    const F32 m =
-        kLayout.offset.bits == 0 ? F32{} : load(as<Half>(block + kOffsetsAt) + vector * kColumns);
-    ScaleReader<kFormat> reader(d, m, factors);
+    ScaleReader<kFormat> reader(head);
     HOTOPS_UNROLL
-    for (int piece = 0; piece < kPieces; ++piece) {
+    for (int piece = 0; piece < kScaledPieces; ++piece) {
       reader.read(scales[piece * kPanelVectors + vector], piece);
     }
   }

@@ -3,13 +3,17 @@
 namespace hotops::cpu::HOTOPS_ISA {
 namespace {
 
-// Calls `copy(place in the panel's block, place in the source's, bytes)` for a column's scale, its
-// offset and its factors.
+// Calls `copy(place in the panel's block, place in the source's, bytes)` for all but a column's
+// codes.
 template <BlockFormat kFormat, class Copy>
 HOTOPS_INLINE void for_each_header(int64_t column, Copy copy) {
   using B = PanelBlock<kFormat>;
-  copy(2 * column, B::kLayout.scale.at, 2);
-  if (B::kLayout.offset.bits != 0) copy(B::kOffsetsAt + 2 * column, B::kLayout.offset.at, 2);
+  const auto copy_part = [&](int at, BlockPart part, int bytes) HOTOPS_INLINE_LAMBDA {
+    if (bytes != 0) copy(at + bytes * column, part.at, bytes);
+  };
+  copy_part(0, B::kLayout.scale, B::kLayout.scale.bits / 8);
+  copy_part(B::kShiftsAt, B::kShift, B::kShift.bits / 8);
+  copy_part(B::kHighFactorsAt, B::kLayout.high_factors, B::kHighFactorBytes);
   for (int i = 0; i < B::kFactorWords; ++i) {
     copy(B::kFactorsAt + i * B::kWordBytes + 4 * column, B::kLayout.factors.at + 4 * i, 4);
   }
@@ -28,22 +32,28 @@ void pack_blocks(std::byte* panel, Columns columns, int64_t blocks, uint32_t fli
       });
     }
     for (int vector = 0; vector < kPanelVectors; ++vector) {
-      U32* stored = as<U32>(panel + B::kCodesAt) + vector;
-      const auto store_piece = [&](const U32* codes, const auto&) HOTOPS_INLINE_LAMBDA {
+      std::byte* stored = panel + B::kCodesAt + vector * kVectorBytes;
+      U32 nans{};
+      const auto store_piece = [&](const U32* codes, int) HOTOPS_INLINE_LAMBDA {
+        if (has_floats(kFormat)) nans |= nan_lanes(codes);
         const auto bottom = [=](int index) HOTOPS_INLINE_LAMBDA { return codes[index]; };
         HOTOPS_UNROLL
-        for (int index = 0; index < B::kBits; ++index, stored += kPanelVectors) {
+        for (int index = 0; index < B::kBits; ++index, stored += B::kWordBytes) {
           U32 all = codes[index];
           HOTOPS_UNROLL
           for (int word = B::kBits; word < kPieceWords; ++word) {
             const auto share = B::share_of(word, index);
             all |= ((codes[word] ^ B::codes(word, bottom)) & share.mask) << share.shift;
           }
-          *stored = B::kBits == 8 ? all ^ flipped : all;
+          if (B::kBits == 8) all = has_floats(kFormat) ? in_pairs(all) : all ^ flipped;
+          __builtin_memcpy(stored, &all, sizeof all);
         }
       };
-      for_each_piece<kFormat, 0>(
+      for_each_stored_piece<kFormat>(
           {columns.first + vector * kColumns * columns.stride, columns.stride}, store_piece);
+      for (int i = 0; has_floats(kFormat) && i < kColumns; ++i) {
+        panel[B::kNansAt + vector * kColumns + i] = static_cast<std::byte>(nans[i]);
+      }
     }
   }
 }
@@ -63,6 +73,19 @@ HOTOPS_INLINE void put_codes(std::byte* block, int index, uint32_t codes) {
   }
 }
 
+// A word of one column's codes, as the source had them.
+template <BlockFormat kFormat>
+HOTOPS_INLINE uint32_t source_codes(const std::byte* piece, int64_t column, int word,
+                                    uint32_t flipped) {
+  using B = PanelBlock<kFormat>;
+  if constexpr (has_floats(kFormat)) {
+    const uint16_t* const pairs =
+        as<uint16_t>(piece + word * B::kWordBytes + column / kColumns * kVectorBytes);
+    return pairs[column % kColumns] | uint32_t{pairs[kColumns + column % kColumns]} << 16;
+  }
+  return B::template codes_at<uint32_t>(piece + 4 * column, word) ^ (B::kBits == 8 ? flipped : 0);
+}
+
 template <BlockFormat kFormat>
 void unpack_blocks(std::byte* row, const std::byte* panel, int64_t column, int64_t blocks,
                    uint32_t flipped) {
@@ -74,12 +97,12 @@ void unpack_blocks(std::byte* row, const std::byte* panel, int64_t column, int64
       __builtin_memcpy(row + to, panel + from, bytes);
     });
     for (int piece = 0; piece < B::kPieces; ++piece) {
-      const std::byte* const first = panel + B::kCodesAt + piece * B::kPieceBytes + 4 * column;
+      const std::byte* const first = panel + B::kCodesAt + piece * B::kPieceBytes;
       HOTOPS_UNROLL
       for (int word = 0; word < kPieceWords; ++word) {
-        const uint32_t codes = B::template codes_at<uint32_t>(first, word);
+        const uint32_t codes = source_codes<kFormat>(first, column, word, flipped);
         const int index = piece * kPieceLength + 4 * word;
-        put_codes<kLow>(row, index, B::kBits == 8 ? codes ^ flipped : codes);
+        put_codes<kLow>(row, index, codes);
         if constexpr (kHigh.bits != 0) put_codes<kHigh>(row, index, codes >> kLow.bits);
       }
     }
@@ -91,7 +114,10 @@ constexpr packed::Packing kPacking = {
     .panel_columns = kPanelColumns,
     .holds = [](const WeightForm&) { return true; },
     .panel_bytes =
-        [](const WeightForm& form) { return kPanelColumns * packed::row_bytes_of(form); },
+        [](const WeightForm& form) {
+          return form.inputs / block_length(form.format) * packed_block_bytes(form.format) *
+                 kPanelColumns;
+        },
     .pack_panel =
         [](const WeightForm& form, const std::byte* source, int64_t stride, std::byte* panel) {
           const auto pack = visit_format(

@@ -12,11 +12,20 @@ struct PackedPiece {
   static constexpr int kVectors = kPanelVectors;
   static constexpr bool kHasStart = zero_codes(kFormat, Dot::kFlipped) != 0;
 
-  HOTOPS_INLINE void next_word() { first = opaque(first); }
+  // Codes are loaded again for each part, unless they are looked up.
+  static constexpr int kSharingParts = is_listed(kFormat) ? Dot::kParts : 1;
+
+  HOTOPS_INLINE void next_word(int index) {
+    if (index % kSharingParts == 0) first = opaque(first);
+  }
+  HOTOPS_INLINE U32 codes(int vector, int word) const {
+    const U32 own =
+        PanelBlock<kFormat>::template codes_at<U32>(first + vector * kVectorBytes, word);
+    if constexpr (is_listed(kFormat)) return listed_codes<kFormat, Dot>(own);
+    return own;
+  }
   HOTOPS_INLINE U32 word(int vector, int index) const {
-    const U32 codes = PanelBlock<kFormat>::template codes_at<U32>(first + vector * kVectorBytes,
-                                                                  index / Dot::kParts);
-    return Dot::part(codes, index % Dot::kParts);
+    return Dot::part(codes(vector, index / Dot::kParts), index % Dot::kParts);
   }
   HOTOPS_INLINE F32 scale(int vector, int index) const { return scales[vector].of[index]; }
 
@@ -24,9 +33,38 @@ struct PackedPiece {
   const S* scales;
 };
 
+template <BlockFormat kFormat>
+struct PackedPiece<kFormat, FloatDot> {
+  using S = ScalesOf<kFormat>;
+  static constexpr int kVectors = kPanelVectors;
+
+  HOTOPS_INLINE PackedPiece(const std::byte* first, const S* scales)
+      : first(first), scales(scales) {}
+
+  // It is called once, for all words.
+  HOTOPS_INLINE void next_word(int) {
+    HOTOPS_UNROLL
+    for (int i = 0; i < kPieceWords * kVectors; ++i)
+      floats[i].set(codes(i % kVectors, i / kVectors));
+  }
+  HOTOPS_INLINE U32 codes(int vector, int word) const {
+    return PanelBlock<kFormat>::template codes_at<U32>(first + vector * kVectorBytes, word);
+  }
+  HOTOPS_INLINE U32 word(int vector, int index) const {
+    return floats[index / 4 * kVectors + vector][index % 4];
+  }
+  HOTOPS_INLINE F32 scale(int vector, int index) const { return scales[vector].of[index]; }
+
+  const std::byte* first;
+  const S* scales;
+  FloatCodes floats[kPieceWords * kVectors];
+};
+
 // One copy serves every tile.
 template <BlockFormat kFormat>
 [[gnu::noinline]] void read_all_scales(ScalesOf<kFormat>* scales, const std::byte* block) {
+  // GCC 12 can take the loop's addresses for null, and then drops the call as having no effect.
+  asm volatile("" ::: "memory");
   for (int vector = 0; vector < kPanelVectors; ++vector) {
     PanelBlock<kFormat>::read_scales(scales, block, vector);
   }
@@ -35,14 +73,14 @@ template <BlockFormat kFormat>
 template <BlockFormat kFormat, class Dot>
 struct PackedPanel {
   using B = PanelBlock<kFormat>;
-  using BlockScales = ScalesOf<kFormat>[B::kPieces * kPanelVectors];
+  using BlockScales = ScalesOf<kFormat>[B::kScaledPieces * kPanelVectors];
   static constexpr bool kHasTurns = true;
   static constexpr int kPrefetches = ceil_div(B::kBytes / B::kPieces, kCacheLineBytes);
 
   HOTOPS_INLINE static void prefetch(uintptr_t address) { prefetch_to_l1(address); }
 
   HOTOPS_INLINE static void read_scales(BlockScales& scales, const std::byte* block) {
-    if constexpr (B::kPieces == 1) {
+    if constexpr (B::kScaledPieces == 1) {
       HOTOPS_UNROLL
       for (int vector = 0; vector < kPanelVectors; ++vector) B::read_scales(scales, block, vector);
     } else {
@@ -51,7 +89,7 @@ struct PackedPanel {
   }
   HOTOPS_INLINE static auto piece_of(const std::byte* block, const BlockScales& scales, int piece) {
     return PackedPiece<kFormat, Dot>{block + B::kCodesAt + piece * B::kPieceBytes,
-                                     scales + piece * kPanelVectors};
+                                     scales + (B::kScaledPieces == 1 ? 0 : piece * kPanelVectors)};
   }
 
   template <class Visit>
@@ -88,24 +126,28 @@ void expand(std::byte* to, const std::byte* panel, int64_t pieces) {
     for (int vector = 0; vector < kPanelVectors; ++vector, ++expanded) {
       U32 codes[kPieceWords];
       HOTOPS_UNROLL
-      for (int i = 0; i < kPieceWords; ++i) codes[i] = piece.word(vector, i * Dot::kParts);
+      for (int i = 0; i < kPieceWords; ++i) codes[i] = piece.codes(vector, i);
       expand_piece<Dot>(*expanded, codes, piece.scales[vector]);
     }
   });
 }
 
 // Expanding repays its stores sooner, the more work it is to take codes apart.
-constexpr int64_t most_direct_rows(int bits) { return bits == 8 ? INT64_MAX : bits == 4 ? 16 : 8; }
+constexpr int64_t most_direct_rows(BlockFormat format) {
+  if (has_floats(format) || is_listed(format)) return kTileRows;
+  return dot_bits(format) == 8 ? INT64_MAX : dot_bits(format) == 4 ? 16 : 8;
+}
 
 template <BlockFormat kFormat, class Dot>
 constexpr PackedLoops kLoops = {tile_kernels<Dot, PackedPanel<kFormat, Dot>>(),
-                                expand<kFormat, Dot>, most_direct_rows(PanelBlock<kFormat>::kBits)};
+                                expand<kFormat, Dot>, most_direct_rows(kFormat)};
 
 }  // namespace
 
 const PackedLoops& packed_loops(BlockFormat format, bool is_fused) {
   return *visit_format(format, [=]<BlockFormat kFormat>(ops::FormatTag<kFormat>) {
-    return is_fused ? &kLoops<kFormat, FusedDot> : &kLoops<kFormat, PlainDot<kFormat>>;
+    return is_fused ? &kLoops<kFormat, DotOf<kFormat, true>>
+                    : &kLoops<kFormat, DotOf<kFormat, false>>;
   });
 }
 

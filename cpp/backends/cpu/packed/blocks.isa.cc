@@ -130,6 +130,8 @@ void multiply_with_amx(const Plan& plan, const Task& task, std::byte* scratch) {
   add_infinities(plan, rest, kernels.rounding, kTileRows, read_column, scratch);
 }
 
+bool suits_amx(const Plan& plan) { return plan.m >= kAmxRows && !has_floats(plan.form.format); }
+
 template <class Tiles>
 void prepare_for_amx(Plan& plan) {
   prepare(plan);
@@ -156,7 +158,7 @@ constexpr KernelDescriptor kWithAmx = {.name = HOTOPS_AMX_KERNEL_NAME("packed_by
                                                    (Tiles::kIsStandIn ? feature::kAmxStandIn : 0),
                                        .tile = {kAmxRows, kPanelColumns},
                                        .packing = kWithVectors<kIsFused>.packing,
-                                       .suits = [](const Plan& plan) { return plan.m >= kAmxRows; },
+                                       .suits = suits_amx,
                                        .prepare = prepare_for_amx<Tiles>};
 
 constexpr const KernelDescriptor* kKernels[] = {&kWithAmx<AmxStandIn, true>,

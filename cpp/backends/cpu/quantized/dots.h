@@ -96,6 +96,21 @@ struct NarrowDot : ByteDot {
   }
 };
 
+#if HOTOPS_VECTOR_BYTES == 32
+// For codes of 8 bits that are looked up, which WideDot takes too long to split.
+struct SignedDot : ByteDot {
+  static constexpr uint32_t kFlipped = 0;
+
+  HOTOPS_INLINE static U32 term(U32 column, U32 row) {
+    const __m256i codes = bits_as<__m256i>(row);
+    const __m256i pairs = _mm256_maddubs_epi16(_mm256_abs_epi8(codes),
+                                               _mm256_sign_epi8(bits_as<__m256i>(column), codes));
+    return in_order(multiply_pairs(bits_as<U32>(pairs), splat(0x00010001u)));
+  }
+  HOTOPS_INLINE static U32 add(U32 sum, U32 term) { return in_order(sum + term); }
+};
+#endif
+
 // VNNI. Its intrinsic would need a target attribute on each template that this is inlined into.
 struct FusedDot : ByteDot {
   static constexpr uint32_t kFlipped = 0x80808080;
@@ -168,7 +183,8 @@ using PlainDotOfBits = WideDot;
 
 #endif
 
-template <ops::BlockFormat kFormat>
-using PlainDot = PlainDotOfBits<layout_of(kFormat).low.bits>;
+#if HOTOPS_VECTOR_BYTES != 32
+using SignedDot = PlainDotOfBits<8>;
+#endif
 
 }  // namespace hotops::cpu::HOTOPS_ISA

@@ -12,7 +12,7 @@ struct ExpandedPiece {
   static constexpr int kVectors = kWidth;
   static constexpr bool kHasStart = kWithStart;
 
-  HOTOPS_INLINE void next_word() {}
+  HOTOPS_INLINE void next_word(int) {}
   HOTOPS_INLINE U32 word(int vector, int index) const { return first[vector].words[index]; }
   HOTOPS_INLINE F32 scale(int vector, int index) const { return first[vector].scales.of[index]; }
 
@@ -57,7 +57,8 @@ template <BlockFormat kFormat, class Dot>
 void multiply_row(float* sums, const std::byte* rounded, Columns columns, int64_t blocks,
                   int64_t vectors) {
   using S = ScalesOf<kFormat>;
-  constexpr int kCodes = 16 << layout_of(kFormat).high.bits, kZero = zero_code(kFormat);
+  constexpr int kCodes = 1 << dot_bits(kFormat), kZero = zero_code(kFormat);
+  constexpr bool kHasStart = zero_codes(kFormat, Dot::kFlipped) != 0;
   constexpr int kReach = 16 * S::kGroups;  // of a code from its zero, if sums have 16 bits
   static_assert(!Dot::kSumsInPairs || (kZero <= kReach && kCodes - kZero <= kReach));
   if (const int64_t bytes = kColumns * columns.stride; bytes <= kMostBytesFetchedFirst) {
@@ -82,13 +83,13 @@ void multiply_row(float* sums, const std::byte* rounded, Columns columns, int64_
     }
 #endif
     for (; left > 0; --left, next.first += block_bytes(kFormat)) {
-      for_each_piece<kFormat, Dot::kFlipped>(
-          next, [&](const U32* codes, const S& scales) HOTOPS_INLINE_LAMBDA {
-            prefetch();
-            ColumnPiece<Dot::kParts, S> piece;
-            expand_piece<Dot>(piece, codes, scales);
-            add_piece<Dot, 1>(&row_sums, row++, ExpandedPiece<Dot::kParts, S, 1, true>{&piece});
-          });
+      for_each_piece<kFormat, Dot>(next, [&](const U32* codes,
+                                             const S& scales) HOTOPS_INLINE_LAMBDA {
+        prefetch();
+        ColumnPiece<Dot::kParts, S> piece;
+        expand_piece<Dot>(piece, codes, scales);
+        add_piece<Dot, 1>(&row_sums, row++, ExpandedPiece<Dot::kParts, S, 1, kHasStart>{&piece});
+      });
     }
     store(sums, sum);
   }
@@ -104,13 +105,14 @@ void expand(std::byte* to, Columns columns, int64_t blocks, uintptr_t ahead, int
     auto* piece = as<ColumnPiece<Dot::kParts, S>>(to) + vector;
     Columns next{columns.first + vector * kColumns * columns.stride, columns.stride};
     for (int64_t block = 0; block < blocks; ++block) {
-      for_each_piece<kFormat, Dot::kFlipped>(
-          next, [&](const U32* codes, const S& scales) HOTOPS_INLINE_LAMBDA {
-            HOTOPS_UNROLL
-            for (int i = 0; i < kLines; ++i, ahead += step) prefetch_to_l2(ahead);
-            expand_piece<Dot>(*piece, codes, scales);
-            piece += kPanelVectors;
-          });
+      for_each_piece<kFormat, Dot>(next,
+                                   [&](const U32* codes, const S& scales) HOTOPS_INLINE_LAMBDA {
+                                     HOTOPS_UNROLL
+                                     for (int i = 0; i < kLines; ++i, ahead += step)
+                                       prefetch_to_l2(ahead);
+                                     expand_piece<Dot>(*piece, codes, scales);
+                                     piece += kPanelVectors;
+                                   });
       next.first += block_bytes(kFormat);
     }
   }
@@ -129,7 +131,8 @@ constexpr QuantizedKernels kKernels = {
 
 const QuantizedKernels& quantized_kernels(BlockFormat format, bool is_fused) {
   return *visit_format(format, [=]<BlockFormat kFormat>(ops::FormatTag<kFormat>) {
-    return is_fused ? &kKernels<kFormat, FusedDot> : &kKernels<kFormat, PlainDot<kFormat>>;
+    return is_fused ? &kKernels<kFormat, DotOf<kFormat, true>>
+                    : &kKernels<kFormat, DotOf<kFormat, false>>;
   });
 }
 

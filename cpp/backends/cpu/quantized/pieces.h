@@ -2,41 +2,9 @@
 
 // Reads a vector's worth of columns from their blocks, a piece at a time, with a lane for each.
 
-#include "backends/cpu/quantized/dots.h"
+#include "backends/cpu/quantized/scales.h"
 
 namespace hotops::cpu::HOTOPS_ISA {
-
-using ops::BlockFormat, ops::BlockLayout, ops::BlockPart;
-
-constexpr int kPieceLength = 32;
-constexpr int kPieceWords = kPieceLength / 4;
-constexpr int kColumns = kLanes<float>;
-constexpr uint32_t kEachByte = 0x01010101;
-
-// How a piece's integers become floats: with a scale for each of its groups, and perhaps an offset.
-template <int kGroupCount, bool kWithOffset>
-struct Scales {
-  static constexpr int kGroups = kGroupCount;
-  static constexpr bool kHasOffset = kWithOffset;
-
-  F32 of[kGroups + kHasOffset];  // the offset is last
-};
-
-template <BlockFormat kFormat>
-using ScalesOf = Scales<layout_of(kFormat).factors.serves == kPieceLength / 2 ? 2 : 1,
-                        layout_of(kFormat).offset.bits != 0>;
-
-// The code that stands for 0, or for the offset. Beside an offset, codes of more than 4 bits count
-// from their middle, to keep NarrowDot's sums in range.
-constexpr int zero_code(BlockFormat format) {
-  const BlockLayout layout = layout_of(format);
-  return layout.offset.bits != 0 && layout.high.bits != 0 ? 8 << layout.high.bits : layout.zero;
-}
-
-// The same for each code of a word, once a dot product has its signs flipped.
-constexpr uint32_t zero_codes(BlockFormat format, uint32_t flipped) {
-  return layout_of(format).low.bits == 8 ? flipped : zero_code(format) * kEachByte;
-}
 
 // One block of each of kColumns columns.
 struct Columns {
@@ -100,18 +68,14 @@ HOTOPS_INLINE F32 load_halves_at(Columns columns, int place) {
   return load(halves);
 }
 
-// The lower or upper half of each word, as a float16.
-HOTOPS_INLINE F32 halves_of(U32 words, int upper) {
+// The lower half of each word, as a float16.
+HOTOPS_INLINE F32 halves_of(U32 words) {
   using Bits = VectorOf<uint16_t, 2 * kColumns>::Type;
-  const Bits bits = __builtin_convertvector(words >> 16 * upper, Bits);
+  const Bits bits = __builtin_convertvector(words, Bits);
   Half halves[kColumns];
   __builtin_memcpy(halves, &bits, sizeof bits);
   return load(halves);
 }
-
-HOTOPS_INLINE F32 to_floats(I32 numbers) { return __builtin_convertvector(numbers, F32); }
-
-HOTOPS_INLINE U32 nibbles(U32 word, int upper) { return word >> 4 * upper & 15 * kEachByte; }
 
 template <int kByte>
 struct RepeatByte {
@@ -132,136 +96,133 @@ HOTOPS_INLINE U32 fifth_bits(U32 bits) {
 #endif
 }
 
-// The float16 of a part, from `words` if they reach so far.
-template <BlockPart kPart, int kWords>
-HOTOPS_INLINE F32 half_in(const U32 (&words)[kWords], Columns columns) {
-  if constexpr (kPart.at >= 4 * kWords) return load_halves_at(columns, kPart.at);
-  return halves_of(words[kPart.at / 4 % kWords], kPart.at / 2 % 2);
+// Up to four bytes of each block, in the low bits. Calls for the same 16 bytes share their loads.
+template <BlockFormat kFormat, int kAt, int kBytes>
+HOTOPS_INLINE U32 bytes_at(Columns columns) {
+  constexpr int kFrom = lesser(kAt / 16 * 16, block_bytes(kFormat) - 16);
+  constexpr int kWord = (kAt - kFrom) / 4, kSkipped = (kAt - kFrom) % 4;
+  static_assert(kAt + kBytes <= kFrom + 16);
+  U32 words[4];
+  load_words(words, columns, kFrom);
+  if constexpr (kSkipped + kBytes <= 4) {
+    return words[kWord] >> 8 * kSkipped;
+  } else {
+    return words[kWord] >> 8 * kSkipped | words[kWord + 1] << (32 - 8 * kSkipped);
+  }
 }
 
-// A piece's bits in one part of a block's `words`.
-template <BlockPart kPart>
-struct PieceBits {
-  static_assert(kPart.at % 4 == 0 && kPart.run % kPieceLength == 0 && kPart.bits < 8);
-  static constexpr int kShares = 8 / kPart.bits, kPieces = kPart.run / kPieceLength;
-
-  HOTOPS_INLINE PieceBits(const U32* words, int piece)
-      : first(words + kPart.at / 4 + piece / (kShares * kPieces) * (kPart.run / 4) +
-              piece % kPieces * kPieceWords),
-        shift(piece / kPieces % kShares * kPart.bits) {}
-  HOTOPS_INLINE U32 word(int i) const {
-    return first[i] >> shift & ((1 << kPart.bits) - 1) * kEachByte;
-  }
-
-  const U32* first;
-  int shift;
-};
-
-// Gives the scales of a block's pieces, in their order, from its `d`, its `m` and its factors.
 template <BlockFormat kFormat>
-class ScaleReader {
-  using S = ScalesOf<kFormat>;
-  static constexpr BlockLayout kLayout = layout_of(kFormat);
+HOTOPS_INLINE void read_head(BlockHead<kFormat>& head, Columns columns) {
+  constexpr BlockLayout kLayout = layout_of(kFormat);
+  constexpr BlockPart kScale = kLayout.scale, kShift = shift_of(kFormat);
+  constexpr int kHighFactorBytes = bytes_of(kLayout.high_factors, kFormat);
+  if constexpr (kScale.bits == 16 && kLayout.bytes == 2 + bytes_of(kLayout.low, kFormat)) {
+    head.scale = load_halves_at(columns, kScale.at);
+  } else {
+    const U32 bits = bytes_at<kFormat, kScale.at, kScale.bits / 8>(columns);
+    head.scale = kScale.bits == 8    ? powers_of_two(bits & 255)
+                 : kScale.bits == 16 ? halves_of(bits)
+                                     : bits_as<F32>(bits);
+  }
+  head.shift = kShift.bits == 0 ? F32{} : halves_of(bytes_at<kFormat, kShift.at, 2>(columns));
+  if constexpr (kHighFactorBytes != 0) {
+    head.high_factors = bytes_at<kFormat, kLayout.high_factors.at, kHighFactorBytes>(columns);
+  }
+  [&]<int... kWord>(std::integer_sequence<int, kWord...>) HOTOPS_INLINE_LAMBDA {
+    ((head.factors[kWord] = bytes_at<kFormat, kLayout.factors.at + 4 * kWord, 4>(columns)), ...);
+  }(std::make_integer_sequence<int, BlockHead<kFormat>::kFactorWords>{});
+}
+
+// A part whose bytes are shared by the codes of several pieces.
+template <BlockFormat kFormat, BlockPart kPart>
+class SharedBits {
+  static_assert(kPart.run % kPieceLength == 0 && kPart.bits < 8);
+  static constexpr int kWords = bytes_of(kPart, kFormat) / 4;
 
  public:
-  HOTOPS_INLINE ScaleReader(F32 d, F32 m, const U32* factors) : d_(d), m_(m), factors_(factors) {
-    if constexpr (kLayout.factors.bits == ops::kFactorPairBits) {
-      m_ = -m, a_ = factors[0], b_ = factors[1];
-    }
+  HOTOPS_INLINE explicit SharedBits([[maybe_unused]] Columns columns) {
+    for (int i = 0; i < kWords; i += 4) load_words(words_ + i, columns, kPart.at + 4 * i);
   }
 
-  HOTOPS_INLINE void read(S& scales, int piece) {
-    if constexpr (kLayout.factors.bits == ops::kSignedFactorBits) {
-      static_assert(S::kGroups == 2 && !S::kHasOffset);
-      const U32 pair = factors_[piece / 2] << (piece % 2 == 0 ? 16 : 0);
-      scales.of[0] = d_ * to_floats(bits_as<I32>(pair << 8) >> 24);
-      scales.of[1] = d_ * to_floats(bits_as<I32>(pair) >> 24);
-    } else if constexpr (kLayout.factors.bits == ops::kFactorPairBits) {
-      static_assert(S::kHasOffset);
-      if (piece == 4) {
-        a_ = nibbles(factors_[2], 0) | (factors_[0] >> 2 & 48 * kEachByte);
-        b_ = nibbles(factors_[2], 1) | (factors_[1] >> 2 & 48 * kEachByte);
-      }
-      scales.of[0] = d_ * to_floats(bits_as<I32>(a_ & 63));
-      scales.of[1] = m_ * to_floats(bits_as<I32>(b_ & 63));
-      a_ >>= 8, b_ >>= 8;
+  HOTOPS_INLINE U32 word([[maybe_unused]] int piece, [[maybe_unused]] int i) const {
+    if constexpr (kPart.bits == 0) {
+      return U32{};
     } else {
-      static_assert(kLayout.factors.bits == 0, "these factors have no reader");
-      scales.of[0] = d_;
-      if constexpr (S::kHasOffset) scales.of[1] = m_;
-    }
-    if constexpr (S::kHasOffset && zero_code(kFormat) != kLayout.zero) {
-      scales.of[1] += (zero_code(kFormat) - kLayout.zero) * scales.of[0];
+      constexpr int kShares = 8 / kPart.bits, kPieces = kPart.run / kPieceLength;
+      const U32* const first =
+          words_ + piece / (kShares * kPieces) * (kPart.run / 4) + piece % kPieces * kPieceWords;
+      return first[i] >> piece / kPieces % kShares * kPart.bits &
+             ((1 << kPart.bits) - 1) * kEachByte;
     }
   }
 
  private:
-  F32 d_, m_;
-  const U32* factors_;
-  U32 a_{}, b_{};  // a byte for each piece, of which 6 bits count
+  U32 words_[kWords + 1];
 };
 
-// Calls `visit(codes, scales)` for each piece of the block. Word i of `codes` has four of each
-// column's, from 4 * i on, as bytes.
-template <BlockFormat kFormat, uint32_t kFlipped, class Visit>
-HOTOPS_INLINE void for_each_piece(Columns columns, Visit visit) {
-  constexpr BlockLayout kLayout = layout_of(kFormat);
-  constexpr BlockPart kLow = kLayout.low, kHigh = kLayout.high, kFactors = kLayout.factors;
-  using S = ScalesOf<kFormat>;
-  U32 codes[kPieceWords];
-  S scales;
+// Of a piece whose bytes are its own.
+template <BlockFormat kFormat>
+HOTOPS_INLINE void read_codes(U32* codes, Columns columns, int piece) {
+  constexpr BlockPart kLow = layout_of(kFormat).low, kHigh = layout_of(kFormat).high;
+  const int at = kLow.at + piece * kPieceLength * kLow.bits / 8;
   if constexpr (kLow.bits == 8) {
-    static_assert(kLayout.length == kPieceLength && kLayout.bytes == 2 + kPieceLength);
-    load_words(codes, columns, kLow.at);
-    load_words(codes + 4, columns, kLow.at + 16);
-    HOTOPS_UNROLL
-    for (int i = 0; i < kPieceWords; ++i) codes[i] ^= kFlipped;
-    scales.of[0] = load_halves_at(columns, kLayout.scale.at);
-    visit(codes, scales);
-  } else if constexpr (kLayout.length == kPieceLength) {
-    static_assert(kLow.bits == 4 && kLow.run == 16 && kFactors.bits == 0);
+    load_words(codes, columns, at);
+    load_words(codes + 4, columns, at + 16);
+  } else {
+    static_assert(kLow.bits == 4 && kLow.run == 16);
     U32 words[4];
-    load_words(words, columns, kLow.at);
+    load_words(words, columns, at);
     HOTOPS_UNROLL
     for (int i = 0; i < kPieceWords; ++i) codes[i] = nibbles(words[i % 4], i / 4);
-    F32 d, m{};
-    if constexpr (!S::kHasOffset && kHigh.bits == 0) {
-      d = load_halves_at(columns, kLayout.scale.at);
-    } else {
-      load_words(words, columns, 0);
-      d = half_in<kLayout.scale>(words, columns);
+  }
+  if constexpr (kHigh.bits != 0) {
+    static_assert(kHigh.bits == 1 && kHigh.run == 1 && block_length(kFormat) == kPieceLength);
+    const U32 bits = bytes_at<kFormat, kHigh.at, 4>(columns);
+    [&]<int... kWord>(std::integer_sequence<int, kWord...>) HOTOPS_INLINE_LAMBDA {
+      ((codes[kWord] |= fifth_bits<kWord>(bits)), ...);
+    }(std::make_integer_sequence<int, kPieceWords>{});
+  }
+}
+
+// Calls `visit(codes, piece)` for each piece of the block. Word i of `codes` has four of each
+// column's, from 4 * i on, as bytes.
+template <BlockFormat kFormat, class Visit>
+HOTOPS_INLINE void for_each_stored_piece(Columns columns, Visit visit) {
+  constexpr BlockPart kLow = layout_of(kFormat).low, kHigh = layout_of(kFormat).high;
+  constexpr int kPieces = block_length(kFormat) / kPieceLength;
+  U32 codes[kPieceWords];
+  if constexpr (kLow.bits == 8 || kLow.run < kPieceLength) {
+    for (int piece = 0; piece < kPieces; ++piece) {
+      read_codes<kFormat>(codes, columns, piece);
+      visit(codes, piece);
     }
-    if constexpr (S::kHasOffset) m = half_in<kLayout.offset>(words, columns);
-    ScaleReader<kFormat>(d, m, nullptr).read(scales, 0);
-    if constexpr (kHigh.bits != 0) {
-      static_assert(kHigh.bits == 1 && kHigh.run == 1 && kHigh.at <= 12);
-      const U32* const word = words + kHigh.at / 4;
-      const U32 bits = kHigh.at % 4 == 0 ? word[0] : word[0] >> 16 | word[1] << 16;
-      [&]<int... kWord>(std::integer_sequence<int, kWord...>) HOTOPS_INLINE_LAMBDA {
-        ((codes[kWord] |= fifth_bits<kWord>(bits)), ...);
-      }(std::make_integer_sequence<int, kPieceWords>{});
-    }
-    visit(codes, scales);
   } else {
-    constexpr int kWords = kLayout.bytes / 4;
-    static_assert(kLayout.length == 8 * kPieceLength && kWords % 4 == 0 && kFactors.at % 4 == 0);
-    U32 words[kWords];
-    for (int i = 0; i < kWords; i += 4) load_words(words + i, columns, 4 * i);
-    ScaleReader<kFormat> reader(half_in<kLayout.scale>(words, columns),
-                                S::kHasOffset ? half_in<kLayout.offset>(words, columns) : F32{},
-                                words + kFactors.at / 4);
-    for (int piece = 0; piece < 8; ++piece) {
-      const PieceBits<kLow> low(words, piece);
+    const SharedBits<kFormat, kLow> low(columns);
+    const SharedBits<kFormat, kHigh> high(columns);
+    for (int piece = 0; piece < kPieces; ++piece) {
       HOTOPS_UNROLL
       for (int i = 0; i < kPieceWords; ++i) {
-        codes[i] = low.word(i);
-        if constexpr (kHigh.bits != 0)
-          codes[i] |= PieceBits<kHigh>(words, piece).word(i) << kLow.bits;
+        codes[i] = low.word(piece, i) | high.word(piece, i) << kLow.bits;
       }
-      reader.read(scales, piece);
-      visit(codes, scales);
+      visit(codes, piece);
     }
   }
+}
+
+// Calls `visit(codes, scales)` likewise, with the codes as the dot product takes them.
+template <BlockFormat kFormat, class Dot, class Visit>
+HOTOPS_INLINE void for_each_piece(Columns columns, Visit visit) {
+  BlockHead<kFormat> head;
+  read_head(head, columns);
+  ScaleReader<kFormat> reader(head);
+  for_each_stored_piece<kFormat>(columns, [&](U32* codes, int piece) HOTOPS_INLINE_LAMBDA {
+    ScalesOf<kFormat> scales;
+    reader.read(scales, piece);
+    if constexpr (has_floats(kFormat)) scales.of[0] = nan_where(nan_lanes(codes), scales.of[0]);
+    HOTOPS_UNROLL
+    for (int i = 0; i < kPieceWords; ++i) codes[i] = dot_codes<kFormat, Dot>(codes[i]);
+    visit(codes, scales);
+  });
 }
 
 }  // namespace hotops::cpu::HOTOPS_ISA

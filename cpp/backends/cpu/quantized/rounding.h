@@ -1,6 +1,6 @@
 #pragma once
 
-// Rounds the rows of `a` to 8 bits, with a scale for each piece.
+// Rounds the rows of `a` to 8 bits, with a scale for each piece. FloatDot's stay floats.
 
 #include "backends/cpu/quantized/pieces.h"
 
@@ -10,10 +10,19 @@ namespace hotops::cpu::HOTOPS_ISA {
 template <int kParts>
 struct RoundedPiece {
   uint32_t words[kPieceWords * kParts];
-  // What the sums of each group start from, which takes off the columns' zero code.
-  uint32_t starts[2];
+  union {
+    // What the sums of each group start from, which takes off the columns' zero code.
+    uint32_t starts[2];
+    float group_sums[2];  // as `sum`, where there are two groups and no zero code
+  };
   float scale;
   float sum;  // of the rounded values
+
+  // What the offset of a group multiplies.
+  template <class S>
+  HOTOPS_INLINE float sum_for(int group) const {
+    return S::kHasOffset && S::kGroups == 2 ? group_sums[group] : sum;
+  }
 
   int code(int index) const {
     if (kParts == 1) return static_cast<int8_t>(words[index / 4] >> index % 4 * 8);
@@ -143,13 +152,32 @@ bool round_row(std::byte* rounded, int64_t stride, const float* values, int64_t 
       const auto four = sum_fours(sums);
       const uint32_t first = -(even_zero * four[0] + odd_zero * four[1]);
       const uint32_t second = -(even_zero * four[2] + odd_zero * four[3]);
-      piece->starts[group] = kSumsInPairs ? (first & 0xffff) | second << 16 : first + second;
-      total += four[0] + four[1] + four[2] + four[3];
+      const int32_t own = four[0] + four[1] + four[2] + four[3];
+      if (kGroups == 2 && zero_codes == 0) {
+        piece->group_sums[group] = scale * static_cast<float>(own);
+      } else {
+        piece->starts[group] = kSumsInPairs ? (first & 0xffff) | second << 16 : first + second;
+      }
+      total += own;
     }
     piece->scale = scale;
     piece->sum = scale * static_cast<float>(total);
   }
   return has_infinity;
+}
+
+// FloatDot's sums take infinities as they come.
+inline bool copy_row(std::byte* rounded, int64_t stride, const float* values, int64_t pieces,
+                     uint32_t) {
+  for (; pieces > 0; --pieces, rounded += stride, values += kPieceLength) {
+    auto* const piece = as<RoundedPiece<FloatDot::kParts>>(rounded);
+    HOTOPS_UNROLL
+    for (int i = 0; i < kPieceLength; i += kColumns) {
+      const U32 some = bits_as<U32>(load(values + i));
+      store(piece->words + i, shuffle<EvenThenOddOfFour>(some, some));
+    }
+  }
+  return false;
 }
 
 // How rows are rounded for one format and dot product.
@@ -163,5 +191,9 @@ template <BlockFormat kFormat, class Dot>
 constexpr Rounding kRounding = {
     round_row<Dot::kParts, Dot::kSumsInPairs, ScalesOf<kFormat>::kGroups>,
     zero_codes(kFormat, Dot::kFlipped), Dot::kParts, sizeof(RoundedPiece<Dot::kParts>)};
+
+template <BlockFormat kFormat>
+constexpr Rounding kRounding<kFormat, FloatDot> = {copy_row, 0, FloatDot::kParts,
+                                                   sizeof(RoundedPiece<FloatDot::kParts>)};
 
 }  // namespace hotops::cpu::HOTOPS_ISA

@@ -10,7 +10,7 @@
 //
 //   S, kVectors, kHasStart                its Scales, its width, and whether a zero code is not 0
 //   word(vector, index)                   the column's side of the dot product
-//   next_word()                           is called before each index
+//   next_word(index)                      is called before each index
 //   scale(vector, index)
 
 #include "backends/cpu/quantized/kernels.h"
@@ -27,12 +27,20 @@ struct ColumnPiece {
 template <class Dot, class S>
 HOTOPS_INLINE void expand_piece(ColumnPiece<Dot::kParts, S>& piece, const U32* codes,
                                 const S& scales) {
-  HOTOPS_UNROLL
-  for (int i = 0; i < kPieceWords * Dot::kParts; ++i) {
-    piece.words[i] = Dot::part(codes[i / Dot::kParts], i % Dot::kParts);
+  if constexpr (std::is_same_v<Dot, FloatDot>) {
+    FloatCodes floats[kPieceWords];
+    HOTOPS_UNROLL
+    for (int i = 0; i < kPieceWords; ++i) floats[i].set(codes[i]);
+    HOTOPS_UNROLL
+    for (int i = 0; i < kPieceLength; ++i) piece.words[i] = floats[i / 4][i % 4];
+  } else {
+    HOTOPS_UNROLL
+    for (int i = 0; i < kPieceWords * Dot::kParts; ++i) {
+      piece.words[i] = Dot::part(codes[i / Dot::kParts], i % Dot::kParts);
+    }
   }
   HOTOPS_UNROLL
-  for (int i = 0; i < S::kGroups + S::kHasOffset; ++i) piece.scales.of[i] = scales.of[i];
+  for (int i = 0; i < S::kCount; ++i) piece.scales.of[i] = scales.of[i];
 }
 
 // Adds the integer sums of one group of a piece. Every kernel does it so, and in the order of k.
@@ -44,6 +52,7 @@ HOTOPS_INLINE F32 add_scaled(F32 sum, I32 dot, F32 scale, F32 offset, F32 row_sc
 
 // Adds one piece of each row, times one of each vector of columns, to that row's `sums`.
 template <class Dot, int kRows, class Piece>
+  requires(!std::is_same_v<Dot, FloatDot>)
 HOTOPS_INLINE void add_piece(F32* const* sums, const RoundedPiece<Dot::kParts>* rows,
                              Piece columns) {
   using S = typename Piece::S;
@@ -54,7 +63,7 @@ HOTOPS_INLINE void add_piece(F32* const* sums, const RoundedPiece<Dot::kParts>* 
     HOTOPS_UNROLL
     for (int step = 0; step < kGroupWords; ++step) {
       const int word = group * kGroupWords + step;
-      columns.next_word();
+      columns.next_word(word);
       U32 words[kVectors];
       HOTOPS_UNROLL
       for (int i = 0; i < kVectors; ++i) words[i] = columns.word(i, word);
@@ -77,13 +86,47 @@ HOTOPS_INLINE void add_piece(F32* const* sums, const RoundedPiece<Dot::kParts>* 
     }
     HOTOPS_UNROLL
     for (int row = 0; row < kRows; ++row) {
-      const F32 scale = splat(rows[row].scale), row_sum = splat(rows[row].sum);
+      const F32 scale = splat(rows[row].scale);
+      const F32 row_sum = splat(rows[row].template sum_for<S>(group));
       HOTOPS_UNROLL
       for (int i = 0; i < kVectors; ++i) {
         sums[row][i] =
             add_scaled<S>(sums[row][i], Dot::total(dots[row][i]), columns.scale(i, group),
-                          columns.scale(i, S::kHasOffset), scale, row_sum);
+                          columns.scale(i, S::offset_index(group)), scale, row_sum);
       }
+    }
+  }
+}
+
+// Each half of a piece of floats is one chain of additions. Few rows run the two side by side.
+template <class Dot, int kRows, class Piece>
+  requires std::is_same_v<Dot, FloatDot>
+HOTOPS_INLINE void add_piece(F32* const* sums, const RoundedPiece<Dot::kParts>* rows,
+                             Piece columns) {
+  constexpr int kVectors = Piece::kVectors, kHalf = kPieceLength / 2, kSums = kRows * kVectors;
+  constexpr int kChains = 4 * kSums <= kVectorRegisters ? 2 : 1;
+  columns.next_word(0);
+  HOTOPS_UNROLL
+  for (int first = 0; first < kPieceLength; first += kChains * kHalf) {
+    F32 dots[kChains * kSums] = {};
+    HOTOPS_UNROLL
+    for (int step = 0; step < kChains * kHalf; ++step) {
+      const int chain = step % kChains, index = first + chain * kHalf + step / kChains;
+      F32 words[kVectors];
+      HOTOPS_UNROLL
+      for (int i = 0; i < kVectors; ++i) words[i] = bits_as<F32>(columns.word(i, index));
+      HOTOPS_UNROLL
+      for (int i = 0; i < kSums; ++i) {
+        const F32 term = splat(bits_as<float>(rows[i / kVectors].words[index]));
+        F32& dot = dots[chain * kSums + i];
+        dot = bits_as<F32>(
+            in_order(bits_as<U32>(Fused<float>::add_product(words[i % kVectors], term, dot))));
+      }
+    }
+    HOTOPS_UNROLL
+    for (int i = 0; i < kChains * kSums; ++i) {
+      F32& sum = sums[i % kSums / kVectors][i % kVectors];
+      sum = fma(dots[i], columns.scale(i % kVectors, 0) * kFloatCodeShrinkage, sum);
     }
   }
 }

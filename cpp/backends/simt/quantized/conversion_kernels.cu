@@ -80,10 +80,11 @@ __device__ __forceinline__ void store_values(const ConversionParams& p, char* to
 __global__ void __launch_bounds__(kConversionThreads) unpack_blocks(const ConversionParams p) {
   const int pieces = p.pieces, gap = p.gap, shift = __ffs(pieces) - 1;
   for_each_block(ceil_div(p.places.count * pieces, kConversionThreads), [&](int64_t group) {
-    const int64_t block = (group * kConversionThreads + threadIdx.x) >> shift;
+    const int64_t index = group * kConversionThreads + threadIdx.x, block = index >> shift;
     if (block >= p.places.count) return;
     const Offsets<2> at = p.places(block);
-    const int piece = threadIdx.x & (pieces - 1);
+    // Were it the same in each turn, nvcc would hold every format's offsets in registers.
+    const int piece = index & (pieces - 1);
     const PieceValues values = unpack_piece(p.blocks + at[0], p.format, piece);
 #pragma unroll
     for (int octet = 0; octet < 2; ++octet) {

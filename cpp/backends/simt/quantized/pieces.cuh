@@ -2,6 +2,7 @@
 
 // Reads the layouts of ops/block_layout.h, four codes to a word.
 
+#include "backends/simt/device/pairs.cuh"
 #include "backends/simt/device/words.cuh"
 #include "backends/simt/quantized/storage.h"
 
@@ -103,8 +104,17 @@ class Piece<ops::FormatTag<kFormat>> {
 #pragma unroll
     for (int i = 0; i < kOctet; i += 2) {
       const uint32_t pair = codes_[octet].words[i / 4] >> i % 4 * 8;
-      codes.items[i] = __uint_as_float((pair & 0xff) | 0x4b000000) - (0x1p23f + kZero);
-      codes.items[i + 1] = __uint_as_float((pair & 0xff00) | 0x47000000) - (0x1p15f + kZero);
+      if constexpr (kCodeKind == ops::CodeKind::kFloat8) {
+        codes.items[i] = half_of(half_bits_of(Float8E4M3{static_cast<uint8_t>(pair)}));
+        codes.items[i + 1] = half_of(half_bits_of(Float8E4M3{static_cast<uint8_t>(pair >> 8)}));
+      } else {
+        codes.items[i] = __uint_as_float((pair & 0xff) | 0x4b000000) - (0x1p23f + kZero);
+        codes.items[i + 1] = __uint_as_float((pair & 0xff00) | 0x47000000) - (0x1p15f + kZero);
+      }
+    }
+    if constexpr (kHasZeroPoint) {
+#pragma unroll
+      for (float& code : codes.items) code -= zero_point_;
     }
     return codes;
   }
@@ -120,9 +130,14 @@ class Piece<ops::FormatTag<kFormat>> {
 
  private:
   static constexpr int kBlockBytes = ops::block_bytes(kFormat), kAlignment = alignment_of(kFormat);
-  // The stored code that stands for 0.
+  static constexpr ops::CodeKind kCodeKind = ops::layout_of(kFormat).code_kind;
+  static constexpr bool kHasZeroPoint = ops::layout_of(kFormat).zero_point.bits != 0;
+  // The byte of `codes_` that stands for 0.
   static constexpr int kZero =
-      ops::layout_of(kFormat).low.bits == 8 ? 128 : ops::layout_of(kFormat).zero;
+      kCodeKind == ops::CodeKind::kFloat8 ? 0
+      : kCodeKind == ops::CodeKind::kListed || ops::layout_of(kFormat).low.bits == 8
+          ? 128
+          : ops::layout_of(kFormat).zero;
   static constexpr uint32_t kEachByte = 0x01010101;
 
   struct Bytes {
@@ -134,8 +149,15 @@ class Piece<ops::FormatTag<kFormat>> {
       return bits_as<Bytes>(load_word<uint2>(address));
     } else if constexpr (kAlignment == 4) {
       return {{load_word<uint32_t>(address), load_word<uint32_t>(address + 4)}};
-    } else {
+    } else if constexpr (kAlignment == 2) {
       return {{load_halves(address), load_halves(address + 4)}};
+    } else {
+      Bytes bytes{};
+#pragma unroll
+      for (int i = 0; i < kOctet; ++i) {
+        bytes.words[i / 4] |= uint32_t{load_word<uint8_t>(address + i)} << i % 4 * 8;
+      }
+      return bytes;
     }
   }
   __device__ __forceinline__ static uint32_t load_halves(const char* address) {
@@ -150,15 +172,40 @@ class Piece<ops::FormatTag<kFormat>> {
     return to_float(Half{static_cast<uint16_t>(bits)});
   }
 
-  // Sets each code to a nibble, below `upper(octet, word)`.
+  static constexpr uint32_t table_word(int word) {
+    uint32_t items = 0;
+    for (int i = 0; i < 4; ++i) {
+      items |= static_cast<uint32_t>(ops::layout_of(kFormat).table[4 * word + i] + kZero) << 8 * i;
+    }
+    return items;
+  }
+  __device__ __forceinline__ static uint32_t look_up(uint32_t indices) {
+    constexpr uint32_t kFirst = table_word(0), kSecond = table_word(1);
+    constexpr uint32_t kThird = table_word(2), kFourth = table_word(3);
+    const uint32_t pairs = indices | indices >> 4;
+    const uint32_t selectors = (pairs & 0x77) | (pairs >> 8 & 0x7700);
+    const uint32_t is_upper = (indices >> 3 & kEachByte) * 0xff;
+    return (pick_bytes(kFirst, kSecond, selectors) & ~is_upper) |
+           (pick_bytes(kThird, kFourth, selectors) & is_upper);
+  }
+
+  // Sets each code to its low bits, below `upper(octet, word)`. Both octets are in the same bytes.
   template <class Upper>
-  __device__ __forceinline__ void read_nibbles(const char* address, Upper upper) {
-    const Bytes bytes = load_bytes(address);
+  __device__ __forceinline__ void read_low_bits(const char* block, unsigned place, Upper upper) {
+    constexpr ops::BlockPart kLow = ops::layout_of(kFormat).low;
+    constexpr unsigned kInRun = kLow.run / kOctet, kPairs = 4 / kLow.bits;
+    const unsigned run = place / (kInRun * kPairs), pair = place / kInRun % kPairs;
+    const Bytes bytes = load_bytes(block + kLow.at + run * kLow.run + place % kInRun * kOctet);
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const int octet = i / 2, word = i % 2;
-      codes_[octet].words[word] =
-          (bytes.words[word] >> 4 * octet & 15 * kEachByte) | upper(octet, word) << 4;
+      const uint32_t low =
+          bytes.words[word] >> (2 * pair + octet) * kLow.bits & ((1 << kLow.bits) - 1) * kEachByte;
+      if constexpr (kCodeKind == ops::CodeKind::kListed) {
+        codes_[octet].words[word] = look_up(low);
+      } else {
+        codes_[octet].words[word] = low | upper(octet, word) << kLow.bits;
+      }
     }
   }
 
@@ -166,8 +213,7 @@ class Piece<ops::FormatTag<kFormat>> {
     constexpr ops::BlockPart kLow = ops::layout_of(kFormat).low;
     constexpr ops::BlockPart kHigh = ops::layout_of(kFormat).high;
     static_assert((kLow.at | kHigh.at * (kHigh.run > 1)) % (kAlignment < 8 ? kAlignment : 8) == 0);
-    static_assert(kLow.bits == 4 || (kLow.bits == 8 && kHigh.bits == 0));
-    const char* const own = block + place * kOctet + kLow.at;
+    static_assert(kLow.bits == 2 || kLow.bits == 4 || (kLow.bits == 8 && kHigh.bits == 0));
     if constexpr (kLow.bits == 8) {
 #pragma unroll
       for (int octet = 0; octet < 2; ++octet) {
@@ -175,11 +221,11 @@ class Piece<ops::FormatTag<kFormat>> {
         for (uint32_t& word : codes_[octet].words) word ^= kZero * kEachByte;
       }
     } else if constexpr (kHigh.bits == 0) {
-      read_nibbles(own, [](int, int) { return 0u; });
+      read_low_bits(block, place, [](int, int) { return 0u; });
     } else if constexpr (kHigh.run == 1) {
       static_assert(kHigh.bits == 1 && ops::block_length(kFormat) == 32 && kGap == 16);
       const uint32_t bits = load_four<kHigh.at>(block) >> place * kOctet;
-      read_nibbles(own, [&](int octet, int word) {
+      read_low_bits(block, place, [&](int octet, int word) {
         // The product moves each of four bits to a byte of its own.
         return (bits >> (16 * octet + 4 * word) & 15) * 0x00204081 & kEachByte;
       });
@@ -189,7 +235,7 @@ class Piece<ops::FormatTag<kFormat>> {
       static_assert(kHigh.run == 32 && kGap % 32 == 0 && 2 * kRuns * kBits <= 8);
       const Bytes upper = load_bytes(block + kHigh.at + place / kPieces * 32 + place % 4 * kOctet);
       const unsigned run = place % kPieces / 4, first = run / kRuns * 2 * kRuns + run % kRuns;
-      read_nibbles(own, [&](int octet, int word) {
+      read_low_bits(block, place, [&](int octet, int word) {
         return upper.words[word] >> (first + octet * kRuns) * kBits &
                ((1 << kBits) - 1) * kEachByte;
       });
@@ -198,9 +244,11 @@ class Piece<ops::FormatTag<kFormat>> {
 
   __device__ __forceinline__ void read_scaling(const char* block, unsigned place) {
     constexpr ops::BlockLayout kLayout = ops::layout_of(kFormat);
-    static_assert(!kHasOffset || (kLayout.scale.at == 0 && kLayout.offset.at == 2));
-    if constexpr (kLayout.factors.bits == ops::kFactorPairBits) {
-      static_assert(kHasOffset && kLayout.factors.at == 4 && kGap == 32 && kAlignment == 16);
+    static_assert(!kHasOffset ||
+                  (kLayout.scale.at % 4 == 0 && kLayout.offset.at == kLayout.scale.at + 2));
+    if constexpr (kLayout.factor_kind == ops::FactorKind::kPairs) {
+      static_assert(kHasOffset && kLayout.scale.at == 0 && kLayout.factors.at == 4 && kGap == 32 &&
+                    kAlignment == 16);
       const auto head = Pack<uint32_t>::load(block);
       // The two factors of a kind, in a byte each.
       const auto factors = [&](int kind) {
@@ -214,23 +262,34 @@ class Piece<ops::FormatTag<kFormat>> {
         scalings_[octet] = {half_of(head.items[0]) * (factors(0) >> 8 * octet & 0xff),
                             -(half_of(head.items[0] >> 16) * (factors(1) >> 8 * octet & 0xff))};
       }
-    } else if constexpr (kLayout.factors.bits == ops::kSignedFactorBits) {
-      static_assert(!kHasOffset);
-      const float scale = half_of(load_word<uint16_t>(block + kLayout.scale.at));
+    } else if constexpr (kLayout.scale.bits == 8) {
+      static_assert(!kHasOffset && kLayout.factors.bits == 0);
+      const uint32_t bits = ops::power_bits(load_word<uint8_t>(block + kLayout.scale.at));
+      scalings_[0] = scalings_[1] = {__uint_as_float(bits), 0};
+    } else if constexpr (kLayout.scale.bits == 32) {
+      static_assert(!kHasOffset && kLayout.factors.bits == 0);
+      scalings_[0] = scalings_[1] = {__uint_as_float(load_four<kLayout.scale.at>(block)), 0};
+    } else {
+      const uint32_t head = kHasOffset ? load_four<kLayout.scale.at>(block)
+                                       : load_word<uint16_t>(block + kLayout.scale.at);
 #pragma unroll
       for (int octet = 0; octet < 2; ++octet) {
-        const unsigned group = (start_of(place, kGap) + octet * kGap) / kLayout.factors.serves;
-        scalings_[octet] = {scale * load_word<int8_t>(block + kLayout.factors.at + group), 0};
+        scalings_[octet] = {half_of(head), half_of(head >> 16)};
+        if constexpr (kLayout.factors.bits != 0) {
+          const ops::FactorPair factors = ops::factors_at<kFormat>(
+              reinterpret_cast<const uint8_t*>(block), start_of(place, kGap) + octet * kGap);
+          scalings_[octet] = {half_of(head) * factors.a, -(half_of(head >> 16) * factors.b)};
+        }
       }
-    } else {
-      static_assert(kLayout.factors.bits == 0 && kLayout.scale.at == 0);
-      const uint32_t head = kHasOffset ? load_four<0>(block) : load_word<uint16_t>(block);
-      scalings_[0] = scalings_[1] = {half_of(head), half_of(head >> 16)};
+    }
+    if constexpr (kHasZeroPoint) {
+      zero_point_ = half_of(load_word<uint16_t>(block + kLayout.zero_point.at));
     }
   }
 
   Bytes codes_[2];
   ops::Scaling scalings_[2];
+  float zero_point_;
 };
 
 struct PieceValues {

@@ -17,6 +17,7 @@ from hotops._bench.harness.report import Report, Row, Target, with_progress
 from hotops._bench.harness.selection import select_rows
 from hotops._bench.harness.timing import interleave
 from hotops._bench.harness.worker import Worker, thread_environment
+from hotops._bench.workloads.quantized import make_ordinary
 from hotops._block_formats import BLOCKS
 from hotops._formats import elements_for
 
@@ -69,8 +70,8 @@ def _source(kind: Any, outputs: int, inputs: int) -> tuple[Any, Array]:
     """A weight as `pack` takes it, and its values."""
     if kind in BLOCKS:
         shape = (outputs, elements_for(inputs, kind))
-        # Without bit 6, any two bytes are a finite scale.
-        blocks = np.random.default_rng(1).integers(0, 256, shape, np.uint8) & 0xBF
+        blocks = np.random.default_rng(1).integers(0, 256, shape, np.uint8)
+        make_ordinary(blocks, kind)
         return blocks, float64_of(hotops.dequantize(blocks, kind))
     values = repeating(1, outputs, inputs)
     return hotops.copy(values, hotops.empty(values.shape, kind)), float64_of(values)
