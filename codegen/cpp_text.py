@@ -31,7 +31,7 @@ def identifier(operator: Operator, name: str) -> str:
 
 def known_names(operator: Operator) -> dict[str, str]:
     """Of the parameters that a plan sees."""
-    known = (p.name for p in operator.parameters if p.planned or not p.is_attribute)
+    known = (p.name for p in operator.parameters if p.planned or p.has_slot or not p.is_attribute)
     return {name: identifier(operator, name) for name in known}
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from codegen.cpp_text import BANNER, braced, identifier, known_names, schema_includes, string
 from codegen.emit_python import PYTHON_BANNER
 from codegen.expressions import translate
-from codegen.model import EXPECTATIONS, Operator, Result
+from codegen.model import EXPECTATIONS, Kind, Operator, Result
 
 PYTHON_HEAD = """\
 from collections.abc import Callable
@@ -38,7 +38,7 @@ def number_checks(operator: Operator) -> list[str]:
     for p in operator.parameters:
         arguments = f"{string(p.name)}, numbers_of(values).{identifier(operator, p.name)}"
         checks += [f"expect_not_negative({arguments})"] * p.not_negative
-        if operator.member and operator.member.number == p.name:
+        if operator.member and p.kind in (Kind.NUMBER, Kind.TENSOR_OR_NUMBER):
             checks.append(f"expect_number_for({arguments}, spec_of(request).input)")
     return checks + ["check(spec_of(request), numbers_of(values))"] * operator.checks_numbers
 

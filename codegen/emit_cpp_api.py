@@ -1,6 +1,7 @@
 """Emits the public C++ functions."""
 
 from codegen.cpp_text import BANNER, boolean, braced, comment, identifier, schema_includes, string
+from codegen.families import BINARY
 from codegen.model import EITHER_KINDS, Kind, Operator, Parameter, Role
 
 TYPES = {
@@ -25,6 +26,11 @@ def overloads(operator: Operator) -> list[list[tuple[str, Parameter]]]:
     """The positional parameters of each, with their types."""
     positional = [p for p in operator.parameters if is_positional(p)]
     plain = [(TYPES[p.kind], p) for p in positional]
+    if operator.member and operator.member.family is BINARY:
+        return [
+            [(TYPES[each] if p.name == "other" else kind, p) for kind, p in plain]
+            for each in (Kind.TENSOR, Kind.NUMBER)
+        ]
     packed = [("const PackedWeight&" if p.may_be_packed else kind, p) for kind, p in plain]
     return [plain] if packed == plain else [plain, packed]
 

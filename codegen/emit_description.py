@@ -197,7 +197,17 @@ def emit_description(operator: Operator, operator_id: int) -> str:
     text += struct_and_reader(operator, "Numbers", "const Number* numbers", members)
     text += "".join(f"  static Shape shape_of_{r.name}(const Spec&);\n" for r in operator.results)
     text += CHECKS
-    has_number_checks = bool(number_checks(operator))
+    number_check = "check_numbers" if number_checks(operator) else "nullptr"
+    if member and places.number and not operator.checks_numbers:
+        # Only a float can be wrong, so that a call of tensors alone calls no check.
+        reals = " || ".join(
+            f"values[{i}].kind == Number::Kind::kReal" for i in places.number.values()
+        )
+        number_check = "check_reals"
+        text += (
+            "  static void check_reals(const PlanRequest& request, const Number* values) {\n"
+            f"    if ({reals}) check_numbers(request, values);\n  }}\n"
+        )
     schema = [
         string(operator.name),
         operator_id,
@@ -211,7 +221,7 @@ def emit_description(operator: Operator, operator_id: int) -> str:
         "kNumbers",
         sum(1 << places.slot[p.name] for p in parameters if p.role is not Role.INPUT),
         "check_request",
-        "check_numbers" if has_number_checks else "nullptr",
+        number_check,
         len(operator.positional),
     ]
     text += f"\n  static constexpr Schema schema{braced(schema)};\n"

@@ -11,7 +11,8 @@ INTRODUCTION = """\
 
 Every operator is a function and a class, and also takes the keywords `stream` and
 `implementation_index`: see [calls](calls.md). "Float" is float32, float16 and bfloat16, and on the
-CPU float64. Tensors share one dtype unless it says otherwise. Index tensors are int32 or int64.
+CPU float64, but no float8. Tensors share one dtype unless it says otherwise. Index tensors are
+int32 or int64.
 """
 
 

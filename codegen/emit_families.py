@@ -4,7 +4,7 @@ import re
 
 from codegen.cpp_text import BANNER, boolean, braced, identifier, schema_includes, string
 from codegen.emit_python import PYTHON_BANNER
-from codegen.families import REDUCING, Member
+from codegen.families import BINARY, REDUCING, Member
 from codegen.formula import Formula
 from codegen.model import Operator
 
@@ -17,11 +17,19 @@ class Member(NamedTuple):
     family: str
     takes_integers: bool
     steps: int
-    number: str | None
+    numbers: tuple[str, ...]
     choice: str | None
-    formulas: dict[str | None, Callable[..., Any]]  # of the functions, x, y and the number
+    formulas: dict[str | None, Callable[..., Any]]  # of the functions, x, y and the numbers
 
 """
+
+
+def number_for_formula(operator: Operator, member: Member, name: str) -> str:
+    number = identifier(operator, name)
+    if (absent := member.numbers[name]) is not None:
+        literal = repr(absent).replace("inf", "__builtin_inf()")
+        number = f"({number} ? {number} : Number::of_real({literal}))"
+    return f"negated({number})" if name in member.formulas[0].negated else number
 
 
 def member_parts(operator: Operator, member: Member) -> tuple[str, str]:
@@ -35,11 +43,16 @@ def member_parts(operator: Operator, member: Member) -> tuple[str, str]:
     if member.family is REDUCING:
         spec = f"kFormulas[{index}], input, dim, keepdim, out"
         return f"    operator ReductionSpec() const {{ return {{{spec}}}; }}\n", ""
-    y = list(member.family.inputs)[-1]
-    number = identifier(operator, member.number) if member.number else "Number::of_integer(1)"
+    numbers = [number_for_formula(operator, member, name) for name in member.numbers]
+    numbers += ["Number::of_integer(1)"] * (2 - len(numbers))
+    y = address = "input"
+    if member.family is BINARY:
+        y, address, numbers[1] = "other", "other.data", "other.number"
+    are_bounds = member.takes_integers and any(formula.compares for formula in member.formulas)
+    arguments = ["input", address, "out", *numbers, boolean(are_bounds), "stream"]
     return (
         f"    operator FormulaSpec() const {{ return {{kFormulas[{index}], input, {y}, out}}; }}\n",
-        f"    operator FormulaArgs() const {{ return {{input, {y}, out, {number}, stream}}; }}\n",
+        f"    operator FormulaArgs() const {{ return {braced(arguments)}; }}\n",
     )
 
 
@@ -47,17 +60,18 @@ def facts(index: int, member: Member, formula: Formula) -> str:
     integers = "Compared" if formula.compares else "Wrapped"
     family = f"Family::k{member.family.name.capitalize()}"
     integers = f"Integers::k{integers if member.takes_integers else 'Refused'}"
-    flags = map(boolean, (formula.is_cheap, formula.averages))
+    flags = map(boolean, (formula.is_cheap, formula.averages, len(member.numbers) == 2))
     return braced([index, family, integers, *flags, string(formula.text)])
 
 
 def python_row(operator: Operator, member: Member) -> str:
     keys = operator.parameter(member.choice).choices if member.choice else (None,)
     texts = [re.sub(r"\w+\(", r"_f.\g<0>", formula.text) for formula in member.formulas]
-    head = f"lambda _f, x, y, {member.number or '_'}"
+    numbers = tuple(member.numbers)
+    head = f"lambda {', '.join(('_f', 'x', 'y', *numbers))}"
     lambdas = [f"{key!r}: {head}: {text}" for key, text in zip(keys, texts, strict=True)]
     steps = max(formula.steps for formula in member.formulas)
-    fields = (member.family.name, member.takes_integers, steps, member.number, member.choice)
+    fields = (member.family.name, member.takes_integers, steps, numbers, member.choice)
     return f"    {operator.name!r}: Member({repr(fields)[1:-1]}, {braced(lambdas)}),\n"
 
 
@@ -66,9 +80,14 @@ def emit_families(operators: list[Operator]) -> dict[str, str]:
     members.sort(key=lambda each: each[1].family is REDUCING)
     rows: list[str] = []
     firsts = branches = ""
+    known: dict[tuple[object, ...], int] = {}  # members that compute the same share their kernels
+    elementwise = 0
     for operator, member in members:
-        firsts += f"constexpr int k{operator.class_name}Formula = {len(rows)};\n"
-        for formula in member.formulas:
+        terms = ((formula.cpp, formula.averages) for formula in member.formulas)
+        first = known.setdefault((member.family.name, member.takes_integers, *terms), len(rows))
+        firsts += f"constexpr int k{operator.class_name}Formula = {first};\n"
+        for formula in member.formulas if first == len(rows) else ():
+            elementwise += member.family is not REDUCING
             branches += f"if constexpr (kFormula == {len(rows)}) return {formula.cpp};\n  else "
             rows.append("\n    " + facts(len(rows), member, formula))
     includes = schema_includes(operator for operator, _ in members)
@@ -76,14 +95,14 @@ def emit_families(operators: list[Operator]) -> dict[str, str]:
         f"  Each<{op.class_name}, {'Reducing' if m.family is REDUCING else 'Rest'}> {op.name}_;\n"
         for op, m in members
     )
-    elementwise = sum(len(m.formulas) for _, m in members if m.family is not REDUCING)
     return {
         "formulas.h": f'{BANNER}#pragma once\n\n#include "ops/formula.h"\n\n'
         f"namespace hotops::ops {{\n\n{firsts}constexpr int kFormulaCount = {len(rows)};\n"
         f"constexpr int kFirstReduction = {elementwise};\n"
         f"inline constexpr Formula kFormulas[{len(rows) or 1}] = {braced(rows)};\n\n}}\n",
         "formulas.inc": f"{BANNER}template <int kFormula, class V>\n"
-        "HOTOPS_FORMULA V compute(V x, [[maybe_unused]] V y, [[maybe_unused]] V number) {\n"
+        "HOTOPS_FORMULA V compute(V x, [[maybe_unused]] V y, [[maybe_unused]] V first,\n"
+        "                         [[maybe_unused]] V second) {\n"
         f"  {branches}{{\n    static_assert(kFormula < 0);\n    return x;\n  }}\n}}\n",
         "members.h": f'{BANNER}#pragma once\n\n#include "ops/families.h"\n{includes}\n'
         "namespace hotops::ops {\n\n"

@@ -7,6 +7,7 @@ from typing import NamedTuple
 FUNCTIONS = (
     *("broadcast", "half_length", "joined", "reduced", "resized"),
     *("activated_length", "packed_length", "unpacked_length"),
+    *("accumulation_dtype", "padded_choices"),
 )
 DTYPES = {"uint8": "kUInt8", "int32": "kInt32", "int64": "kInt64", "float32": "kFloat32"}
 SIGNS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.FloorDiv: "//"}

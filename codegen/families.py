@@ -1,6 +1,6 @@
 """What a family supplies to the schema of a member."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from codegen.formula import Formula
@@ -13,6 +13,7 @@ class Family:
     variables: tuple[str, ...]
     out: dict[str, Any]
     shape: str
+    most_numbers: int = 2
 
     def parameters(self, own: dict[str, Any], takes_integers: bool) -> dict[str, Any]:
         """A member's own stand before `out`, unless they are keyword-only."""
@@ -29,7 +30,7 @@ class Family:
 class Member:
     family: Family
     takes_integers: bool
-    number: str | None  # the parameter that its formulas may name
+    numbers: dict[str, float | None]  # those that its formulas may name, and what None means
     choice: str | None  # the parameter that picks one of them
     formulas: tuple[Formula, ...]
 
@@ -45,11 +46,18 @@ BINARY = Family(
     "binary",
     {
         "input": {"doc": "{dtypes}."},
-        "other": {"dtype_of": "input", "doc": "Broadcasts with `input`."},
+        "other": {
+            "kind": "tensor_or_number",
+            "dtype_of": "input",
+            "may_be_on_host": False,
+            "doc": "A tensor that broadcasts with `input`, or a number. That is an integer for "
+            "integers, and is not rounded to 16 bits.",
+        },
     },
     ("x", "y"),
     {"in_place": ["input", "other"], "doc": "The broadcast shape."},
     "broadcast(input, other)",
+    most_numbers=1,  # `other` may be the second
 )
 GATED = Family(
     "gated",
@@ -58,6 +66,7 @@ GATED = Family(
     {"doc": "`[..., n]`."},
     "*input.shape[:-1], half_length(input)",
 )
+INTERLEAVED = replace(GATED, name="interleaved")
 REDUCING = Family(
     "reducing",
     {
@@ -68,5 +77,6 @@ REDUCING = Family(
     ("x",),
     {"doc": "In the dtype of `input`."},
     "reduced(input, dim, keepdim)",
+    most_numbers=0,
 )
-FAMILIES = {family.name: family for family in (UNARY, BINARY, GATED, REDUCING)}
+FAMILIES = {family.name: family for family in (UNARY, BINARY, GATED, INTERLEAVED, REDUCING)}

@@ -3,7 +3,8 @@
 import ast
 
 # Each back end defines these in its `functions` header, and hotops.torch in _equivalents.py.
-COMPARING = ("relu",)
+BOUNDING = ("at_least", "at_most")  # of a value and its bound
+COMPARING = ("relu", *BOUNDING)
 TRANSCENDENTAL = ("exp", "tanh", "sigmoid", "silu", "gelu", "gelu_tanh")
 REDUCTIONS = ("sum", "mean")
 
@@ -22,14 +23,22 @@ class Formula:
                 tree, self.averages = term, name == "mean"
             case _ if reduces:
                 raise ValueError("must be sum(...) or mean(...)")
-        self.cpp = self._cpp(tree)  # of one term, if it reduces
         nodes = list(ast.walk(tree))
+        uses = [ast.unparse(node) for node in nodes]
+        # A number that is only used negated is negated before the call, so `sub` has add's kernels.
+        self.negated = {
+            name
+            for name in names.keys() - {"x", "y"}
+            if 0 < uses.count(name) == uses.count(f"-{name}")
+        }
+        self.cpp = self._cpp(tree)  # of one term, if it reduces
         calls = [ast.unparse(node.func) for node in nodes if isinstance(node, ast.Call)]
         self.steps = len(calls) + sum(isinstance(node, ast.BinOp | ast.UnaryOp) for node in nodes)
         self.is_cheap = set(calls).isdisjoint(TRANSCENDENTAL)
         self.compares = not set(calls).isdisjoint(COMPARING)
         has_fraction = any(isinstance(getattr(node, "value", 0), float) for node in nodes)
-        if takes_integers and (has_fraction or not self.is_cheap):
+        divides = any(isinstance(node, ast.Div) for node in nodes)
+        if takes_integers and (has_fraction or divides or not self.is_cheap):
             raise ValueError("cannot be computed in integers")
         if takes_integers and self.compares and self.steps > len(calls):
             raise ValueError("may compare integers or wrap them around, but not both")
@@ -41,12 +50,18 @@ class Formula:
                 return self._names[name]
             case ast.Constant(int() | float() as value):
                 return f"constant(x, {value + 0!r})"
-            case ast.Call(ast.Name(name), [argument], []) if name in COMPARING + TRANSCENDENTAL:
-                return f"{name}({self._cpp(argument)})"
+            case ast.Call(ast.Name(name), arguments, []) if (
+                name in COMPARING + TRANSCENDENTAL and len(arguments) == 1 + (name in BOUNDING)
+            ):
+                return f"{name}({', '.join(map(self._cpp, arguments))})"
+            case ast.UnaryOp(ast.USub(), ast.Name(name)) if name in self.negated:
+                return self._names[name]
             case ast.UnaryOp(ast.USub(), operand):
                 return f"(constant(x, -1) * {self._cpp(operand)})"
             case ast.BinOp(left, ast.Mult(), right):
                 return f"({self._cpp(left)} * {self._cpp(right)})"
+            case ast.BinOp(left, ast.Div(), right):
+                return f"({self._cpp(left)} / {self._cpp(right)})"
             case ast.BinOp(rest, ast.Add(), ast.BinOp(a, ast.Mult(), b)) | ast.BinOp(
                 ast.BinOp(a, ast.Mult(), b), ast.Add(), rest
             ):
@@ -55,4 +70,4 @@ class Formula:
                 factor = 1 if isinstance(sign, ast.Add) else -1
                 return f"fma(constant(x, {factor}), {self._cpp(right)}, {self._cpp(left)})"
         known = ", ".join([*self._names, *COMPARING, *TRANSCENDENTAL])
-        raise ValueError(f"has `{ast.unparse(node)}`, expected numbers, +, -, *, {known}")
+        raise ValueError(f"has `{ast.unparse(node)}`, expected numbers, +, -, *, /, {known}")

@@ -56,6 +56,7 @@ class Parameter:
     is_read: bool
     keyword_only: bool
     not_negative: bool
+    absent: float | None  # what a formula takes for a number that is None
     expects: dict[str, str | int]  # those of EXPECTATIONS that it has
 
     @property

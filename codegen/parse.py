@@ -167,6 +167,7 @@ def parse_parameter(parameters: Table, name: str) -> Parameter:
         not_negative=kind in (Kind.INT, Kind.FLOAT)
         and not planned
         and table.take("not_negative", bool, False),
+        absent=table.take("absent", float, None) if kind is Kind.NUMBER and optional else None,
         expects={
             field: table.take(field, expected)
             for field, expected in EXPECTATIONS.items()
@@ -183,7 +184,7 @@ def parse_parameter(parameters: Table, name: str) -> Parameter:
 
 def check_references(table: Table, operator: Operator) -> None:
     known = {p.name for p in operator.parameters}
-    tensors = {p.name for p in operator.parameters if p.kind is Kind.TENSOR}
+    tensors = {p.name for p in operator.parameters if p.has_slot}
     references = [("short_form", name, known) for name in operator.short_form]
     for p in operator.parameters:
         prefix = f"parameters.{p.name}."
@@ -217,21 +218,28 @@ def check_shape(table: Table, operator: Operator) -> None:
         table.fail("parameters", "must have its inputs, then its outputs, then the keyword-only")
     if any(operator.parameter(name).keyword_only for name in operator.short_form):
         table.fail("short_form", "may not hold a keyword-only parameter")
-    if any(operator.parameter(name).kind in EITHER_KINDS for name in operator.short_form):
-        table.fail("short_form", "may not hold a parameter that is a tensor or a number")
+    moved = (name for i, name in enumerate(operator.short_form) if operator.index_of(name) != i)
+    if any(operator.parameter(name).kind in EITHER_KINDS for name in moved):
+        table.fail("short_form", "may not move a parameter that is a tensor or a number")
     if operator.short_form and not 0 < operator.short_form_least <= len(operator.short_form):
         table.fail("short_form_least", "must be between 1 and the length of the short form")
 
 
 def parse_member(table: Table, operator: Operator, family: Family, integers: bool) -> Member:
     own = [p for p in operator.parameters if p.name not in (*family.inputs, "out")]
-    by_kind = {p.kind: p for p in own if not p.may_be_absent}
-    choice, number = by_kind.get(Kind.CHOICE), by_kind.get(Kind.NUMBER)
-    if len(own) != bool(choice) + bool(number):
-        table.fail("parameters", "of a family's member may be one choice and one number")
-    if family is REDUCING and (number or integers):
-        table.fail("family", "takes neither a number nor integers")
-    names = {name: name for name in family.variables} | ({number.name: "number"} if number else {})
+    choice = next((p for p in own if p.kind is Kind.CHOICE), None)
+    numbers = {
+        p.name: p.absent
+        for p in own
+        if p.kind is Kind.NUMBER and p.may_be_absent == (p.absent is not None)
+    }
+    if len(own) != bool(choice) + len(numbers) or len(numbers) > family.most_numbers:
+        most = f"one choice and {family.most_numbers} numbers, each with a value"
+        table.fail("parameters", f"of this family's member may be {most}")
+    if family is REDUCING and integers:
+        table.fail("family", "takes no integers")
+    names = {name: name for name in family.variables}
+    names |= zip(numbers, ("first", "second"), strict=False)
     texts = table
     if choice:
         texts = Table(table.path, "formula.", table.take("formula", dict))
@@ -243,8 +251,9 @@ def parse_member(table: Table, operator: Operator, family: Family, integers: boo
             texts.fail(field, str(error))
     if choice:
         texts.expect_no_more()
-    chosen_by, scaled_by = (p.name if p else None for p in (choice, number))
-    return Member(family, integers, scaled_by, chosen_by, tuple(formulas))
+    if any(formula.negated != formulas[0].negated for formula in formulas):
+        table.fail("formula", "must negate a number for every choice, or for none")
+    return Member(family, integers, numbers, choice.name if choice else None, tuple(formulas))
 
 
 def parse_result(results: Table, operator: Operator, output: Parameter) -> Result:

@@ -161,7 +161,7 @@ def test_a_written_tensor_must_be_writable_and_not_overlap_itself(target, operat
         frozen = example[name].values.numpy().copy()
         frozen.flags.writeable = False
         repeated = example[name].place(target, Layout(broadcast=(-frozen.ndim,)))
-        for wrong in (frozen, repeated):
+        for wrong in (frozen, repeated) if len(frozen) > 1 else [frozen]:
             assert_refused(target, operator, {**example, name: wrong}, ValueError, name)
 
 

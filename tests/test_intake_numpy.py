@@ -42,7 +42,7 @@ def test_bfloat16_from_ml_dtypes():
 @pytest.mark.parametrize(
     "dtype",
     [
-        *(ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2, ml_dtypes.int4),
+        *(ml_dtypes.float8_e4m3, ml_dtypes.float8_e5m2fnuz, ml_dtypes.int4),
         *("complex64", "object", "U1", "S2", "V2", "datetime64[s]", [("field", "f4")]),
     ],
     ids=str,

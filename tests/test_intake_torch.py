@@ -185,7 +185,7 @@ def test_metadata_is_copied_before_the_next_argument_is_read():
     assert_same_bits(hotops.add(x, Transposer(y)), expected)
 
 
-@pytest.mark.parametrize("dtype", ["float4_e2m1fn_x2", "float8_e4m3fn", "complex64"])
+@pytest.mark.parametrize("dtype", ["float4_e2m1fn_x2", "float8_e4m3fnuz", "complex64"])
 def test_dtypes_that_hotops_lacks(dtype):
     with pytest.raises(TypeError, match=r"^cat: 'tensors.*dtype"):
         hotops.cat([torch.empty(4, dtype=getattr(torch, dtype))])

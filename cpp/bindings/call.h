@@ -151,6 +151,14 @@ class Call {
   }
   std::span<PyObject* const> objects() const { return {objects_.data(), objects_.size()}; }
 
+  // One of the first argument's type needs no asking: the call fails unless that is a tensor.
+  [[gnu::always_inline]] bool is_tensor_argument(PyObject* value) const {
+    if constexpr (Op::kParameters[0].kind == Kind::kTensor && Op::kParameters[0].required) {
+      if (Py_TYPE(value) == Py_TYPE(bound_[0])) return true;
+    }
+    return value != Py_None && is_tensor(value);
+  }
+
   template <size_t kIndex>
   [[gnu::always_inline]] void read_non_tensor(bool required_are_kept) {
     constexpr const Parameter& kParameter = Op::kParameters[kIndex];
@@ -162,7 +170,7 @@ class Call {
     } else if constexpr (kParameter.is_attribute()) {
       if (kParameter.kind == Kind::kFloat && kParameter.number >= 0 && PyFloat_CheckExact(value)) {
         numbers_.data()[kParameter.number] = Number::of_real(PyFloat_AS_DOUBLE(value));
-      } else if (kParameter.tensor >= 0 && value != Py_None && is_tensor(value)) {
+      } else if (kParameter.tensor >= 0 && is_tensor_argument(value)) {
         numbers_.data()[kParameter.number] = {};
       } else {
         read_attribute(kSchema, kParameter, value, {settings_.data(), numbers_.data()});

@@ -22,7 +22,8 @@ PyObject* framework_model(const Schema& schema, const PreparedCall& prepared,
     const int first = is_list ? schema.tensor_slots() : parameter.tensor;
     const int end = is_list ? static_cast<int>(operands.size()) : first + 1;
     for (int slot = first; slot < end; ++slot) {
-      if (is_float(operands[slot].dtype) && operands[slot].device == prepared.device() &&
+      const DType dtype = operands[slot].dtype;
+      if ((is_float(dtype) || is_float8(dtype)) && operands[slot].device == prepared.device() &&
           !operands[slot].is_packed()) {
         return objects[slot];
       }

@@ -5,7 +5,7 @@
 
 namespace hotops::python {
 
-constexpr int kMaxOutputs = 4;
+constexpr int kMaxOutputs = 6;
 
 template <class Body>
 void without_gil(Body body) {

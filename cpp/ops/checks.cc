@@ -3,11 +3,15 @@
 namespace hotops::ops {
 
 void expect_float(const Operand& tensor) {
-  if (tensor && !is_float(tensor.dtype)) refuse_dtype(tensor, "a float");
+  if (tensor && !is_float(tensor.dtype)) {
+    refuse_dtype(tensor, is_float8(tensor.dtype) ? "a wider float" : "a float");
+  }
 }
 
 void expect_float_or_integer(const Operand& tensor) {
-  if (tensor.dtype == DType::kBool) refuse_dtype(tensor, "a float or an integer");
+  if (tensor && !is_float(tensor.dtype) && !is_integer(tensor.dtype)) {
+    refuse_dtype(tensor, is_float8(tensor.dtype) ? "a wider float" : "a float", " or an integer");
+  }
 }
 
 void expect_index(const Operand& tensor) {
@@ -63,7 +67,7 @@ void expect_not_negative(const char* name, double value) {
 }
 
 void expect_number_for(const char* name, Number number, const Operand& tensor) {
-  if (number.kind == Number::Kind::kInteger || !is_integer(tensor.dtype)) return;
+  if (number.kind != Number::Kind::kReal || !is_integer(tensor.dtype)) return;
   fail(ErrorKind::kValue, ArgumentName{name}, " is the float ", number.real,
        ", expected an integer for ", tensor.dtype, " tensors");
 }

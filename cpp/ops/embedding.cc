@@ -5,7 +5,8 @@
 namespace hotops::ops {
 
 void Embedding::check(const Spec& spec) {
-  if (spec.weight.dtype != DType::kUInt8) expect_float(spec.weight);
+  if (spec.weight.dtype != DType::kUInt8 && !is_float8(spec.weight.dtype))
+    expect_float(spec.weight);
   if (spec.input.rank() == kMaxRank) {
     refuse_shape(spec.input, "at most rank ", kMaxRank - 1);
   }

@@ -45,7 +45,7 @@ struct Epilogue {
 template <class Spec>
 Spec without_epilogue(const Spec& spec, Operand& sums) {
   if constexpr (requires { spec.offsets; }) {
-    return {spec.input, spec.weights, spec.offsets, spec.format, sums, "none"};
+    return {spec.input, spec.weights, spec.offsets, spec.format, sums, "none", spec.bias};
   } else if constexpr (requires { spec.blocks; }) {
     return {spec.input, spec.blocks, spec.format, spec.bias, sums, "none", kAbsent};
   } else {

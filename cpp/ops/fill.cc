@@ -7,12 +7,15 @@
 namespace hotops::ops {
 namespace {
 
-// Whether rounding, or dropping the fraction, gives a value of the dtype. Infinity is one.
+// Whether rounding, or dropping the fraction, gives a value of the dtype. Infinity is one, if it
+// has one.
 bool fits(Number value, DType dtype) {
   const double size = std::abs(value.real);
   if (dtype == DType::kBool || dtype == DType::kFloat64) return true;
-  if (is_float(dtype)) {
-    const double overflows = dtype == DType::kFloat16    ? 0x1.ffep15
+  if (dtype == DType::kFloat8E4M3) return !(size > 464);
+  if (is_float(dtype) || is_float8(dtype)) {
+    const double overflows = dtype == DType::kFloat8E5M2 ? 0x1.ep15
+                             : dtype == DType::kFloat16  ? 0x1.ffep15
                              : dtype == DType::kBFloat16 ? 0x1.ffp127
                                                          : 0x1.ffffffp127;
     return size < overflows || !std::isfinite(size);

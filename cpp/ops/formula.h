@@ -8,10 +8,11 @@ namespace hotops::ops {
 
 // What the scalar expression of a family's member is applied to.
 enum class Family : uint8_t {
-  kUnary,     // x is `input`
-  kBinary,    // x is `input` and y is `other`, and they broadcast
-  kGated,     // x and y are the halves of the last axis of `input`
-  kReducing,  // x is `input`, and the values are summed along some of its axes
+  kUnary,        // x is `input`
+  kBinary,       // x is `input`, and y is `other`, which broadcasts with it or is a number
+  kGated,        // x and y are the halves of the last axis of `input`
+  kInterleaved,  // x and y are its even and odd elements
+  kReducing,     // x is `input`, and the values are summed along some of its axes
 };
 
 enum class Integers : uint8_t {
@@ -22,13 +23,14 @@ enum class Integers : uint8_t {
 
 // The generated formulas.h lists these as `kFormulas`, the reducing ones last. A back end defines
 // the functions that they may call, and then includes formulas.inc, which gives it
-// `compute<index>(x, y, number)`.
+// `compute<index>(x, y, first, second)`.
 struct Formula {
   int index;
   Family family;
   Integers integers;
-  bool is_cheap;  // it calls no transcendental function
-  bool averages;  // its sum is divided by the number of terms
+  bool is_cheap;      // it calls no transcendental function
+  bool averages;      // its sum is divided by the number of terms
+  bool names_second;  // of its two numbers
   const char* text;
 };
 

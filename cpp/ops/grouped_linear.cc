@@ -17,6 +17,9 @@ void GroupedLinear::check(const Spec& spec) {
     expect_weight_for(spec.weights, spec.input);
     expect_length(spec.weights, 2, spec.input.shape[1], spec.input);
   }
+  if (spec.bias.dtype != (has_blocks(spec) ? DType::kFloat32 : spec.weights.dtype)) {
+    expect_dtype_of(spec.bias, spec.input);
+  }
   if (spec.offsets.shape[0] - 1 != spec.weights.shape[0]) {
     refuse_shape(spec.offsets, "one more than the ", spec.weights.shape[0],
                  " experts of 'weights'");
@@ -24,7 +27,9 @@ void GroupedLinear::check(const Spec& spec) {
 }
 
 Product product_of(const GroupedLinear::Spec& spec) {
-  return make_linear_product(spec.input, spec.weights, kAbsent, Epilogue(spec));
+  Operand bias = spec.bias;
+  if (bias) bias.strides[0] = 0;
+  return make_linear_product(spec.input, spec.weights, bias, Epilogue(spec));
 }
 
 }  // namespace hotops::ops

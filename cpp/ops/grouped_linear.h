@@ -7,7 +7,7 @@ namespace hotops::ops {
 
 inline bool has_blocks(const GroupedLinear::Spec& spec) { return spec.format != "float"; }
 
-// All the rows, times the first expert's weight. Blocks are as in the product of QuantizedLinear.
+// All the rows, with the first expert's weight and bias. Blocks are as for QuantizedLinear.
 Product product_of(const GroupedLinear::Spec& spec);
 
 }  // namespace hotops::ops

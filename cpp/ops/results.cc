@@ -85,6 +85,10 @@ int64_t activated_length(const Operand& weight, std::string_view activation) {
   refuse_shape(weight, "an even number of rows, for ", activation);
 }
 
+int64_t padded_choices(const Operand& choices, int64_t experts, int64_t block_size) {
+  return choices.shape.count() + lesser(choices.shape.count(), experts) * (block_size - 1);
+}
+
 Shape reduced(const Operand& input, std::optional<int64_t> dim, bool keepdim) {
   return reduced(input, dim ? Shape{*dim} : Shape{}, keepdim);
 }

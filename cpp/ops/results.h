@@ -40,6 +40,9 @@ int64_t half_length(const Operand& input);
 // The columns that a product with `weight` has after `activation`. Throws unless a gate has pairs.
 int64_t activated_length(const Operand& weight, std::string_view activation);
 
+// The most places that the choices can take, once each expert's are padded to whole blocks.
+int64_t padded_choices(const Operand& choices, int64_t experts, int64_t block_size);
+
 // Without the named axes, or with 1 in their place. To name none is to name all.
 Shape reduced(const Operand& input, const Shape& dim, bool keepdim);
 Shape reduced(const Operand& input, std::optional<int64_t> dim, bool keepdim);

@@ -218,7 +218,7 @@ def allocate_beside(model: Any, shape: tuple[int, ...], dtype: str) -> tuple[obj
         except torch.cuda.OutOfMemoryError as error:
             raise MemoryError(str(error)) from None
         return made, made.data_ptr()
-    if _derives_from(type(model), "cupy", "ndarray") and dtype != "bfloat16":
+    if _derives_from(type(model), "cupy", "ndarray") and not dtype.startswith(("bfloat", "float8")):
         with model.device:
             made = sys.modules["cupy"].empty(shape, dtype)
         return made, made.data.ptr

@@ -1,10 +1,9 @@
-"""Every formula of the elementwise families, against float64 and NumPy's integers."""
+"""Every formula of the elementwise families, against float64 and Python's integers."""
 
 import math
 from functools import partial
 from types import SimpleNamespace
 
-import numpy as np
 import pytest
 import torch
 from hypothesis import given
@@ -28,6 +27,8 @@ from support import (
 
 EXACT = SimpleNamespace(
     relu=lambda x: x.clip(min=0),
+    at_least=lambda x, bound: x.clip(min=bound),
+    at_most=lambda x, bound: x.clip(max=bound),
     exp=torch.exp,
     tanh=torch.tanh,
     sigmoid=torch.sigmoid,
@@ -46,22 +47,28 @@ MAGNITUDES = SimpleNamespace(
         **dict.fromkeys(["gelu", "gelu_tanh"], lambda x: x.clamp(min=-10)),
     }
 )
+PAIRED = ("gated", "interleaved")
 
 
 class Case:
-    """A member with one of its formulas. The number, if it has one, is 2."""
+    """A member with one of its formulas."""
 
     def __init__(self, name, choice):
         self.name, self.member = name, MEMBERS[name]
         self.id = f"{name}-{choice}" if choice else name
         self.formula = self.member.formulas[choice]
-        self.attributes = {self.member.choice: choice, self.member.number: 2}
-        self.attributes.pop(None, None)
+        self.numbers = [(), (2,), (1, 3)][len(self.member.numbers)]
+        self.attributes = dict(zip(self.member.numbers, self.numbers, strict=True))
+        if choice:
+            self.attributes[self.member.choice] = choice
+        self.has_pairs = self.member.family in PAIRED
 
     def inputs(self, x, y=None):
         y = random_values(x.shape, x.dtype, 1) if y is None else y
         if self.member.family == "gated":
             return [torch.cat([x, y], -1)]
+        if self.member.family == "interleaved":
+            return [torch.stack([x, y], -1).flatten(-2)]
         return [x, y] if self.member.family == "binary" else [x]
 
     def call(self, target, *inputs, **out):
@@ -71,7 +78,9 @@ class Case:
         x, y = inputs[0], inputs[-1]
         if self.member.family == "gated":
             x, y = x[..., : x.shape[-1] // 2], x[..., x.shape[-1] // 2 :]
-        return self.formula(functions, x, y, 2)
+        elif self.member.family == "interleaved":
+            x, y = x[..., 0::2], x[..., 1::2]
+        return self.formula(functions, x, y, *self.numbers)
 
     def check(self, target, *inputs, **out):
         exact = [each.exact for each in inputs]
@@ -83,7 +92,7 @@ class Case:
         result = self.call(target, *inputs, **out)
         assert not out or result is out["out"].tensor
         assert to_torch(result).dtype == inputs[0].initial.dtype
-        is_exact = self.name in ("relu", "neg")
+        is_exact = self.name in ("relu", "neg", "clamp")
         assert_close(result, expected, magnitude=magnitude, slack=0 if is_exact else 8)
 
 
@@ -92,7 +101,7 @@ def each_case(*families, integers=False):
         Case(name, choice)
         for name, member in MEMBERS.items()
         for choice in member.formulas
-        if member.family in (families or ["unary", "binary", "gated"])
+        if member.family in (families or ["unary", "binary", *PAIRED])
         and member.takes_integers >= integers
     ]
     return pytest.mark.parametrize("case", cases, ids=lambda case: case.id)
@@ -106,20 +115,20 @@ each_float = pytest.mark.parametrize("dtype", FLOATS, ids=dtype_name)
 @given(data=st.data(), dtype=st.sampled_from(FLOATS))
 def test_any_layout(target, case, data, dtype):
     dtype = target.narrowed(dtype)
-    shape = data.draw(shapes(min_rank=int(case.member.family == "gated")))
+    shape = data.draw(shapes(min_rank=int(case.has_pairs)))
     values = case.inputs(random_values(shape, dtype, scale=3))
     inputs = [target.input(each, data.draw(layouts())) for each in values]
     case.check(target, *inputs, out=target.output(shape, dtype, data.draw(layouts(writable=True))))
 
 
-@each_case("unary", "gated")
+@each_case("unary", *PAIRED)
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=dtype_name)
 def test_every_16_bit_value(target, case, dtype):
     x = torch.arange(-(2**15), 2**15).to(torch.int16).view(dtype)
     case.check(target, *map(target.input, case.inputs(x)))
 
 
-@each_case("unary", "gated")
+@each_case("unary", *PAIRED)
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=dtype_name)
 def test_a_fine_sweep(target, case, dtype):
     wide, small = torch.linspace(-110, 110, 150_001), torch.logspace(-30, 30, 10_000)
@@ -128,7 +137,7 @@ def test_a_fine_sweep(target, case, dtype):
 
 
 @pytest.mark.smoke
-@each_case("unary", "gated")
+@each_case("unary", *PAIRED)
 @each_float
 def test_nan_infinity_and_the_largest_values(target, case, dtype):
     largest = torch.finfo(dtype).max / 2  # torch's float64 gelu doubles x on the way
@@ -145,7 +154,7 @@ def test_in_place(target, case, layout):
     case.check(target, x, *map(target.input, others), out=x)
 
 
-@each_case("unary", "gated")
+@each_case("unary", *PAIRED)
 @pytest.mark.parametrize("start", [1, 13, 70])
 def test_out_may_lie_across_the_input(target, case, start):
     whole = target.inout(random_values((3, 210)))
@@ -175,12 +184,14 @@ def test_integers_wrap_around(target, case, dtype):
     x = random_values((3, 131), dtype)
     x[0, : len(edges)] = torch.tensor(edges, dtype=dtype)
     values = case.inputs(x)
-    with np.errstate(over="ignore"):
-        expected = torch.from_numpy(case.reference(EXACT, *(each.numpy() for each in values)))
+    exact = case.reference(EXACT, *(each.numpy().astype(object) for each in values))
+    expected = torch.from_numpy((exact % 256**dtype.itemsize).astype(f"u{dtype.itemsize}")).view(
+        dtype
+    )
     for layout in WRITABLE_LAYOUTS.values():
         inputs = [target.inout(each, layout) for each in values]
         assert_same_bits(case.call(target, *inputs), expected)
-        if case.member.family != "gated":
+        if not case.has_pairs:
             case.call(target, *inputs, out=inputs[0])
             assert_same_bits(inputs[0], expected)
 
@@ -193,7 +204,7 @@ def test_other_dtypes_are_refused(target, case):
         case.call(target, *map(target.input, case.inputs(x, x)))
 
 
-@each_case("gated")
+@each_case(*PAIRED)
 @each_float
 @pytest.mark.parametrize("width", [64, 66, 68, 1032])
 def test_a_second_half_of_any_alignment(target, case, dtype, width):
@@ -201,7 +212,7 @@ def test_a_second_half_of_any_alignment(target, case, dtype, width):
         case.check(target, target.input(random_values((rows, 2 * width), dtype, scale=3)))
 
 
-@each_case("gated")
+@each_case(*PAIRED)
 @pytest.mark.parametrize("shape", [(), (1,), (2, 7)], ids=str)
 def test_the_last_axis_must_be_even(target, case, shape):
     with pytest.raises(ValueError, match=rf"^{case.name}: 'input' .*expected"):
@@ -216,6 +227,15 @@ def test_the_formula_is_what_torch_means_by_the_name(case):
     function = partial(getattr(torch, name, None) or getattr(functional, name), **case.attributes)
     expected = function(x) if name == case.name else function(x[:, :20]) * x[:, 20:]
     assert_close(case.reference(EXACT, x), expected)
+
+
+def test_swigluoai_is_the_activation_of_gpt_oss(target):
+    x = target.input(random_values((3, 74), scale=6))
+    gate, up = x.exact[:, ::2].clamp(max=7), x.exact[:, 1::2].clamp(-7, 7)
+    expected = (up + 1) * gate * torch.sigmoid(1.702 * gate)
+    # The product with alpha is rounded before an exponential magnifies it.
+    magnitude = expected * (1 + gate.abs())
+    assert_close(target.call(hotops.swigluoai_and_mul, x), expected, magnitude=magnitude)
 
 
 def test_gelu_takes_its_form_by_position_and_keeps_a_plan_for_each(target):

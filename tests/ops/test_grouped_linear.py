@@ -65,6 +65,30 @@ def test_blocks_in_any_layout(target, data, format, dtype):
 
 
 @both_kinds
+@pytest.mark.parametrize("is_packed", [False, True], ids=["plain", "packed"])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+def test_each_expert_adds_its_bias_before_the_activation(target, format, is_packed, dtype):
+    offsets, experts = torch.tensor([1, 2, 2, 11]), torch.tensor([0] + [2] * 9)
+    values = random_weights((3, 38, 64), format)
+    weights = target.tensor(values if format else values.to(dtype))
+    x, bias = (target.input(random_values(shape, dtype)) for shape in ((13, 64), (3, 38)))
+    weights = hotops.pack(weights, format) if is_packed else weights
+
+    def product(width=38, **more):
+        out = target.output((13, width), torch.float32)
+        target.call(hotops.grouped_linear, x, weights, target.input(offsets), format, out, **more)
+        return out.read().double()
+
+    bare = product()
+    sums = bare.clone()
+    sums[1:11] += bias.exact[experts]
+    assert_close(product(bias=bias).float(), sums, magnitude=bare.abs().max())
+    gated = product(19, bias=bias, activation="silu_and_mul").float()
+    expected = torch.nn.functional.silu(sums[:, :19]) * sums[:, 19:]
+    assert_close(gated, expected, magnitude=sums.abs().max() ** 2)
+
+
+@both_kinds
 def test_new_offsets_need_no_new_plan(target, format):
     rows, experts = target.sized(400, 60), 40
     x, weights = random_values((rows, 96)), random_weights((experts, 50, 96), format)

@@ -47,7 +47,7 @@ def reference(name, x, dim, keepdim, of_terms=lambda terms: terms):
 
     reductions = {each: partial(over, getattr(torch, each)) for each in ("sum", "mean")}
     formula = next(iter(MEMBERS[name].formulas.values()))
-    return formula(SimpleNamespace(**vars(EXACT), **reductions), x, None, None)
+    return formula(SimpleNamespace(**vars(EXACT), **reductions), x, None)
 
 
 def check(target, name, x, dim=None, keepdim=False, layout=None):

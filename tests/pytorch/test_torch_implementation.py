@@ -26,7 +26,7 @@ OURS, TORCH = (Target("cpu", "cpu", index, None) for index in (0, INDEX))
 WITHOUT_EQUIVALENT = {
     *("causal_conv1d", "gated_delta_rule"),
     *("flash_attn_varlen_func", "flash_attn_with_kvcache", "top_k_top_p_sampling_from_logits"),
-    *("dequantize", "grouped_linear", "quantize", "quantized_linear"),
+    *("dequantize", "grouped_linear", "moe_wna16_gemm", "quantize", "quantized_linear"),
 }
 each_operator = pytest.mark.parametrize(
     "operator", [name for name in _native.operator_names() if name not in WITHOUT_EQUIVALENT]

@@ -55,6 +55,10 @@ class Sizes:
         self._seed += 1
         return Use(random_values(shape, self.dtype, self._seed), **use)
 
+    def of(self, dtype, *shape, scale=1.0):
+        self._seed += 1
+        return Use(random_values(shape, dtype, self._seed, scale))
+
     def blocks(self, *shape, format):
         self._seed += 1
         return Use(random_blocks((*shape, self.block_width), format, self._seed))
@@ -150,11 +154,13 @@ def fill(s):
 
 
 def _member(member, s):
-    arguments = dict(input=s.floats(s.tokens, s.width * (2 if member.family == "gated" else 1)))
+    has_pairs = member.family in ("gated", "interleaved")
+    arguments = dict(input=s.floats(s.tokens, s.width * (2 if has_pairs else 1)))
     if member.family == "binary":
-        arguments["other"] = s.floats(*s.rows) if member.number else s.floats(s.width)
-    own = {member.choice: list(member.formulas)[-1], member.number: 0.3}
-    own.pop(None, None)
+        arguments["other"] = s.floats(*(s.rows if member.numbers else [s.width]), or_number=True)
+    own = dict(zip(member.numbers, (0.3, 0.9), strict=False))
+    if member.choice:
+        own[member.choice] = list(member.formulas)[-1]
     if member.family == "reducing":
         arguments = dict(input=s.floats(*s.rows, free_axes=(1,)), dim=(-1,), keepdim=True)
         return dict(**arguments, **own, out=s.out(s.tokens, 1))
@@ -449,6 +455,88 @@ def topk_softmax(s):
 
 
 @_example
+def topk_sigmoid(s):
+    logits, bias, is_padding, _, weights, chosen, places = topk_softmax(s).values()
+    inputs = dict(gating_output=logits, e_score_correction_bias=bias, is_padding=is_padding)
+    outputs = dict(topk_weights=weights, topk_ids=chosen, token_expert_indices=places)
+    return dict(**inputs, renormalize=True, routed_scaling_factor=2.5, **outputs)
+
+
+@_example
+def grouped_topk(s):
+    return dict(
+        scores=s.floats(s.tokens, 4 * s.head_size, free_dtype="float"),
+        bias=s.floats(4 * s.head_size, free_dtype="float"),
+        num_expert_group=4,
+        topk_group=2,
+        topk=3,
+        renormalize=True,
+        routed_scaling_factor=2.5,
+        scoring_func=1,
+        topk_values=s.out(s.tokens, 3, dtype=torch.promote_types(s.dtype, torch.float32)),
+        topk_indices=s.out(s.tokens, 3, dtype=torch.int32),
+    )
+
+
+@_example
+def moe_align_block_size(s):
+    length = 2 * s.tokens + min(2 * s.tokens, 5)
+    return dict(
+        topk_ids=_choices(s, 5),
+        expert_map=Use(torch.tensor([1, 0, -1, 3, 2]), is_index=True),
+        num_experts=5,
+        block_size=2,
+        sorted_token_ids=s.out(length, dtype=torch.int32, free_axes=(0,)),
+        experts_ids=s.out(-(-length // 2), dtype=torch.int32, free_axes=(0,)),
+        num_tokens_post_pad=s.out(1, dtype=torch.int32),
+    )
+
+
+@_example
+def get_cutlass_moe_mm_data(s):
+    shapes = dict(expert_offsets=[6], problem_sizes1=[5, 3], problem_sizes2=[5, 3])
+    shapes |= dict.fromkeys(["input_permutation", "output_permutation"], (2 * s.tokens,))
+    shapes |= dict(blockscale_offsets=[6])
+    outputs = {name: s.out(*shape, dtype=torch.int32) for name, shape in shapes.items()}
+    return dict(topk_ids=_choices(s, 5), num_experts=5, n=24, k=40, is_gated=True, **outputs)
+
+
+@_example
+def cutlass_scaled_mm(s):
+    dtype, n = torch.float32 if s.dtype == torch.float64 else s.dtype, s.width + 3
+    return dict(
+        a=s.of(torch.int8, *s.rows),
+        b=s.of(torch.int8, s.width, n),
+        scale_a=s.of(torch.float32, s.tokens, 1, scale=0.01),
+        scale_b=s.of(torch.float32, 1, n, scale=0.01),
+        bias=s.of(dtype, n),
+        out_dtype=dtype,
+        out=s.out(s.tokens, n, dtype=dtype),
+    )
+
+
+@_example
+def moe_wna16_gemm(s):
+    dtype, count = torch.float32 if s.dtype == torch.float64 else s.dtype, 2 * s.tokens
+    return dict(
+        input=s.of(dtype, s.tokens, s.block_width),
+        b_qweight=s.of(torch.uint8, 3, 10, s.block_width // 2),
+        b_scales=s.of(dtype, 3, 10, 2, scale=0.1),
+        b_qzeros=s.of(torch.uint8, 3, 5, 2),
+        topk_weights=s.of(torch.float32, s.tokens, 2),
+        sorted_token_ids=Use(torch.arange(count).flip(0), free_axes=(0,)),
+        expert_ids=Use(torch.arange(s.tokens) % 3, free_axes=(0,), is_index=True),
+        num_tokens_post_pad=Use(torch.tensor([count]), is_index=True),
+        top_k=2,
+        block_size_m=2,
+        block_size_n=64,
+        block_size_k=32,
+        bit=4,
+        output=s.out(s.tokens, 2, 10, dtype=dtype),
+    )
+
+
+@_example
 def moe_permute(s):
     return dict(
         input=s.floats(*s.rows),
@@ -508,4 +596,5 @@ def grouped_linear(s):
         format="q8_0",
         out=s.out(s.tokens, s.width + 3),
         activation="none",
+        bias=s.floats(3, s.width + 3),
     )

@@ -11,7 +11,10 @@ namespace {
 
 [[maybe_unused]] RowLoop loop_over(const ops::FormulaSpec& spec) {
   const double cost = spec.formula.is_cheap ? 0.15 : 0.5;
-  return spec.formula.family == ops::Family::kUnary
+  if (spec.formula.family == ops::Family::kInterleaved) {
+    return RowLoop::by_rows({{spec.out, Role::kOutput}, {spec.x}}, cost);
+  }
+  return spec.formula.family == ops::Family::kUnary || !spec.y
              ? RowLoop::by_elements({{spec.out, Role::kOutput}, {spec.x}}, cost)
              : RowLoop::by_elements({{spec.out, Role::kOutput}, {spec.x}, {spec.y}}, cost);
 }
@@ -19,21 +22,24 @@ namespace {
 class Member {
  public:
   explicit Member(const ops::FormulaSpec& spec)
-      : kernel_(HOTOPS_FOR_ACTIVE_ISA(formula_kernel)(spec.formula.index, spec.out.dtype)),
+      : kernel_(HOTOPS_FOR_ACTIVE_ISA(formula_kernel)(spec.formula.index, spec.out.dtype, !spec.y)),
+        dtype_(spec.out.dtype),
         y_offset_(spec.y_offset()),
         loop_(loop_over(spec)) {}
 
   [[gnu::always_inline]] void run(const ops::FormulaArgs& args) const {
     const void* y = static_cast<const std::byte*>(args.y) + y_offset_;
+    const int64_t a = args.integer(args.first, dtype_), b = args.integer(args.second, dtype_);
     loop_.run({args.out, args.x, y},
-              [this, integer = args.number.integer, real = args.number.real](const Row& row) {
-                kernel_(row.data[0], row.data[1], row.data[2], row.length, integer, real);
+              [this, a, b, c = args.first.real, d = args.second.real](const Row& row) {
+                kernel_(row.data[0], row.data[1], row.data[2], row.length, a, b, c, d);
               });
   }
   bool is_long() const { return loop_.is_long(); }
 
  private:
   FormulaKernel kernel_;
+  DType dtype_;
   int64_t y_offset_;
   RowLoop loop_;
 };

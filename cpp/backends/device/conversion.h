@@ -5,17 +5,19 @@
 
 #include <cstdint>
 
-#include "core/dtype.h"
+#include "ops/float8.h"
 
 namespace hotops::device {
 
 struct Format {
   static constexpr Format of(DType dtype) {
-    const int fraction_bits = dtype == DType::kFloat16    ? 10
-                              : dtype == DType::kBFloat16 ? 7
-                              : dtype == DType::kFloat32  ? 23
-                              : dtype == DType::kFloat64  ? 52
-                                                          : 0;
+    const int fraction_bits = dtype == DType::kFloat16      ? 10
+                              : dtype == DType::kBFloat16   ? 7
+                              : dtype == DType::kFloat32    ? 23
+                              : dtype == DType::kFloat64    ? 52
+                              : dtype == DType::kFloat8E4M3 ? 3
+                              : dtype == DType::kFloat8E5M2 ? 2
+                                                            : 0;
     return {dtype, size_of(dtype), fraction_bits};
   }
 
@@ -30,7 +32,7 @@ struct Format {
   int fraction_bits;
 };
 
-// The value of any element: `digits` times 2^`exponent`.
+// The value of any element but a float8: `digits` times 2^`exponent`.
 class ExactValue {
  public:
   constexpr ExactValue(uint64_t bits, Format format)
@@ -69,17 +71,30 @@ class ExactValue {
     const uint64_t sign = is_negative_ ? format.top_bit() : 0;
     if (is_zero()) return sign;
     if (is_nan_) return sign | format.infinity() | uint64_t{1} << (format.fraction_bits - 1);
-    const int leading = leading_exponent();
-    if (leading > format.bias()) return sign | format.infinity();
-    const int least_normal = 1 - format.bias();
-    const int scale = leading < least_normal ? least_normal : leading;
-    // The leading digit adds 1 to the exponent field, and a carry from rounding may add another.
-    const uint64_t field = static_cast<uint64_t>(scale - least_normal) << format.fraction_bits;
-    return sign | (field + rounded_without(scale - format.fraction_bits - exponent_));
+    return sign | (leading_exponent() > format.bias() ? format.infinity() : rounded_size(format));
+  }
+
+  // Likewise. E4M3 saturates.
+  constexpr uint64_t as_float8(Format format) const {
+    const uint64_t sign = is_negative_ ? format.top_bit() : 0;
+    if (is_zero() || is_nan_) return sign | (is_nan_ ? 0x7f : 0);
+    const uint64_t most = format.dtype == DType::kFloat8E4M3 ? 0x7e : format.infinity();
+    const uint64_t size = rounded_size(format);
+    return sign | (size < most ? size : most);
   }
 
  private:
   static constexpr int kBeyondAnyFloat = 2048;
+
+  // As if the exponent field had no end.
+  constexpr uint64_t rounded_size(Format format) const {
+    const int leading = leading_exponent();
+    const int least_normal = 1 - format.bias();
+    const int scale = leading < least_normal ? least_normal : leading;
+    // The leading digit adds 1 to the exponent field, and a carry from rounding may add another.
+    const uint64_t field = static_cast<uint64_t>(scale - least_normal) << format.fraction_bits;
+    return field + rounded_without(scale - format.fraction_bits - exponent_);
+  }
 
   constexpr int leading_exponent() const { return exponent_ + 63 - __builtin_clzll(digits_); }
 
@@ -105,11 +120,18 @@ struct Conversion {
   constexpr uint64_t operator()(uint64_t bits) const {
     if (from.dtype == DType::kBool) bits = bits != 0;
     if (to.dtype == from.dtype) return bits;
-    if (is_integer(to.dtype) && !is_float(from.dtype)) {
+    const bool is_byte_float = is_float8(from.dtype);
+    if (is_byte_float) {
+      const auto byte = static_cast<uint8_t>(bits);
+      bits = from.dtype == DType::kFloat8E4M3 ? half_bits_of(Float8E4M3{byte})
+                                              : half_bits_of(Float8E5M2{byte});
+      if (to.dtype == DType::kFloat16) return bits;
+    } else if (is_integer(to.dtype) && !is_float(from.dtype)) {
       return from.is_signed() ? (bits ^ from.top_bit()) - from.top_bit() : bits;
     }
-    const ExactValue value(bits, from);
+    const ExactValue value(bits, is_byte_float ? Format::of(DType::kFloat16) : from);
     if (to.dtype == DType::kBool) return !value.is_zero();
+    if (is_float8(to.dtype)) return value.as_float8(to);
     return is_float(to.dtype) ? value.as_float(to) : value.as_integer(to);
   }
 

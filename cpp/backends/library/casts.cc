@@ -1,5 +1,6 @@
 #include "backends/library/moves.h"
 
+#include <bit>
 #include <cmath>
 
 #include "backends/library/arithmetic.h"
@@ -79,6 +80,49 @@ void float_to_integer(const Value& to, const Value& from) {
   words.store(to);
 }
 
+// Vendors only move these, so they are converted on their bits.
+struct Float8 {
+  explicit Float8(DType dtype)
+      : is_e4m3(dtype == kFloat8E4M3),
+        fraction_bits(is_e4m3 ? 3 : 2),
+        bias(is_e4m3 ? 7 : 15),
+        step(1 << (23 - fraction_bits)),
+        rebias((127 - bias) << fraction_bits),
+        least(std::ldexp(1, 1 - bias - fraction_bits)) {}
+
+  Value widen(const Value& from) const {
+    const Value byte = low_word(from.part(kUInt8)), is_positive = byte < 128;
+    const Value size = select(is_positive, byte, byte - 128);
+    const Value normal = ((size + rebias) * step).part(kFloat32);
+    Value value = select(size < (1 << fraction_bits), widened(size) * least, normal);
+    if (!is_e4m3) value = select(size < 0x7c, value, INFINITY);
+    value = select(size < (is_e4m3 ? 0x7f : 0x7d), value, NAN);
+    return select(is_positive, value, value * -1);
+  }
+
+  void narrow(const Value& to, const Value& x) const {
+    constexpr int kInfinity = 0x7f800000;
+    const Value bits = x.part(kInt32), is_negative = bits < 0;
+    const Value whole = select(is_negative, bits ^ INT32_MIN, bits),
+                size = minimum(whole, kInfinity);
+    const Value kept = size / step, is_odd = kept - kept / 2 * 2;
+    const Value normal = (size + (step / 2 - 1) + is_odd) / step - rebias;
+    // Beside this, a float32 has the spacing of the subnormal values.
+    const auto rounder = static_cast<float>(least * 0x1p23);
+    const Value subnormal =
+        (size.part(kFloat32) + rounder).part(kInt32) - std::bit_cast<int32_t>(rounder);
+    const Value finite =
+        select(size < ((128 - bias) << 23), subnormal, minimum(normal, is_e4m3 ? 0x7e : 0x7c));
+    assign(to,
+           (select(kInfinity < whole, 0x7f, finite) + select(is_negative, 128, 0)).part(to.dtype));
+  }
+
+  bool is_e4m3;
+  int fraction_bits, bias;
+  int step, rebias;  // a float32's bits are `(size + rebias) * step`
+  double least;
+};
+
 void between_integers(const Value& to, const Value& from) {
   if (from.dtype != kBool && size_of(to.dtype) <= size_of(from.dtype)) {
     return assign(to, from.part(to.dtype));
@@ -96,6 +140,10 @@ void convert(const Value& to, const Value& from) {
   if (is_missing(to.dtype, from.dtype)) {
     fail(ErrorKind::kNotImplemented, "the ", device::vendor().name, " back end cannot convert ",
          from.dtype, " to ", to.dtype, " exactly, expected a cast by way of float32");
+  }
+  if (is_float8(from.dtype)) return assign(to, Float8(from.dtype).widen(from));
+  if (is_float8(to.dtype)) {
+    return Float8(to.dtype).narrow(to, widened(from.dtype == kFloat64 ? shortened(from) : from));
   }
   if (to.dtype == kBool) return to_bool(to, from);
   if (is_float(to.dtype)) return to_float(to, from);

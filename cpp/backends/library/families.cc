@@ -17,14 +17,19 @@ namespace {
 using functions::Float, functions::Integer;
 
 struct Recipe {
-  // An integer call whose number is 1 has a program of its own, which is shorter.
+  // An integer call whose first number is 1 has a program of its own, which is shorter. A run
+  // brings each number as a float, or as two words.
   enum Variant { kPlain, kScaledIntegers };
 
   static void compose(Composer& composer, const ops::FormulaSpec& spec, int variant) {
     Value x = composer[spec.x], y = composer[spec.y];
     const Value out = composer[spec.out];
     if (variant == kPlain && compose_as_one_call(spec.formula, out, x, y)) return;
-    if (spec.formula.family == ops::Family::kGated) {
+    if (spec.formula.family == ops::Family::kInterleaved) {
+      const Value both = is_float(x.dtype) ? widened(x) : x;
+      x = both.sliced(-1, 0, out.shape[-1], 2);
+      y = both.sliced(-1, 1, out.shape[-1], 2);
+    } else if (spec.formula.family == ops::Family::kGated) {
       const Value both = is_float(x.dtype) ? widened(x) : x;
       x = both.sliced(-1, 0, out.shape[-1]);
       y = both.sliced(-1, out.shape[-1], out.shape[-1]);
@@ -37,9 +42,11 @@ struct Recipe {
 
   static void run(const ops::FormulaSpec& spec, const ops::FormulaArgs& args,
                   const Submit& submit) {
-    if (is_float(spec.out.dtype)) return submit({kPlain, {args.number.real}});
-    const auto number = static_cast<uint64_t>(args.number.integer);
-    submit({number == 1 ? kPlain : kScaledIntegers, {word_of(number, 0), word_of(number, 1)}});
+    const DType dtype = spec.out.dtype;
+    if (is_float(dtype)) return submit({kPlain, {args.first.real, 0, args.second.real}});
+    const uint64_t a = args.integer(args.first, dtype), b = args.integer(args.second, dtype);
+    submit({a == 1 ? kPlain : kScaledIntegers,
+            {word_of(a, 0), word_of(a, 1), word_of(b, 0), word_of(b, 1)}});
   }
 
  private:
@@ -53,7 +60,7 @@ struct Recipe {
       const std::vector dense{like(out, {rows, width}), like(x, {rows, 2 * width})};
       if (text != "silu(x) * y" || !takes_dense(Primitive::kSwiGlu, dense)) return false;
       along_rows(out, Primitive::kSwiGlu, x);
-    } else if ((text == "x * y" || text == "x + alpha * y") && is_integer(out.dtype) &&
+    } else if ((text == "x * y" || text == "x + alpha * y") && y && is_integer(out.dtype) &&
                takes_uniform(arithmetic, out.dtype)) {
       map_into(out, arithmetic, {x, y}, {1});
     } else if (text == "relu(x)" && !has_sign(out.dtype)) {
@@ -70,14 +77,17 @@ struct Recipe {
     if constexpr (kFacts.integers != ops::Integers::kRefused) {
       if (!is_float(out.dtype)) {
         const Integer a = Integer::of(x);
-        const Integer b = kFacts.family == ops::Family::kUnary ? a : Integer::of(y);
-        const Integer number =
+        const Integer second =
+            kFacts.names_second || !y ? a.with(Scalar::of_run(2), Scalar::of_run(3)) : a;
+        const Integer b = kFacts.family == ops::Family::kUnary ? a : y ? Integer::of(y) : second;
+        const Integer first =
             variant == kPlain ? constant(a, 1) : a.with(Scalar::of_run(0), Scalar::of_run(1));
-        return functions::compute<kFormula>(a, b, number).store(out);
+        return functions::compute<kFormula>(a, b, first, second).store(out);
       }
     }
     const Float a = Float::of(x);
-    functions::compute<kFormula>(a, Float::of(y), constant(a, Scalar::of_run(0))).store(out);
+    const Float first = constant(a, Scalar::of_run(0)), second = constant(a, Scalar::of_run(2));
+    functions::compute<kFormula>(a, y ? Float::of(y) : second, first, second).store(out);
   }
 };
 
@@ -89,7 +99,7 @@ struct Reduction {
     const Value rows = reshaped(composer[spec.input].permuted(spec.order), {out.count(), count});
     const Value terms = ops::visit_index<Value, ops::kFirstReduction, ops::kFormulaCount>(
         spec.formula.index, [x = Float::of(rows)](auto index) {
-          return functions::compute<decltype(index)::value>(x, x, x).value();
+          return functions::compute<decltype(index)::value>(x, x, x, x).value();
         });
     const Value totals = row_sum(terms.broadcast(rows.shape));
     assign(out, reshaped(spec.formula.averages ? totals * (1.0 / count) : totals, out.shape));

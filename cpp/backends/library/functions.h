@@ -7,7 +7,7 @@
 
 namespace hotops::library::functions {
 
-using library::operator*;
+using library::operator*, library::operator/;
 
 // A float whose last call has not been added, so that it may write the output itself.
 struct Float {
@@ -36,6 +36,9 @@ inline Float constant(const Float& x, Scalar value) {
 inline Float operator*(const Float& a, const Float& b) {
   return {a.composer, Primitive::kMul, {a.value(), b.value()}};
 }
+inline Float operator/(const Float& a, const Float& b) {
+  return {a.composer, Primitive::kDivide, {a.value(), b.value()}};
+}
 inline Float fma(const Float& a, const Float& b, const Float& c) {
   if (a.primitive != Primitive::kFill) return fma(constant(a, 1), a * b, c);
   return {a.composer, Primitive::kAdd, {c.value(), b.value()}, a.number};
@@ -43,6 +46,19 @@ inline Float fma(const Float& a, const Float& b, const Float& c) {
 inline Float relu(const Float& x) {
   const Value wide = widened(x.value()), zero = constant(x, 0).value();
   return {x.composer, Primitive::kSelect, {wide < zero, zero, wide}};
+}
+// `bound` where `is_beyond`, or where it is NaN itself.
+inline Float bounded(const Value& x, const Value& bound, const Value& is_beyond) {
+  return {
+      x.composer, Primitive::kSelect, {equal(bound, bound), select(is_beyond, bound, x), bound}};
+}
+inline Float at_least(const Float& x, const Float& bound) {
+  const Value wide = widened(x.value()), low = widened(bound.value());
+  return bounded(wide, low, wide < low);
+}
+inline Float at_most(const Float& x, const Float& bound) {
+  const Value wide = widened(x.value()), high = widened(bound.value());
+  return bounded(wide, high, high < wide);
 }
 inline Float exp(const Float& x) { return x.through(Primitive::kExp); }
 inline Float tanh(const Float& x) { return x.through(Primitive::kTanh); }
@@ -88,6 +104,27 @@ inline Integer relu(const Integer& x) {
   if (!high) return {x.like, Words{maximum(low, 0), {}}};
   const Value is_negative = high < 0;
   return {x.like, Words{select(is_negative, 0, low), select(is_negative, 0, high)}};
+}
+inline Value is_less(const Integer& a, const Integer& b) {
+  const Words left = a.words(), right = b.words();
+  const auto less = [](const Value& x, const Value& y, bool is_signed) {
+    return is_signed ? x < y : unsigned_order(x) < unsigned_order(y);
+  };
+  const DType dtype = a.like.dtype;
+  if (!left.high) return less(left.low, right.low, dtype != DType::kUInt32);
+  return 0 < select(equal(left.high, right.high), select(less(left.low, right.low, false), 1, 0),
+                    select(less(left.high, right.high, has_sign(dtype)), 1, 0));
+}
+inline Integer bounded(const Integer& x, const Integer& bound, const Value& is_beyond) {
+  const Words own = x.words(), other = bound.words();
+  return {x.like, Words{select(is_beyond, other.low, own.low),
+                        own.high ? select(is_beyond, other.high, own.high) : Value{}}};
+}
+inline Integer at_least(const Integer& x, const Integer& bound) {
+  return bounded(x, bound, is_less(x, bound));
+}
+inline Integer at_most(const Integer& x, const Integer& bound) {
+  return bounded(x, bound, is_less(bound, x));
 }
 
 }  // namespace hotops::library::functions

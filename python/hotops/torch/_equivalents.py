@@ -24,6 +24,8 @@ Values = dict[str, Tensor]
 
 _FUNCTIONS = SimpleNamespace(
     relu=lambda x: torch.relu(x) if x.is_signed() else x.clone(),
+    at_least=torch.clamp_min,
+    at_most=torch.clamp_max,
     exp=torch.exp,
     tanh=torch.tanh,
     sigmoid=torch.sigmoid,
@@ -39,20 +41,20 @@ def _formula(member: Member, a: Any) -> Any:
         over = {
             n: partial(getattr(torch, n), dim=a.dim, keepdim=a.keepdim) for n in ("sum", "mean")
         }
-        return formula(SimpleNamespace(**vars(_FUNCTIONS), **over), _wide(a.input), None, None)
-    x, y = (
-        a.input.tensor_split(2, -1)
-        if member.family == "gated"
-        else (a.input, getattr(a, "other", None))
-    )
-    if member.steps > 1:  # so that it is rounded once
-        x, y = _wide(x), None if y is None else _wide(y)
-    return formula(_FUNCTIONS, x, y, member.number and getattr(a, member.number))
+        return formula(SimpleNamespace(**vars(_FUNCTIONS), **over), _wide(a.input), None)
+    x, y = a.input, getattr(a, "other", None)
+    if member.family == "gated":
+        x, y = x.tensor_split(2, -1)
+    elif member.family == "interleaved":
+        x, y = x[..., 0::2], x[..., 1::2]
+    if member.steps > 1 or not isinstance(y, Tensor | None):  # so that it is rounded once
+        x, y = _wide(x), _wide_operand(y)
+    return formula(_FUNCTIONS, x, y, *(getattr(a, name) for name in member.numbers))
 
 
 EQUIVALENTS: dict[str, Callable[[Any], Tensor | Values]] = {
     **{name: partial(_formula, member) for name, member in MEMBERS.items()},
-    "add": lambda a: torch.add(_wide(a.input), _wide(a.other), alpha=a.alpha),  # fused
+    "add": lambda a: torch.add(_wide(a.input), _wide_operand(a.other), alpha=a.alpha),  # fused
     "argmax": lambda a: torch.argmax(a.input, a.dim, a.keepdim),
     "cast": lambda a: _converted(a.input, a.out.dtype),
     "cat": lambda a: torch.cat(a.tensors, a.dim),
@@ -62,6 +64,7 @@ EQUIVALENTS: dict[str, Callable[[Any], Tensor | Values]] = {
     "moe_sum": lambda a: a.input.sum(1),
     "rms_norm": lambda a: _rms_norm(a.input, a.weight, a.eps),
     "softmax": lambda a: torch.softmax(a.input, a.dim, a.dtype),
+    "sub": lambda a: torch.sub(_wide(a.input), _wide_operand(a.other), alpha=a.alpha),
 }
 
 
@@ -72,6 +75,14 @@ def _equivalent(function: Callable[[Any], Tensor | Values]) -> Callable[[Any], T
 
 def _wide(x: Tensor) -> Tensor:
     return x.float() if x.dtype in (torch.float16, torch.bfloat16) else x
+
+
+def _wide_operand(x: Any) -> Any:
+    return _wide(x) if isinstance(x, Tensor) else x
+
+
+def _is_float8(x: Tensor) -> bool:
+    return x.is_floating_point() and x.dtype.itemsize == 1
 
 
 def _raises_for_indices(x: Tensor) -> bool:
@@ -102,7 +113,7 @@ def _converted(x: Tensor, dtype: torch.dtype) -> Tensor:
     if not x.is_floating_point() or dtype.is_floating_point or dtype == torch.bool:
         return x.to(dtype, copy=True)
     # PyTorch leaves open what a float beyond an integer's range becomes.
-    x, limits = _wide(x), torch.iinfo(dtype)
+    x, limits = x.float() if _is_float8(x) else _wide(x), torch.iinfo(dtype)
     inside = x.nan_to_num(0).clamp(min=float(limits.min)).to(dtype)
     return torch.where(x >= float(limits.max), inside.new_tensor(limits.max), inside)
 
@@ -166,6 +177,15 @@ def fill(a: Any) -> Tensor:
 
 
 @_equivalent
+def clamp(a: Any) -> Tensor:
+    x, low, high = _wide(a.input), a.min, a.max
+    if not x.is_floating_point():  # torch refuses a bound that the dtype does not hold
+        limits = torch.iinfo(x.dtype)
+        low, high = low and max(low, limits.min), high and min(high, limits.max)
+    return x.clamp(low, high)
+
+
+@_equivalent
 def causal_softmax(a: Any) -> Tensor:
     queries, keys = a.input.shape[-2:]
     hidden = a.input.new_ones((queries, keys), dtype=torch.bool).triu(keys - queries + 1)
@@ -193,8 +213,11 @@ def gated_rms_norm(a: Any) -> Tensor:
 
 @_equivalent
 def embedding(a: Any) -> Tensor:
-    unknown = math.nan if a.weight.is_floating_point() else 255  # as blocks, also NaN
-    return _rows(a.weight, a.input, _within("input", a.input, len(a.weight)), unknown)
+    valid = _within("input", a.input, len(a.weight))
+    if a.weight.dtype.itemsize > 1:
+        return _rows(a.weight, a.input, valid, math.nan)
+    # All bits set are a NaN in float8, and in blocks.
+    return _rows(a.weight.view(torch.uint8), a.input, valid, 255).view(a.weight.dtype)
 
 
 EQUIVALENTS["unpack_rows"] = embedding
@@ -394,31 +417,124 @@ def apply_logit_bias(a: Any) -> Values:
     return {"logits": logits + functional.pad(bias, (1, 0)).gather(1, last[:, :-1])}
 
 
-@_equivalent
-def topk_softmax(a: Any) -> Values:
-    logits, (tokens, k) = _wide(a.gating_output), a.topk_weights.shape
-    probabilities = torch.softmax(logits, -1)
-    merit = logits if a.bias is None else probabilities + a.bias.to(logits.dtype)
-    chosen = merit.sort(dim=-1, descending=True, stable=True).indices[:, :k]
-    weights = probabilities.gather(1, chosen)
+def _best(merit: Tensor, k: int) -> Tensor:
+    return merit.sort(dim=-1, descending=True, stable=True).indices[:, :k]
+
+
+def _weights(a: Any, scores: Tensor, chosen: Tensor) -> Tensor:
+    weights = scores.gather(1, chosen)
     if a.renormalize:
         total = weights.sum(-1, keepdim=True)
         weights = torch.where(total == 0, weights, weights / total)
+    return weights * getattr(a, "routed_scaling_factor", 1.0)
+
+
+def _routed(a: Any, scores: Tensor, bias: Tensor | None, chosen_name: str) -> Values:
+    tokens, k = a.topk_weights.shape
+    chosen = _best(a.gating_output if bias is None else scores + bias.to(scores.dtype), k)
+    weights = _weights(a, scores, chosen)
     if a.is_padding is not None:
         chosen = chosen.masked_fill(a.is_padding[:, None], -1)
-    places = torch.arange(tokens * k, device=logits.device).view(k, tokens).T
-    return {"topk_weights": weights, "topk_indices": chosen, "token_expert_indices": places}
+    places = torch.arange(tokens * k, device=scores.device).view(k, tokens).T
+    return {"topk_weights": weights, chosen_name: chosen, "token_expert_indices": places}
+
+
+@_equivalent
+def topk_softmax(a: Any) -> Values:
+    return _routed(a, torch.softmax(_wide(a.gating_output), -1), a.bias, "topk_indices")
+
+
+@_equivalent
+def topk_sigmoid(a: Any) -> Values:
+    return _routed(a, _wide(a.gating_output).sigmoid(), a.e_score_correction_bias, "topk_ids")
+
+
+@_equivalent
+def grouped_topk(a: Any) -> Values:
+    scores = _wide(a.scores).sigmoid() if a.scoring_func else _wide(a.scores)
+    merit, size = scores + a.bias.to(scores.dtype), scores.shape[1] // a.num_expert_group
+    groups = _best(merit.unflatten(1, (-1, size)).topk(2).values.sum(-1), a.topk_group)
+    members = torch.arange(size, device=scores.device)
+    allowed = (groups.sort().values[..., None] * size + members).flatten(1)
+    chosen = allowed.gather(1, _best(merit.gather(1, allowed), a.topk))
+    return {"topk_values": _weights(a, scores, chosen), "topk_indices": chosen}
+
+
+class _SortedChoices:
+    """By expert. A choice of none comes last, as the expert with the number `experts`."""
+
+    def __init__(self, name: str, choices: Tensor, experts: int) -> None:
+        valid = _within(name, choices, experts, -1)
+        self.experts, self.sources = (
+            choices.long().where(valid, experts).flatten().sort(stable=True)
+        )
+        self.has_expert = self.experts < experts
+        every = torch.arange(experts + 1, device=choices.device)
+        self.offsets = torch.searchsorted(self.experts, every)
+        self.tokens = self.sources // max(choices.shape[1], 1)
+
+    def padded_offsets(self, multiple: int) -> Tensor:
+        blocks = (self.offsets.diff() + multiple - 1) // multiple
+        return functional.pad(blocks.cumsum(0) * multiple, (1, 0))
+
+
+@_equivalent
+def moe_align_block_size(a: Any) -> Values:
+    choices, count = a.topk_ids, a.topk_ids.numel()
+    if a.expert_map is not None:
+        _within("expert_map", a.expert_map, a.num_experts, -1)
+        valid = _within("topk_ids", choices, a.num_experts, -1)
+        choices = _rows(a.expert_map[:, None], choices, valid, -1)[..., 0]
+    by_expert = _SortedChoices("topk_ids", choices, a.num_experts)
+    starts, experts = by_expert.padded_offsets(a.block_size), by_expert.experts
+    length = _shapes.padded_choices(choices, a.num_experts, a.block_size)
+    blocks = -(-length // a.block_size) if a.experts_ids is None else len(a.experts_ids)
+    length = length if a.sorted_token_ids is None else len(a.sorted_token_ids)
+    places = torch.arange(count, device=starts.device) + (starts - by_expert.offsets)[experts]
+    lists = starts.new_full((length + 1,), count)
+    lists[places.where(by_expert.has_expert, length)] = by_expert.sources
+    firsts = torch.arange(blocks, device=starts.device) * a.block_size
+    owners = torch.searchsorted(starts, firsts, right=True) - 1
+    return {
+        "sorted_token_ids": lists[:-1],
+        "experts_ids": owners.where(owners < a.num_experts, -1),
+        "num_tokens_post_pad": starts[-1:],
+    }
+
+
+@_equivalent
+def get_cutlass_moe_mm_data(a: Any) -> Values:
+    by_expert = _SortedChoices("topk_ids", a.topk_ids, a.num_experts)
+    counts = by_expert.offsets.diff()
+    order = [1, 0, 2] if a.blockscale_offsets is None and a.topk_ids.numel() <= 64 else [0, 1, 2]
+
+    def sizes(*rest: int) -> Tensor:
+        return torch.stack([counts, *(torch.full_like(counts, n) for n in rest)], 1)[:, order]
+
+    return {
+        "expert_offsets": by_expert.offsets,
+        "problem_sizes1": sizes(2 * a.n if a.is_gated else a.n, a.k),
+        "problem_sizes2": sizes(a.k, a.n),
+        "input_permutation": by_expert.tokens.where(by_expert.has_expert, -1),
+        "output_permutation": by_expert.sources.argsort().minimum(by_expert.offsets[-1]),
+        "blockscale_offsets": by_expert.padded_offsets(128),
+    }
+
+
+@_equivalent
+def cutlass_scaled_mm(a: Any) -> Tensor:
+    scaled: Tensor = a.a.float() @ a.b.float() * a.scale_b.flatten() * a.scale_a.reshape(-1, 1)
+    return scaled if a.bias is None else scaled + a.bias
 
 
 @_equivalent
 def moe_permute(a: Any) -> Values:
-    valid = _within("topk_indices", a.topk_indices, a.experts, -1)
-    experts, copies = a.topk_indices.long().where(valid, a.experts).flatten().sort(stable=True)
-    tokens = copies // max(a.topk_indices.shape[1], 1)
+    by_expert = _SortedChoices("topk_indices", a.topk_indices, a.experts)
+    rows = by_expert.sources.argsort().view(a.topk_indices.shape)
     return {
-        "out": _rows(a.input, tokens, experts < a.experts, 0),
-        "offsets": torch.searchsorted(experts, torch.arange(a.experts + 1, device=experts.device)),
-        "rows": copies.argsort().view(valid.shape).where(valid, -1),
+        "out": _rows(a.input, by_expert.tokens, by_expert.has_expert, 0),
+        "offsets": by_expert.offsets,
+        "rows": rows.where(rows < by_expert.offsets[-1], -1),
     }
 
 

@@ -22,7 +22,7 @@ def index_dtype(default: torch.dtype, limit: Any) -> torch.dtype:
 
 
 def broadcast(*arguments: Any) -> Any:
-    core_rank = arguments[-1] if isinstance(arguments[-1], int) else 0
+    core_rank = arguments[-1] if len(arguments) > 2 else 0
     shapes = (t.shape[: -core_rank or None] for t in arguments if isinstance(t, Tensor))
     return torch.broadcast_shapes(*shapes)  # type: ignore[no-untyped-call]
 
@@ -42,6 +42,15 @@ def half_length(input: Tensor) -> Any:
 
 def activated_length(weight: Tensor, activation: str) -> Any:
     return weight.shape[-2] if activation == "none" else weight.shape[-2] // 2
+
+
+def accumulation_dtype(dtype: torch.dtype) -> torch.dtype:
+    return torch.promote_types(dtype, torch.float32)
+
+
+def padded_choices(choices: Any, experts: Any, block_size: Any) -> Any:
+    count = choices.numel()
+    return count + torch.sym_min(count, experts) * (block_size - 1)  # type: ignore[no-untyped-call]
 
 
 def reduced(input: Tensor, dim: Any, keepdim: bool) -> list[Any]:

@@ -7,9 +7,11 @@
 
 namespace hotops::cpu {
 
-// The number is read as an integer or a float, like the elements.
+// The two numbers are read as integers or as floats, like the elements. An interleaved formula
+// finds both its inputs at `x`.
 using FormulaKernel = void (*)(void* out, const void* x, const void* y, int64_t count,
-                               int64_t integer, double real);
+                               int64_t first_integer, int64_t second_integer, double first,
+                               double second);
 
 // For a reducing formula. Rows are dense. `totals` is aligned to 128 bytes, and is used in whole
 // vectors.
@@ -21,7 +23,7 @@ struct ReductionKernels {
   void (*finish)(void* out, const double* totals, int64_t columns, int64_t terms);
 };
 
-HOTOPS_DECLARE_PER_ISA(FormulaKernel formula_kernel(int formula, DType dtype))
+HOTOPS_DECLARE_PER_ISA(FormulaKernel formula_kernel(int formula, DType dtype, bool y_is_number))
 HOTOPS_DECLARE_PER_ISA(ReductionKernels reduction_kernels(int formula, DType dtype))
 
 }  // namespace hotops::cpu

@@ -48,6 +48,15 @@ HOTOPS_INLINE V exp(V x) {
   return C::kExp(parts.rest) * bits_as<V>(power) * (x < vanishes ? V{} : scale);
 }
 
+// All bits set are a NaN. No integer differs from itself.
+template <class V>
+HOTOPS_INLINE V or_nan_of(V x, V bound) {
+  const auto is_nan = bound != bound;
+  return bits_as<V>(bits_as<decltype(bound < x)>(x) | is_nan);
+}
+HOTOPS_INLINE auto at_least(auto x, auto bound) { return or_nan_of(max(x, bound), bound); }
+HOTOPS_INLINE auto at_most(auto x, auto bound) { return or_nan_of(min(x, bound), bound); }
+
 HOTOPS_INLINE auto tanh(auto x) { return x == 0 ? x : HOTOPS_ISA::tanh(x); }  // keeps -0
 HOTOPS_INLINE auto relu(auto x) { return max(x, decltype(x){}); }
 HOTOPS_INLINE auto sigmoid(auto x) { return 1 / one_plus_exp(-x); }

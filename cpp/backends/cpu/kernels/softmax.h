@@ -17,5 +17,7 @@ static constexpr int64_t softmax_scratch_bytes(DType dtype, int64_t count) {
 HOTOPS_DECLARE_PER_ISA(SoftmaxKernel softmax_kernel(DType dtype))
 // It needs no scratch.
 HOTOPS_DECLARE_PER_ISA(SoftmaxKernel log_softmax_kernel(DType dtype))
+// Nor does this, which is for float32 and float64.
+HOTOPS_DECLARE_PER_ISA(SoftmaxKernel sigmoid_kernel(DType dtype))
 
 }  // namespace hotops::cpu

@@ -44,7 +44,18 @@ void log_softmax(void* out, const void* input, int64_t count, void*) {
              [=](int64_t i, auto lanes) { return score(i, lanes) - peak - log_total; });
 }
 
+template <class T>
+void sigmoid(void* out, const void* input, int64_t count, void*) {
+  store_each(static_cast<T*>(out), count, [=](int64_t i, auto lanes) HOTOPS_INLINE_LAMBDA {
+    return 1 / one_plus_exp(-load(static_cast<const T*>(input) + i, lanes));
+  });
+}
+
 }  // namespace
+
+SoftmaxKernel sigmoid_kernel(DType dtype) {
+  return dtype == DType::kFloat32 ? sigmoid<float> : sigmoid<double>;
+}
 
 SoftmaxKernel softmax_kernel(DType dtype) {
   return visit_float(dtype, []<class T>(T) { return &softmax<T>; });

@@ -1,11 +1,9 @@
-#include <algorithm>
-#include <span>
-
+#include "schemas/moe_permute.h"
 #include "backends/cpu/backend.h"
+#include "backends/cpu/ops/expert_sort.h"
 #include "backends/cpu/rows/indices.h"
 #include "backends/cpu/rows/strided_copy.h"
 #include "backends/cpu/workspace.h"
-#include "schemas/moe_permute.h"
 
 namespace hotops::cpu {
 namespace {
@@ -27,7 +25,10 @@ class MoePermute {
 
   void run(const ops::MoePermute::Args& args) const {
     int64_t* const places = choices_.take(args.topk_indices);
-    const int64_t filled = sort(places, args.offsets);
+    auto* const offsets = reinterpret_cast<int64_t*>(workspace((experts_ + 2) * sizeof(int64_t)));
+    sort_by_expert({places, places + tokens_ * k_}, experts_, offsets);
+    for (int64_t i = 0; i <= experts_; ++i) offsets_.write(args.offsets, 0, i, offsets[i]);
+    const int64_t filled = offsets[experts_];
     const auto copy_to = [&](int64_t row, const void* from, int64_t stride) {
       if (hidden_ == 0) return;
       copy_run(static_cast<std::byte*>(args.out) + row * out_strides_[0], out_strides_[1],
@@ -47,21 +48,6 @@ class MoePermute {
   bool is_long() const { return effort_.is_long(); }
 
  private:
-  // A counting sort that replaces each expert in `places` by its row. It writes `offsets`, and
-  // gives the number of rows that have an expert.
-  int64_t sort(int64_t* places, void* offsets) const {
-    auto* const next = reinterpret_cast<int64_t*>(workspace((experts_ + 1) * sizeof(int64_t)));
-    const std::span choices(places, tokens_ * k_);
-    std::fill_n(next, experts_ + 1, 0);
-    for (const int64_t expert : choices) next[expert + 1] += expert >= 0;
-    for (int64_t expert = 0; expert <= experts_; ++expert) {
-      if (expert > 0) next[expert] += next[expert - 1];
-      offsets_.write(offsets, 0, expert, next[expert]);
-    }
-    for (int64_t& choice : choices) choice = choice < 0 ? -1 : next[choice]++;
-    return next[experts_];
-  }
-
   int64_t tokens_, k_, hidden_, experts_;
   DType dtype_;
   Shape input_strides_, out_strides_;

@@ -1,6 +1,7 @@
 #include "backends/cpu/rows/convert.h"
 
 #include "backends/cpu/simd/vector.h"
+#include "ops/float8.h"
 
 namespace hotops::cpu::HOTOPS_ISA {
 namespace {
@@ -12,14 +13,22 @@ void convert_floats(void* to, DType, const void* from, DType, int64_t count) {
   });
 }
 
-// Other pairs go through a hub that holds any value of the source exactly: double, int64 or uint64.
-// That takes far less code than a loop per pair. Blocks of a fixed size let the compiler vectorise.
+// Other pairs go through a hub that holds any value of the source exactly: double, int64 or uint64,
+// or float where a byte meets a narrow float. That takes far less code than a loop per pair. Blocks
+// of a fixed size let the compiler vectorise.
 constexpr int kBlock = 64;
 
 template <class T>
 constexpr bool kIs16BitFloat = !std::is_same_v<T, Wide<T>>;
 
+template <class T>
+constexpr bool kIsFloat8 = std::is_same_v<T, Float8E4M3> || std::is_same_v<T, Float8E5M2>;
+template <class T>
+constexpr bool kIsAnyFloat = kIsFloat8<T> || std::is_floating_point_v<Wide<T>>;
+
 // Rounding to odd keeps what a second rounding needs to give the result of a single one.
+HOTOPS_INLINE float round_to_odd(float value) { return value; }
+
 HOTOPS_INLINE float round_to_odd(double value) {
   const float nearest = static_cast<float>(value);
   const uint32_t toward_zero =
@@ -49,7 +58,13 @@ HOTOPS_INLINE To saturate(double value) {
 
 template <class Hub, class From>
 void read_block(Hub* __restrict hub, const void* __restrict from) {
-  if constexpr (kIs16BitFloat<From>) {
+  if constexpr (kIsFloat8<From>) {
+    Half halves[kBlock];
+    for (int i = 0; i < kBlock; ++i) {
+      halves[i].bits = half_bits_of(From{static_cast<const uint8_t*>(from)[i]});
+    }
+    read_block<Hub, Half>(hub, halves);
+  } else if constexpr (kIs16BitFloat<From>) {
     float wide[kBlock];
     convert_floats<float, From>(wide, {}, from, {}, kBlock);
     read_block<Hub, float>(hub, wide);
@@ -62,7 +77,13 @@ void read_block(Hub* __restrict hub, const void* __restrict from) {
 
 template <class To, class Hub>
 void write_block(void* __restrict to, const Hub* __restrict hub) {
-  if constexpr (kIs16BitFloat<To>) {
+  if constexpr (kIsFloat8<To>) {
+    for (int i = 0; i < kBlock; ++i) {
+      const auto bits = bits_as<uint32_t>(round_to_odd(hub[i]));
+      static_cast<uint8_t*>(to)[i] =
+          std::is_same_v<To, Float8E4M3> ? e4m3_of(bits, true).bits : e5m2_of(bits, false).bits;
+    }
+  } else if constexpr (kIs16BitFloat<To>) {
     float wide[kBlock];
     for (int i = 0; i < kBlock; ++i) wide[i] = round_to_odd(hub[i]);
     convert_floats<To, float>(to, {}, wide, {}, kBlock);
@@ -77,17 +98,22 @@ void write_block(void* __restrict to, const Hub* __restrict hub) {
 template <class Visit>
 auto visit_any(DType dtype, Visit visit) {
   if (dtype == DType::kBool) return visit(bool{});
+  if (is_float8(dtype))
+    return dtype == DType::kFloat8E4M3 ? visit(Float8E4M3{}) : visit(Float8E5M2{});
   return is_float(dtype) ? visit_float(dtype, visit) : visit_integer(dtype, visit);
 }
 
 template <class Hub>
 void convert_through(void* to, DType to_dtype, const void* from, DType from_dtype, int64_t count) {
   const auto read = visit_any(from_dtype, []<class From>(From) -> void (*)(Hub*, const void*) {
-    constexpr bool kIsFloat = std::is_floating_point_v<Wide<From>>;
-    if constexpr (kIsFloat == std::is_floating_point_v<Hub>) return read_block<Hub, From>;
+    constexpr bool kIsByte = std::is_same_v<Hub, float> && std::is_same_v<From, int8_t>;
+    if constexpr (kIsAnyFloat<From> == kIsAnyFloat<Hub> || kIsByte) return read_block<Hub, From>;
     return nullptr;
   });
-  const auto write = visit_any(to_dtype, []<class To>(To) { return &write_block<To, Hub>; });
+  const auto write = visit_any(to_dtype, []<class To>(To) -> void (*)(void*, const Hub*) {
+    if constexpr (kIsAnyFloat<To> || !std::is_same_v<Hub, float>) return write_block<To, Hub>;
+    return nullptr;
+  });
   const int64_t to_size = size_of(to_dtype), from_size = size_of(from_dtype);
   auto* next_to = static_cast<char*>(to);
   const auto* next_from = static_cast<const char*>(from);
@@ -108,6 +134,13 @@ void convert_through(void* to, DType to_dtype, const void* from, DType from_dtyp
 }  // namespace
 
 Converter converter(DType to, DType from) {
+  const auto is_narrow = [](DType dtype) {
+    return is_float8(dtype) || (is_float(dtype) && dtype != DType::kFloat64);
+  };
+  const bool has_byte = size_of(from) == 1 || size_of(to) == 1;
+  if (has_byte && is_narrow(to) && (is_narrow(from) || from == DType::kInt8))
+    return convert_through<float>;
+  if (is_float8(from)) return convert_through<double>;
   if (!is_float(from))
     return from == DType::kUInt64 ? convert_through<uint64_t> : convert_through<int64_t>;
   if (!is_float(to)) return convert_through<double>;

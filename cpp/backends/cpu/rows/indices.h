@@ -62,6 +62,12 @@ class IndexTable {
     write_index(static_cast<std::byte*>(data) + offset_of(row, column), dtype_, index);
   }
 
+  // Of a vector, from `begin` to `end`.
+  void fill(void* data, int64_t begin, int64_t end, int64_t index) const {
+    const IndexTable own = *this;  // which no write can change
+    for (; begin < end; ++begin) own.write(data, 0, begin, index);
+  }
+
  private:
   int64_t offset_of(int64_t row, int64_t column) const {
     return row * row_stride_ + column * column_stride_;

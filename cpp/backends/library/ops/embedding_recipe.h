@@ -15,7 +15,10 @@ struct EmbeddingRecipe {
     const Value weight = composer[spec.weight], out = composer[spec.out];
     const Index index = Index::into(weight.shape[0], composer[spec.input]);
     const Value rows = gather(weight, index.safe), exists = index.is_valid.unsqueezed(-1);
-    if (!is_float(weight.dtype)) return assign(out, select(exists, low_word(rows), -1));
+    if (size_of(weight.dtype) == 1) {  // all bits set are a NaN in float8, and in blocks
+      return assign(out.part(DType::kUInt8),
+                    select(exists, low_word(rows.part(DType::kUInt8)), -1));
+    }
     map_into(out, Primitive::kSelect, {exists, rows, filled(composer, weight.dtype, {}, NAN)});
   }
 };

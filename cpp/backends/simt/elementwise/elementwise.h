@@ -13,8 +13,12 @@ namespace hotops::simt {
 // The plan of every member of a family: one launch.
 class Elementwise {
  public:
-  explicit Elementwise(const ops::FormulaSpec& spec) : y_offset_(spec.y_offset()) {
-    const Operand &out = spec.out, &input = spec.x, other = shifted(spec.y, y_offset_);
+  explicit Elementwise(const ops::FormulaSpec& spec)
+      : y_offset_(spec.y_offset()), dtype_(spec.out.dtype) {
+    const Operand& out = spec.out;
+    Operand input = spec.x, other = shifted(spec.y, y_offset_);
+    const bool has_pairs = spec.formula.family == ops::Family::kInterleaved;
+    if (has_pairs) other.strides[-1] = input.strides[-1] *= 2;
     const ElementwiseKernels kernels = elementwise_kernels(spec.formula.index, out.dtype);
     const int rank = out.rank(), element = size_of(out.dtype), width = 16 / element;
     const Axes axes = Axes::in_memory_order(
@@ -25,8 +29,12 @@ class Elementwise {
     const auto has_packs = [&](int tensor, const Operand& operand) {
       return repeats(tensor) || axes.has_packs(tensor, out.dtype, operand.alignment, width);
     };
+    const DType pair = element == 2 ? DType::kInt32 : DType::kInt64;
+    const bool reads_packs =
+        has_pairs ? y_offset_ == element && axes.has_packs(1, pair, input.alignment, width)
+                  : has_packs(1, input) && has_packs(2, other);
     if (axes.rank() <= PackedElementwise::kAxes && axes.splits_into(width) && has_packs(0, out) &&
-        has_packs(1, input) && has_packs(2, other)) {
+        reads_packs) {
       path_ =
           Path<PackedElementwise>{{kernels.packed, kUnitThreads},
                                   {{},
@@ -44,9 +52,13 @@ class Elementwise {
     std::visit(
         [&](const auto& path) {
           auto params = path.params;
-          params.args = {args.out, args.x, static_cast<const char*>(args.y) + y_offset_,
-                         static_cast<float>(args.number.real),
-                         static_cast<uint64_t>(args.number.integer)};
+          params.args = {
+              args.out,
+              args.x,
+              static_cast<const char*>(args.y) + y_offset_,
+              {static_cast<float>(args.first.real), static_cast<float>(args.second.real)},
+              {static_cast<uint64_t>(args.integer(args.first, dtype_)),
+               static_cast<uint64_t>(args.integer(args.second, dtype_))}};
           path.launch(blocks_for_units(params.units.count), args.stream, params);
         },
         path_);
@@ -60,6 +72,7 @@ class Elementwise {
   };
 
   int64_t y_offset_;
+  DType dtype_;
   std::variant<Path<PackedElementwise>, Path<StridedElementwise>> path_;
 };
 

@@ -27,6 +27,16 @@ __device__ __forceinline__ V relu(V x) {
 }
 __device__ __forceinline__ float relu(float x) { return x < 0 ? 0.0f : x; }
 
+// NaN in either gives NaN.
+template <class V>
+__device__ __forceinline__ V at_least(V x, V bound) {
+  return x < bound || bound != bound ? bound : x;
+}
+template <class V>
+__device__ __forceinline__ V at_most(V x, V bound) {
+  return x > bound || bound != bound ? bound : x;
+}
+
 // The divisor lies from 1 to 2, where the quick division is accurate.
 __device__ __forceinline__ float sigmoid(float x) {
   const float small = expf(-fabsf(x));

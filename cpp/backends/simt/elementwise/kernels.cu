@@ -11,14 +11,23 @@ namespace {
 using ops::Family, ops::Integers;
 using Place = Offsets<3>;
 
-template <int kFormula, class T>
+template <Family kFamily>
+__device__ __forceinline__ bool reads_other(const ElementwiseArgs& args) {
+  return kFamily == Family::kBinary ? args.other != nullptr : kFamily != Family::kUnary;
+}
+
+template <int kFormula, Family kFamily, class T>
 __device__ __forceinline__ T apply(T x, T y, const ElementwiseArgs& args) {
+  const bool has_y = reads_other<kFamily>(args);
   if constexpr (std::is_integral_v<T>) {
     // A narrow unsigned integer would be promoted to int, which may not wrap around.
     using V = std::conditional_t<std::is_unsigned_v<T> && sizeof(T) < 4, uint32_t, T>;
-    return static_cast<T>(functions::compute<kFormula, V>(x, y, static_cast<V>(args.integer)));
+    const V first = static_cast<V>(args.integers[0]), second = static_cast<V>(args.integers[1]);
+    return static_cast<T>(functions::compute<kFormula, V>(x, has_y ? y : second, first, second));
   } else {
-    return from_float<T>(functions::compute<kFormula>(to_float(x), to_float(y), args.real));
+    const float first = args.reals[0], second = args.reals[1];
+    return from_float<T>(
+        functions::compute<kFormula>(to_float(x), has_y ? to_float(y) : second, first, second));
   }
 }
 
@@ -49,7 +58,8 @@ __device__ __forceinline__ Pack<T> unpack(uint4 word, bool repeats) {
 
 template <int kFormula, Family kFamily, class T>
 __global__ void __launch_bounds__(kUnitThreads) packed_elementwise(const PackedElementwise p) {
-  constexpr bool kIsBinary = kFamily != Family::kUnary;
+  constexpr bool kHasPairs = kFamily == Family::kInterleaved;
+  const bool has_y = reads_other<kFamily>(p.args);
   constexpr int kWidth = 16 / sizeof(T);
   const bool input_repeats = kFamily == Family::kBinary && p.input_repeats;
   const bool other_repeats = kFamily == Family::kBinary && p.other_repeats;
@@ -60,7 +70,8 @@ __global__ void __launch_bounds__(kUnitThreads) packed_elementwise(const PackedE
       p.units,
       [&](Place at) {
         Inputs<uint4> words{load_pack<T>(input + at[1], input_repeats), {}};
-        if (kIsBinary) words.y = load_pack<T>(other + at[2], other_repeats);
+        if (has_y)
+          words.y = load_pack<T>(kHasPairs ? input + at[1] + 16 : other + at[2], other_repeats);
         return words;
       },
       [&](Place at, const Inputs<uint4>& words) {
@@ -68,15 +79,19 @@ __global__ void __launch_bounds__(kUnitThreads) packed_elementwise(const PackedE
         Pack<T> result;
 #pragma unroll
         for (int i = 0; i < kWidth; ++i) {
-          result.items[i] = apply<kFormula>(x.items[i], y.items[i], p.args);
+          const Pack<T>& pairs = 2 * i < kWidth ? x : y;
+          const T first = kHasPairs ? pairs.items[2 * i % kWidth] : x.items[i];
+          const T second = kHasPairs ? pairs.items[2 * i % kWidth + 1] : y.items[i];
+          result.items[i] = apply<kFormula, kFamily>(first, second, p.args);
         }
         result.store(out + at[0]);
       });
   if (blockIdx.x == 0 && static_cast<int>(threadIdx.x) < p.leftover) {
     const int64_t at = (p.units.count * kWidth + threadIdx.x) * sizeof(T);
-    const T x = load_word<T>(input + (input_repeats ? 0 : at));
-    const T y = kIsBinary ? load_word<T>(other + (other_repeats ? 0 : at)) : x;
-    store_word(out + at, apply<kFormula>(x, y, p.args));
+    const int64_t from = kHasPairs ? 2 * at : at;
+    const T x = load_word<T>(input + (input_repeats ? 0 : from));
+    const T y = has_y ? load_word<T>(other + (other_repeats ? 0 : from)) : x;
+    store_word(out + at, apply<kFormula, kFamily>(x, y, p.args));
   }
 }
 
@@ -92,18 +107,18 @@ __global__ void __launch_bounds__(kUnitThreads) strided_elementwise(const Stride
       p.units,
       [&](Place at) {
         return Inputs<Bits>{load(p.args.input, at[1]),
-                            kFamily == Family::kUnary ? 0 : load(p.args.other, at[2])};
+                            reads_other<kFamily>(p.args) ? load(p.args.other, at[2]) : 0};
       },
       [&](Place at, Inputs<Bits> bits) {
         char* const out = static_cast<char*>(p.args.out) + at[0];
         if constexpr (kIsFloat) {
           const float x = float_from_bits(bits.x, p.dtype), y = float_from_bits(bits.y, p.dtype);
-          store_float(out, p.dtype, 0, apply<kFormula>(x, y, p.args));
+          store_float(out, p.dtype, 0, apply<kFormula, kFamily>(x, y, p.args));
         } else {
           const int spare = std::is_signed_v<V> ? 64 - 8 * p.element_bytes : 0;
           const V x = static_cast<V>(bits.x << spare) >> spare;
           const V y = static_cast<V>(bits.y << spare) >> spare;
-          store_bits(out, p.element_bytes, apply<kFormula>(x, y, p.args));
+          store_bits(out, p.element_bytes, apply<kFormula, kFamily>(x, y, p.args));
         }
       });
 }

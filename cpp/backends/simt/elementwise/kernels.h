@@ -9,14 +9,15 @@ namespace hotops::simt {
 struct ElementwiseArgs {
   void* out;
   const void* input;
-  const void* other;
-  float real;  // the formula's number, as a float and as an integer
-  uint64_t integer;
+  const void* other;  // null if the second number stands for it
+  float reals[2];     // the formula's numbers, as floats and as integers
+  uint64_t integers[2];
 };
 
 // In both maps the tensors are `out`, `input` and `other`, and offsets count bytes.
 
-// A unit is a pack of 16 bytes. Few axes keep the launch small.
+// A unit is a pack of 16 bytes, made from two of an interleaved input. Few axes keep the launch
+// small.
 struct PackedElementwise {
   static constexpr int kAxes = 4;
 

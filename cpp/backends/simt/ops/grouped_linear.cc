@@ -12,7 +12,9 @@ namespace {
 struct GroupedLinear : OwnProduct {
   explicit GroupedLinear(const ops::GroupedLinear::Spec& spec)
       : OwnProduct({spec.input, spec.weights, ops::kAbsent, spec.offsets, spec.out},
-                   has_blocks(spec) ? ops::block_format(spec.format) : BlockFormat{}) {}
+                   has_blocks(spec) ? ops::block_format(spec.format) : BlockFormat{}) {
+    if (spec.bias) fail(ErrorKind::kNotImplemented, "'bias' is given, expected None on a GPU");
+  }
 
   void run(const ops::GroupedLinear::Args& args) const {
     OwnProduct::run({args.input, args.weights, nullptr, args.offsets, args.out}, args.stream);

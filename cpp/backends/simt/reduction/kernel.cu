@@ -9,7 +9,7 @@ namespace {
 
 template <int kFormula>
 __device__ __forceinline__ float term(float x) {
-  if constexpr (kFormula != kNoFormula) x = functions::compute<kFormula>(x, x, x);
+  if constexpr (kFormula != kNoFormula) x = functions::compute<kFormula>(x, x, x, x);
   return x;
 }
 
