@@ -154,7 +154,8 @@ def test_bad_offsets_are_clamped_on_a_device(target, rows, dtype, format):
 def test_experts_with_many_rows(target, dtype, weight_kind):
     """More than a tile along each axis, none of them whole."""
     format = weight_kind if weight_kind in FORMATS else None
-    k, offsets = max(block_length(format), 96) if format else 85, [2, 73, 73, 78]
+    length, offsets = block_length(format) if format else 85, [2, 73, 73, 78]
+    k = -(-80 // length) * length
     x = random_values((80, k), dtype)
     weights = random_weights((3, 133, k), format)
     weights = weights if format else weights.to(weight_kind)
