@@ -29,4 +29,8 @@ HOTOPS_DECLARE_PER_ISA(void sum_taps(float* out, const float* const* rows, const
                                      int64_t weight_stride, const float* bias, int64_t width,
                                      int64_t count, bool applies_silu))
 
+// Transposes [count, 4], as if `count` were rounded up to whole vectors.
+HOTOPS_DECLARE_PER_ISA(void split_four_taps(float* to, int64_t stride, const float* from,
+                                            int64_t count))
+
 }  // namespace hotops::cpu

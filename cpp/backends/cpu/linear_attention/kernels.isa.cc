@@ -18,6 +18,11 @@ struct Interleaved {
   }
 };
 
+template <int kFirst>
+struct EverySecond {
+  static constexpr int of(int lane, int) { return kFirst + 2 * lane; }
+};
+
 template <int kRun>
 HOTOPS_INLINE F32 add_pairs(F32 x, F32 y) {
   return shuffle<Interleaved<kRun, 0>>(x, y) + shuffle<Interleaved<kRun, 2>>(x, y);
@@ -55,13 +60,14 @@ void pass(const DeltaTokens& tokens, int64_t first_row, int64_t token) {
 #pragma GCC unroll 4
     for (int i = 0; i < kRows; ++i) deltas[i] = splat(values[i]);
     for (int64_t column = 0; column < size; column += kLanes<float>) {
+      const F32 keys = load(key + column), queries = load(query + column);
 #pragma GCC unroll 4
       for (int i = 0; i < kRows; ++i) {
         float* const place = state + i * stride + column;
         F32 x = load(place);
         if constexpr (kApplies) {
-          x = fma(deltas[i], load(key + column), x * decay);
-          results[i] = fma(x, load(query + column), results[i]);
+          x = fma(deltas[i], keys, x * decay);
+          results[i] = fma(x, queries, results[i]);
         }
         if constexpr (kLooksAhead) {
           recalled[i] = fma(x, load(next_key + column), recalled[i]);
@@ -107,13 +113,45 @@ void normalize_head(float* head, int64_t count, float scale) {
 
 void sum_taps(float* out, const float* const* rows, const float* weights, int64_t weight_stride,
               const float* bias, int64_t width, int64_t count, bool applies_silu) {
-  store_each(out, count, [=](int64_t i, auto lanes) HOTOPS_INLINE_LAMBDA {
-    F32 sum = load(bias + i, lanes);
+  const auto sum_vectors = [=]<int kVectors>(int64_t first, auto lanes) HOTOPS_INLINE_LAMBDA {
+    F32 sums[kVectors];
+#pragma GCC unroll 4
+    for (int i = 0; i < kVectors; ++i) sums[i] = load(bias + first + i * kLanes<float>, lanes);
     for (int64_t tap = 0; tap < width; ++tap) {
-      sum = fma(load(rows[tap] + i, lanes), load(weights + tap * weight_stride + i, lanes), sum);
+#pragma GCC unroll 4
+      for (int i = 0; i < kVectors; ++i) {
+        const int64_t at = first + i * kLanes<float>;
+        sums[i] = fma(load(rows[tap] + at, lanes), load(weights + tap * weight_stride + at, lanes),
+                      sums[i]);
+      }
     }
-    return applies_silu ? functions::silu(sum) : sum;
-  });
+#pragma GCC unroll 4
+    for (int i = 0; i < kVectors; ++i) {
+      store(out + first + i * kLanes<float>, applies_silu ? functions::silu(sums[i]) : sums[i],
+            lanes);
+    }
+  };
+  int64_t first = 0;
+  for (; first + 4 * kLanes<float> <= count; first += 4 * kLanes<float>) {
+    sum_vectors.operator()<4>(first, AllLanes{});
+  }
+  for (; first < count; first += kLanes<float>) {
+    sum_vectors.operator()<1>(first, static_cast<int>(lesser(kLanes<float>, count - first)));
+  }
+}
+
+void split_four_taps(float* to, int64_t stride, const float* from, int64_t count) {
+  constexpr int kStep = kLanes<float>;
+  for (int64_t i = 0; i < count; i += kStep, from += 4 * kStep) {
+    const F32 a = load(from), b = load(from + kStep);
+    const F32 c = load(from + 2 * kStep), d = load(from + 3 * kStep);
+    const F32 even[] = {shuffle<EverySecond<0>>(a, b), shuffle<EverySecond<0>>(c, d)};
+    const F32 odd[] = {shuffle<EverySecond<1>>(a, b), shuffle<EverySecond<1>>(c, d)};
+    store(to + i, shuffle<EverySecond<0>>(even[0], even[1]));
+    store(to + stride + i, shuffle<EverySecond<0>>(odd[0], odd[1]));
+    store(to + 2 * stride + i, shuffle<EverySecond<1>>(even[0], even[1]));
+    store(to + 3 * stride + i, shuffle<EverySecond<1>>(odd[0], odd[1]));
+  }
 }
 
 }  // namespace hotops::cpu::HOTOPS_ISA

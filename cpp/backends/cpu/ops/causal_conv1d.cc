@@ -47,6 +47,7 @@ class CausalConv1d {
         bias_(spec.bias, channels_, 0, 0),
         states_(spec.states, channels_, 1, 1),
         out_(spec.out, channels_, 1, 0),
+        dense_weight_(spec.weight.dtype, 1, 0),
         effort_{(0.3 + 0.05 * width_) * groups_ * channels_ *
                 (spec.input.shape[0] + batch_.size() + 3.0)} {}
 
@@ -77,8 +78,14 @@ class CausalConv1d {
     float *const weights = scratch, *const ring = weights + width_ * pitch;
     float *const bias = ring + width_ * pitch, *const result = bias + pitch;
     auto** const window = reinterpret_cast<const float**>(result + pitch);
-    for (int64_t tap = 0; tap < width_; ++tap) {
-      weight_.load(weights + tap * pitch, args.weight, weight_.at(block, 0, tap), count);
+    // Most of a decode step's time would go to gathering the usual weight a tap at a time.
+    if (width_ == 4 && weight_.strides.inner == 4 && weight_.strides.last == 1) {
+      dense_weight_.load(ring, args.weight, weight_.at(block, 0), 4 * count);
+      split_four_taps_(weights, pitch, ring, count);
+    } else {
+      for (int64_t tap = 0; tap < width_; ++tap) {
+        weight_.load(weights + tap * pitch, args.weight, weight_.at(block, 0, tap), count);
+      }
     }
     if (args.bias) {
       bias_.load(bias, args.bias, bias_.at(block, 0), count);
@@ -117,7 +124,9 @@ class CausalConv1d {
   bool applies_silu_;
   StatefulBatch batch_;
   ChannelRows input_, weight_, bias_, states_, out_;
+  FloatRow dense_weight_;
   Effort effort_;
+  decltype(&baseline::split_four_taps) split_four_taps_ = HOTOPS_FOR_ACTIVE_ISA(split_four_taps);
   decltype(&baseline::sum_taps) sum_taps_ = HOTOPS_FOR_ACTIVE_ISA(sum_taps);
 };
 
