@@ -17,6 +17,12 @@ TYPES = {
 } | dict.fromkeys(EITHER_KINDS, "TensorOrScalar")
 
 
+def type_of(p: Parameter) -> str:
+    if p.is_ints_or_choice:
+        return f"std::variant<{TYPES[p.kind]}, {TYPES[Kind.CHOICE]}>"
+    return TYPES[p.kind]
+
+
 def is_positional(p: Parameter) -> bool:
     """C++ allocates nothing, so an output that Python would allocate must be given."""
     return p.required or (p.role is Role.OUTPUT and not p.optional)
@@ -25,7 +31,7 @@ def is_positional(p: Parameter) -> bool:
 def overloads(operator: Operator) -> list[list[tuple[str, Parameter]]]:
     """The positional parameters of each, with their types."""
     positional = [p for p in operator.parameters if is_positional(p)]
-    plain = [(TYPES[p.kind], p) for p in positional]
+    plain = [(type_of(p), p) for p in positional]
     if operator.member and operator.member.family is BINARY:
         return [
             [(TYPES[each] if p.name == "other" else kind, p) for kind, p in plain]
@@ -36,7 +42,7 @@ def overloads(operator: Operator) -> list[list[tuple[str, Parameter]]]:
 
 
 def option(operator: Operator, p: Parameter) -> str:
-    kind, value = TYPES[p.kind], "{}"
+    kind, value = type_of(p), "{}"
     if p.kind is Kind.TENSOR:
         kind, value = "const DLTensor*", "nullptr"
     elif p.default is None:
@@ -49,6 +55,7 @@ def option(operator: Operator, p: Parameter) -> str:
         value = repr(p.default)
     else:
         value = string(p.default) if isinstance(p.default, str) else braced(p.default)
+        value = TYPES[p.kind] * p.is_ints_or_choice + value
     return f"{comment(p.doc, '  ')}  {kind} {identifier(operator, p.name)} = {value};\n"
 
 

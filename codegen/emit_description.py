@@ -79,6 +79,8 @@ def spec_member(p: Parameter, places: Places, index: int) -> tuple[str, str] | N
     if not p.planned:
         return None
     word = f"request.settings[{places.setting[p.name]}]"
+    if p.is_ints_or_choice:
+        return "IntegersOrChoice", f"IntegersOrChoice::of(&{word}, kChoices{index})"
     if p.kind is Kind.INT and p.may_be_absent:
         return "std::optional<int64_t>", f"optional_setting({word})"
     return {
@@ -226,6 +228,8 @@ def emit_description(operator: Operator, operator_id: int) -> str:
     ]
     text += f"\n  static constexpr Schema schema{braced(schema)};\n"
     includes, reductions = f'#include "{"ops/families.h" if member else "core/schema.h"}"\n', ""
+    if any(p.is_ints_or_choice for p in parameters):
+        includes += '#include "core/integers_or_choice.h"\n'
     if operator.reduces_to:
         includes += f'#include "ops/{operator.reduces_to}.h"\n'
         reductions = REDUCTIONS[operator.reduces_to].format(operator.class_name)

@@ -35,7 +35,8 @@ from hotops._typing import TensorLike
 
 def annotated(p: Parameter) -> str:
     choices = f"Literal[{', '.join(map(repr, p.choices))}]"
-    return f"{p.name}: {ANNOTATIONS.get(p.kind, choices)}{' | None' if p.takes_none else ''}"
+    kinds = [ANNOTATIONS.get(p.kind, choices), *[choices] * p.is_ints_or_choice]
+    return f"{p.name}: {' | '.join(kinds + ['None'] * p.takes_none)}"
 
 
 def parameter_list(

@@ -27,11 +27,14 @@ TYPES = {
 
 def typed(operator: Operator, p: Parameter, as_number: bool, optional: bool) -> str:
     name = "Tensor" if p.has_slot and not as_number else TYPES[p.kind]
+    name = "str" if p.is_ints_or_choice and as_number else name
     mutation = "" if p.role is Role.INPUT else f"(a{operator.index_of(p.name)}!)"
     return f"{name}{mutation}{'?' if optional else ''} {p.name}"
 
 
-def literal(p: Parameter) -> str:
+def literal(p: Parameter, as_number: bool) -> str:
+    if p.is_ints_or_choice and as_number:
+        return json.dumps(p.choices[0])
     return json.dumps(p.default) if isinstance(p.default, str | tuple) else repr(p.default)
 
 
@@ -46,7 +49,7 @@ def schema(operator: Operator, numbers: list[str], takes_outputs: bool) -> str:
     last_required = max(i for i, p in enumerate(inputs) if p.required)
     arguments = [
         typed(operator, p, p.name in numbers, p.optional)
-        + (f"={literal(p)}" if i > last_required else "")
+        + (f"={literal(p, p.name in numbers)}" if i > last_required else "")
         for i, p in enumerate(inputs)
     ]
     arguments.insert(sum(not p.keyword_only for p in inputs), "*")
@@ -68,6 +71,7 @@ def schema(operator: Operator, numbers: list[str], takes_outputs: bool) -> str:
 def overloads(operator: Operator) -> Iterator[tuple[str, str]]:
     """Tensors come before numbers, since torch would take a 0-d tensor for a number."""
     either = [p.name for p in operator.parameters if p.kind in EITHER_KINDS and not has_twin(p)]
+    either += [p.name for p in operator.parameters if p.is_ints_or_choice]
     forms = [] if any(p.required for p in operator.outputs) else [False]
     for takes_outputs in forms + [True] * bool(operator.outputs):
         for chosen in itertools.product([False, True], repeat=len(either)):
@@ -82,6 +86,7 @@ def overloads(operator: Operator) -> Iterator[tuple[str, str]]:
 
 def row(operator: Operator, p: Parameter) -> str:
     kind = "either" if p.kind in EITHER_KINDS else p.kind.value
+    kind += "_or_choice" * p.is_ints_or_choice
     fields = (p.name, kind, p.role.value, p.required, p.default, p.may_be_on_host)
     may_be_out = any(p.name in output.in_place for output in operator.outputs)
     return f"Parameter{(*fields, p.written_with, p.may_be_packed, has_twin(p), may_be_out)!r}"

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 # cpp/ops/results.h declares these, and hotops/torch/_shapes.py has them for symbolic sizes.
 FUNCTIONS = (
-    *("broadcast", "half_length", "joined", "reduced", "resized"),
+    *("broadcast", "convolved", "half_length", "joined", "reduced", "resized"),
     *("activated_length", "packed_length", "unpacked_length"),
     *("accumulation_dtype", "padded_choices"),
 )

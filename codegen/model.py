@@ -64,6 +64,10 @@ class Parameter:
         return self.kind is Kind.TENSOR or self.kind in EITHER_KINDS
 
     @property
+    def is_ints_or_choice(self) -> bool:
+        return self.kind is Kind.INTS and bool(self.choices)
+
+    @property
     def is_attribute(self) -> bool:
         return self.kind not in (Kind.TENSOR, Kind.TENSOR_LIST)
 

@@ -128,7 +128,7 @@ def parse_parameter(parameters: Table, name: str) -> Parameter:
     role = Role.INPUT
     if kind is Kind.TENSOR:
         role = table.take_member("role", Role, "output" if name == "out" else "input")
-    choices = table.take_names("choices") if kind is Kind.CHOICE else ()
+    choices = table.take_names("choices") if kind in (Kind.CHOICE, Kind.INTS) else ()
     choices = tuple(each for choice in choices for each in CHOICE_SETS.get(choice, [choice]))
     if kind is Kind.CHOICE and not choices:
         table.fail("choices", "is missing")

@@ -165,7 +165,7 @@ void read_attribute(const Schema& schema, const Parameter& parameter, PyObject* 
     if (!parameter.takes_none) refuse(parameter, value);
     return attributes.reset(schema, parameter);
   }
-  if (parameter.kind == Kind::kChoice) {
+  if (parameter.kind == Kind::kChoice || (!parameter.choices.empty() && PyUnicode_Check(value))) {
     if (!PyUnicode_Check(value)) refuse(parameter, value);
     return attributes.set_choice(parameter, utf8_of(value));
   }

@@ -33,7 +33,9 @@ void Attributes::set_choice(const Parameter& parameter, std::string_view choice)
     }
     fail(ErrorKind::kValue, ArgumentName{parameter.name}, " is '", choice, "', expected ", known);
   }
-  settings[parameter.setting] = found - parameter.choices.begin();
+  const int64_t index = found - parameter.choices.begin();
+  if (parameter.kind == Kind::kInts) set_integers(parameter, {});
+  settings[parameter.setting] = parameter.kind == Kind::kInts ? ~index : index;
 }
 
 void Attributes::set_dtype(const Parameter& parameter, DType dtype) const {
@@ -62,6 +64,7 @@ std::string describe_setting(const Parameter& parameter, const int64_t* settings
     case Kind::kDType:
       return word == 0 ? "None" : name_of(static_cast<DType>(word));
     case Kind::kInts:
+      if (word < 0) return join({"'", parameter.choices[~word], "'"});
       return join({integers_setting(settings + parameter.setting)});
     default:
       return word == kAbsentSetting ? "None" : join({word});

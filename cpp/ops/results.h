@@ -4,6 +4,7 @@
 
 #include "ops/block_checks.h"
 #include "ops/checks.h"
+#include "ops/convolution_geometry.h"
 
 namespace hotops::ops {
 

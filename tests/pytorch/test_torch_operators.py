@@ -109,6 +109,22 @@ def test_every_operator_compiles_without_a_graph_break():
     assert_same_effect(compiled, call_all, [form for _, form in calls])
 
 
+@pytest.mark.filterwarnings("ignore:Using padding='same'")
+def test_a_named_padding_in_a_graph_a_class_and_pytorchs_implementation():
+    x, weight = floats(2, 9), floats(3, 2, 4, seed=1)
+
+    def call(x, **options):
+        return hotops.conv1d(x, weight, padding="same", **options)
+
+    plan = hotops.Conv1d(x, weight, padding="same")
+    with pytest.raises(ValueError, match="'padding' is 'valid', expected 'same'"):
+        plan(x, weight, padding="valid")
+    compiled = torch.compile(call, fullgraph=True, backend="aot_eager")
+    by_torch = call(x, implementation_index=hotops.TORCH_IMPLEMENTATION)
+    for result in plan(x, weight), compiled(x), by_torch:
+        torch.testing.assert_close(result, torch.conv1d(x, weight, padding="same"))
+
+
 def meta(*shape, dtype=torch.float32):
     return torch.empty(shape, dtype=dtype, device="meta")
 
@@ -125,6 +141,9 @@ def shape_cases():
     for dim, keepdim in itertools.product([None, (), 0, (-1, 0)], [False, True]):
         yield "sum", (x, dim, keepdim), {}
     yield "mean", (meta(), -1), {}
+    for padding in "same", "valid", (2, 0):
+        yield "conv2d", (x, meta(6, 1, 2, 2)), {"padding": padding, "dilation": 2, "groups": 2}
+    yield "convolution", (x, meta(3, 2, 5), None, 3, 1, 2, True, 2, 3), {}
     yield "gemm", (meta(2, 1, 4, 3), meta(6, 4, 5)), {"trans_a": True}
     yield "add", (meta(3, 1), meta(2, 1, 0)), {}
     yield "linear", (meta(4), meta(5, 4, dtype=torch.float16)), {}

@@ -276,6 +276,39 @@ def gated_delta_rule(s):
     )
 
 
+def _convolution(axes, s):
+    lengths, outputs = (2, 3, s.head_size)[-axes:], (2, 3, -(-s.head_size // 2))[-axes:]
+    return dict(
+        input=s.floats(s.tokens, 2 * s.heads, *lengths),
+        weight=s.floats(10, s.heads, *[3] * axes, free_axes=(axes + 1,)),
+        bias=s.floats(10),
+        stride=(1, 1, 2)[-axes:],
+        padding=(1,),
+        dilation=(1,),
+        groups=2,
+        out=s.out(s.tokens, 10, *outputs),
+    )
+
+
+_BUILDERS.update({f"conv{axes}d": partial(_convolution, axes) for axes in (1, 2, 3)})
+
+
+@_example
+def convolution(s):
+    return dict(
+        input=s.floats(s.tokens, s.heads, s.head_size),
+        weight=s.floats(s.heads, 5, 3),
+        bias=s.floats(5),
+        stride=(2,),
+        padding=(1,),
+        dilation=(1,),
+        transposed=True,
+        output_padding=(1,),
+        groups=1,
+        out=s.out(s.tokens, 5, 2 * s.head_size),
+    )
+
+
 @_example
 def embedding(s):
     weight = s.floats(s.tokens + 2, s.width, free_axes=(0,), free_dtype="float")

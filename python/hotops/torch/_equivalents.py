@@ -212,6 +212,39 @@ def gated_rms_norm(a: Any) -> Tensor:
 
 
 @_equivalent
+def convolution(a: Any) -> Tensor:
+    transposed, extra = getattr(a, "transposed", False), getattr(a, "output_padding", [0])
+    axes, x, padding = a.weight.ndim - 2, a.input, a.padding
+    shape = _shapes.convolved(
+        x, a.weight, a.bias, a.stride, padding, a.dilation, a.groups, transposed, extra
+    )
+    if x.numel() == 0:  # PyTorch refuses it, or loses the channels
+        bias = x.new_zeros(()) if a.bias is None else a.bias.view(-1, *[1] * axes)
+        return bias.expand(shape).clone()
+    stride, dilation, extra = (each * (axes // len(each)) for each in (a.stride, a.dilation, extra))
+    if padding == "same":
+        reaches = [gap * (taps - 1) for gap, taps in zip(dilation, a.weight.shape[2:], strict=True)]
+        x = functional.pad(x, [n for each in reaches[::-1] for n in (each // 2, each - each // 2)])
+    padding = [0] * axes if isinstance(padding, str) else padding * (axes // len(padding))
+    # A transposed one would round a 16-bit sum after each term.
+    x, weight, bias = (
+        _wide(each) if transposed and each is not None else each for each in (x, a.weight, a.bias)
+    )
+    # Only this form can turn off TF32, which cuDNN would use by default.
+    return torch._convolution(
+        *(x.reshape(-1, *x.shape[-axes - 1 :]), weight, bias),
+        *(stride, padding, dilation, transposed, extra, a.groups),
+        benchmark=False,
+        deterministic=True,
+        cudnn_enabled=True,
+        allow_tf32=False,
+    ).reshape(shape)
+
+
+EQUIVALENTS.update(dict.fromkeys(("conv1d", "conv2d", "conv3d"), convolution))
+
+
+@_equivalent
 def embedding(a: Any) -> Tensor:
     valid = _within("input", a.input, len(a.weight))
     if a.weight.dtype.itemsize > 1:

@@ -67,7 +67,7 @@ def call_registered(signature: Signature, positional: Sequence[Any], keywords: A
             arguments.update(_packed.as_token(p.name, value))
         elif p.has_twin:
             arguments.update({p.name: None, f"{p.name}_number": value})
-        elif p.kind == "either":
+        elif p.kind == "either" or (p.kind == "ints_or_choice" and isinstance(value, str)):
             overload.append(p.name)
         elif p.kind == "dtype" and isinstance(value, str):
             arguments[p.name] = getattr(torch, value, value)

@@ -36,6 +36,33 @@ def joined(tensors: Sequence[Tensor], dim: int) -> list[Any]:
     return shape
 
 
+def convolved(
+    input: Tensor,
+    weight: Tensor,
+    _bias: Tensor | None,
+    stride: list[Any],
+    padding: list[Any] | str,
+    dilation: list[Any],
+    groups: Any,
+    transposed: bool = False,
+    output_padding: Sequence[Any] = (0,),
+) -> list[Any]:
+    rank = weight.ndim - 2
+    shape = [*input.shape[: -rank - 1], weight.shape[1] * groups if transposed else weight.shape[0]]
+    sides = [0] if isinstance(padding, str) else padding
+    for axis in range(rank):
+        step, side, gap, extra = (
+            x[axis % len(x)] for x in (stride, sides, dilation, output_padding)
+        )
+        length, reach = input.shape[axis - rank], gap * (weight.shape[2 + axis] - 1)
+        if transposed:
+            length = (length - 1) * step - 2 * side + reach + extra + 1
+        elif padding != "same":
+            length = (length + 2 * side - reach - 1) // step + 1
+        shape.append(length)
+    return shape
+
+
 def half_length(input: Tensor) -> Any:
     return input.shape[-1] // 2
 

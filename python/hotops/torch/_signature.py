@@ -15,7 +15,7 @@ _STAND_INS = {None: None, False: 0.0, True: _native.empty(0, "bool")}
 
 class Parameter(NamedTuple):
     name: str
-    kind: str  # the schema's, or "either" for a tensor or a number
+    kind: str  # the schema's, "ints_or_choice", or "either" for a tensor or a number
     role: str
     required: bool
     default: object
@@ -112,7 +112,7 @@ def with_defaults(signature: Signature, arguments: Arguments) -> Arguments:
             raise TypeError(f"{signature.name}: '{p.name}' is missing, and has no default")
         value = arguments.get(p.name)
         value = p.default if value is None else value
-        if p.kind == "ints" and value is not None:
+        if p.kind.startswith("ints") and value is not None and not isinstance(value, str):
             value = list(value) if isinstance(value, (list, tuple)) else [value]
         complete[p.name] = value
     return complete

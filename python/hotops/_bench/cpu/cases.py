@@ -11,6 +11,7 @@ from hotops._bench.harness.bandwidth import beyond_cache_bytes
 from hotops._bench.harness.machine import is_installed
 from hotops._bench.workloads import (
     attention,
+    convolutions,
     experts,
     model_attention,
     products,
@@ -85,6 +86,7 @@ def all_cases(threads: int, quick: bool) -> dict[str, Case]:
         ),
         *_model_attention_cases(threads, quick),
         *_expert_cases(threads, quick),
+        *_convolution_cases(threads, quick),
     ]
     return {case.name: case for case in cases}
 
@@ -139,6 +141,18 @@ def _expert_cases(threads: int, quick: bool) -> Iterator[Case]:
         build = _on_host(experts.expert_layer, dtype, tokens, hidden, inner)
         name = f"expert-layer/{dtype}/{tokens}x{hidden}x{inner}"
         yield Case(name, build, 1.5, threads, needs=needs)
+
+
+def _convolution_cases(threads: int, quick: bool) -> Iterator[Case]:
+    for name, layer in convolutions.layers(quick).items():
+        build = _on_host(convolutions.convolution, layer)
+        yield Case(f"convolution/float32/{name}", build, 1.0, threads)
+    needs = "transformers" if is_installed("torch") else "torch"
+    heads, size = (2, 16) if quick else (32, 128)
+    for dtype, tokens in product(_DTYPES, (1, 8 if quick else 2048)):
+        build = _on_host(convolutions.gated_delta_rule, dtype, tokens, heads, size)
+        name = f"gated_delta_rule/{dtype}/{tokens}x{heads}x{size}"
+        yield Case(name, build, 3.0, threads, needs=needs)
 
 
 def _row_cases(threads: int, dtype: str, tokens: int, quick: bool) -> Iterator[Case]:

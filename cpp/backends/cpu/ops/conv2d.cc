@@ -1,0 +1,11 @@
+#include "schemas/conv2d.h"
+#include "backends/cpu/backend.h"
+#include "backends/cpu/convolution/plan.h"
+
+namespace hotops::cpu {
+namespace {
+
+const Registration<ops::Conv2d, ConvolutionPlan> registration(backend());
+
+}  // namespace
+}  // namespace hotops::cpu
