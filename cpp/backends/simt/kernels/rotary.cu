@@ -13,7 +13,7 @@ struct Angles {
 };
 
 // Calls `rotate(first, second, angles)` for this thread's units.
-template <class Rotate>
+template <bool kHasSections, class Rotate>
 __device__ __forceinline__ void for_each_unit(const RotaryParams& p, Rotate rotate) {
   const int64_t query_blocks = ceil_div(p.heads[0].units.count, RotaryParams::kThreads);
   const int64_t key_blocks = ceil_div(p.heads[1].units.count, RotaryParams::kThreads);
@@ -30,7 +30,7 @@ __device__ __forceinline__ void for_each_unit(const RotaryParams& p, Rotate rota
       return row >= 0 && row < p.rows ? p.angles + row * p.row_stride + at[1] : nullptr;
     };
     Angles angles{cosines(0), {}, at[3]};
-    if (p.sections) {
+    if (kHasSections && p.sections) {
       angles.later[0] = cosines(1);
       angles.later[1] = cosines(2);
       if (angles.later[0] == nullptr || angles.later[1] == nullptr) angles.first = nullptr;
@@ -57,11 +57,11 @@ __device__ __forceinline__ void load_angles(float (&angles)[kCount], const char*
 }
 
 // The cosines or the sines, which lie `offset` bytes on.
-template <class Angle, int kCount>
+template <class Angle, bool kHasSections, int kCount>
 __device__ __forceinline__ void load_sections(float (&mixed)[kCount], const RotaryParams& p,
                                               const Angles& angles, int64_t offset) {
   load_angles<Angle>(mixed, angles.first + offset);
-  if (!p.sections) return;
+  if (!kHasSections) return;
 #pragma unroll
   for (int number = 0; number < 2; ++number) {
     float own[kCount];
@@ -73,15 +73,15 @@ __device__ __forceinline__ void load_sections(float (&mixed)[kCount], const Rota
   }
 }
 
-template <class T, class Angle, bool kIsNeox>
+template <class T, class Angle, bool kHasSections, bool kIsNeox>
 __device__ __forceinline__ void turn_packs(const RotaryParams& p, char* first, char* second,
                                            const Angles& angles) {
   constexpr int kPairs = 16 / sizeof(T);
   Pack<T> packs[2] = {Pack<T>::load(first), Pack<T>::load(second)};
   float cosines[kPairs], sines[kPairs];
   if (angles.first != nullptr) {
-    load_sections<Angle>(cosines, p, angles, 0);
-    load_sections<Angle>(sines, p, angles, p.sines);
+    load_sections<Angle, kHasSections>(cosines, p, angles, 0);
+    load_sections<Angle, kHasSections>(sines, p, angles, p.sines);
   } else {
 #pragma unroll
     for (int i = 0; i < kPairs; ++i) cosines[i] = sines[i] = NAN;
@@ -99,19 +99,20 @@ __device__ __forceinline__ void turn_packs(const RotaryParams& p, char* first, c
   packs[1].store(second);
 }
 
-template <class T, class Angle>
+// Sections take half again as many registers, so they have kernels of their own.
+template <class T, class Angle, bool kHasSections>
 __global__ void __launch_bounds__(RotaryParams::kThreads) packed_rotary(const RotaryParams p) {
-  for_each_unit(p, [&](char* first, char* second, const Angles& angles) {
+  for_each_unit<kHasSections>(p, [&](char* first, char* second, const Angles& angles) {
     if (p.is_neox) {
-      turn_packs<T, Angle, true>(p, first, second, angles);
+      turn_packs<T, Angle, kHasSections, true>(p, first, second, angles);
     } else {
-      turn_packs<T, Angle, false>(p, first, second, angles);
+      turn_packs<T, Angle, kHasSections, false>(p, first, second, angles);
     }
   });
 }
 
 __global__ void __launch_bounds__(RotaryParams::kThreads) strided_rotary(const RotaryParams p) {
-  for_each_unit(p, [&](char* first, char* second, const Angles& angles) {
+  for_each_unit<true>(p, [&](char* first, char* second, const Angles& angles) {
     const char* const cosine = p.sections.holds(0, angles.pair)   ? angles.later[0]
                                : p.sections.holds(1, angles.pair) ? angles.later[1]
                                                                   : angles.first;
@@ -127,11 +128,14 @@ __global__ void __launch_bounds__(RotaryParams::kThreads) strided_rotary(const R
 
 }  // namespace
 
-Kernel<RotaryParams> packed_rotary_kernel(DType dtype, DType angle_dtype) {
+Kernel<RotaryParams> packed_rotary_kernel(DType dtype, DType angle_dtype, bool has_sections) {
   return visit_device_float(dtype, [&](auto element) {
     using T = decltype(element);
-    return angle_dtype == dtype ? kernel_of(packed_rotary<T, T>)
-                                : kernel_of(packed_rotary<T, float>);
+    const auto with_angles = [=](auto angle) {
+      return has_sections ? kernel_of(packed_rotary<T, decltype(angle), true>)
+                          : kernel_of(packed_rotary<T, decltype(angle), false>);
+    };
+    return angle_dtype == dtype ? with_angles(T{}) : with_angles(float{});
   });
 }
 

@@ -29,7 +29,7 @@ struct RotaryParams {
 };
 
 // `angle_dtype` is `dtype` or float32.
-Kernel<RotaryParams> packed_rotary_kernel(DType dtype, DType angle_dtype);
+Kernel<RotaryParams> packed_rotary_kernel(DType dtype, DType angle_dtype, bool has_sections);
 Kernel<RotaryParams> strided_rotary_kernel();
 
 }  // namespace hotops::simt

@@ -84,7 +84,8 @@ class RotaryEmbedding {
                        (cache.dtype == params_.dtype || cache.dtype == DType::kFloat32) &&
                        strides[1] == size_of(cache.dtype) &&
                        alignment_after(cache.alignment, strides[0]) == kFullyAligned;
-    launch_ = {packs ? packed_rotary_kernel(params_.dtype, cache.dtype) : strided_rotary_kernel(),
+    launch_ = {packs ? packed_rotary_kernel(params_.dtype, cache.dtype, params_.sections.are_given)
+                     : strided_rotary_kernel(),
                RotaryParams::kThreads};
     for (int i : {0, 1}) {
       params_.heads[i] = pairs[i].in_units_of(packs ? width : 1);
