@@ -3,9 +3,9 @@
 #include <cmath>
 
 #include "backends/library/arithmetic.h"
-#include "backends/library/float8.h"
 #include "backends/library/product.h"
 #include "backends/library/tables.h"
+#include "backends/library/words.h"
 
 namespace hotops::library {
 namespace {
@@ -26,13 +26,11 @@ Value grouped_matmul(const Value& rows, const Value& matrices) {
   return reshaped(product, shape);
 }
 
+// Casting float8 takes a dozen passes, and a table of its values two.
 Value decoded(const Value& cached) {
-  return is_float8(cached.dtype) ? from_float8(cached) : cached;
-}
-
-Value gather_decoded(const Value& cache, const Value& pages) {
-  if (!is_float8(cache.dtype)) return gather(cache, pages);
-  return from_float8(gather(cache.part(DType::kInt8), pages).part(cache.dtype));
+  if (!is_float8(cached.dtype)) return cached;
+  const Value table = widened(arange(*cached.composer, 256).part(cached.dtype));
+  return gather(table, low_word(cached.part(DType::kUInt8)));
 }
 
 Value as_flags(const Value& condition) {
@@ -209,7 +207,7 @@ AttentionParts::Source Pages::of(const Value& cache) const {
     const Value exists =
         pages.is_valid.sliced(0, begin, count).unsqueezed(1).unsqueezed(-1).unsqueezed(-1);
     const Value found =
-        gather_decoded(cache, pages.safe.sliced(0, begin, count)).permuted({0, 3, 1, 2, 4});
+        decoded(gather(cache, pages.safe.sliced(0, begin, count))).permuted({0, 3, 1, 2, 4});
     const Shape& shape = found.shape;
     return reshaped(select(exists, found, NAN), {count, shape[1], shape[2] * shape[3], shape[4]});
   };

@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "backends/library/arithmetic.h"
-#include "backends/library/float8.h"
 #include "ops/cache_rounding.h"
 
 namespace hotops::library {
@@ -23,14 +22,14 @@ void store_in_cache(const Scatter& scatter, const Value& cache, const Value& row
                     const Value& scales) {
   if (cache.empty()) return;
   if (rows.dtype == cache.dtype) return scatter.store(cache, rows);
-  const Value wide = widened(rows);
-  if (is_float8(cache.dtype)) {
-    return scatter.store(cache.part(DType::kInt8),
-                         saturated_float8(scales ? wide / scales : wide, cache.dtype));
-  }
+  Value wide = scales ? widened(rows) / scales : widened(rows);
   const double overflow = ops::cache_overflow(cache.dtype);
-  scatter.store(cache,
-                converted(select((-overflow < wide) & (wide < overflow), wide, NAN), cache.dtype));
+  const Value fits = (-overflow < wide) & (wide < overflow);
+  // The cast to e4m3 clamps by itself.
+  constexpr double kLargestE5M2 = 57344;
+  if (cache.dtype == DType::kFloat8E5M2) wide = minimum(maximum(wide, -kLargestE5M2), kLargestE5M2);
+  const DType bits = is_float8(cache.dtype) ? DType::kInt8 : cache.dtype;
+  scatter.store(cache.part(bits), converted(select(fits, wide, NAN), cache.dtype).part(bits));
 }
 
 void insert(Composer& composer, const ops::CacheInsertion& insertion) {

@@ -56,12 +56,8 @@ struct Recipe {
     const int64_t heads = out.rank() > 2 ? out.shape[-3] : 1;
     const Shape shape{out.shape.first(greater(out.rank() - 3, 0)).count(), heads, out.shape[-2],
                       out.shape[-1]};
-    const auto cached = [&](const Operand& tensor) {
-      // This may copy, which no vendor does for float8.
-      const DType bits = is_float8(tensor.dtype) ? DType::kInt8 : tensor.dtype;
-      return with_four_axes(composer[tensor].part(bits), out).part(tensor.dtype);
-    };
-    const Value key = cached(spec.key), value = cached(spec.value);
+    const Value key = with_four_axes(composer[spec.key], out);
+    const Value value = with_four_axes(composer[spec.value], out);
     AttentionParts parts{.keys = slices_of(key), .values = slices_of(value), .slots = key.shape[2]};
     parts.query = with_four_axes(composer[spec.query], out)
                       .broadcast({shape[0], heads, shape[2], key.shape[3]});

@@ -61,14 +61,15 @@ template <class Angle, bool kHasSections, int kCount>
 __device__ __forceinline__ void load_sections(float (&mixed)[kCount], const RotaryParams& p,
                                               const Angles& angles, int64_t offset) {
   load_angles<Angle>(mixed, angles.first + offset);
-  if (!kHasSections) return;
+  if constexpr (kHasSections) {
 #pragma unroll
-  for (int number = 0; number < 2; ++number) {
-    float own[kCount];
-    load_angles<Angle>(own, angles.later[number] + offset);
+    for (int number = 0; number < 2; ++number) {
+      float own[kCount];
+      load_angles<Angle>(own, angles.later[number] + offset);
 #pragma unroll
-    for (int i = 0; i < kCount; ++i) {
-      if (p.sections.holds(number, angles.pair + i)) mixed[i] = own[i];
+      for (int i = 0; i < kCount; ++i) {
+        if (p.sections.holds(number, angles.pair + i)) mixed[i] = own[i];
+      }
     }
   }
 }
@@ -99,7 +100,7 @@ __device__ __forceinline__ void turn_packs(const RotaryParams& p, char* first, c
   packs[1].store(second);
 }
 
-// Sections take half again as many registers, so they have kernels of their own.
+// Sections take twice the registers, so they have kernels of their own.
 template <class T, class Angle, bool kHasSections>
 __global__ void __launch_bounds__(RotaryParams::kThreads) packed_rotary(const RotaryParams p) {
   for_each_unit<kHasSections>(p, [&](char* first, char* second, const Angles& angles) {
