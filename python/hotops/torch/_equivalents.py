@@ -263,7 +263,7 @@ def _mixed(rows: Tensor, sections: Any, interleaved: bool) -> Tensor:
         later = slice(1, 3 * height, 3), slice(2, 3 * width, 3)
     else:
         later = slice(time, time + height), slice(time + height, None)
-    halves = rows.unflatten(-1, (2, rows.shape[-1] // 2))
+    halves = torch.unflatten(rows, -1, (2, rows.shape[-1] // 2))
     mixed = halves[0].clone()
     for own, section in zip(halves[1:], later, strict=True):
         mixed[..., section] = own[..., section]
