@@ -219,8 +219,8 @@ def convolution(a: Any) -> Tensor:
         x, a.weight, a.bias, a.stride, padding, a.dilation, a.groups, transposed, extra
     )
     if x.numel() == 0:  # PyTorch refuses it, or loses the channels
-        bias = x.new_zeros(()) if a.bias is None else a.bias.view(-1, *[1] * axes)
-        return bias.expand(shape).clone()
+        start: Tensor = x.new_zeros(()) if a.bias is None else a.bias.view(-1, *[1] * axes)
+        return start.expand(shape).clone()
     stride, dilation, extra = (each * (axes // len(each)) for each in (a.stride, a.dilation, extra))
     if padding == "same":
         reaches = [gap * (taps - 1) for gap, taps in zip(dilation, a.weight.shape[2:], strict=True)]
@@ -230,10 +230,10 @@ def convolution(a: Any) -> Tensor:
     x, weight, bias = (
         _wide(each) if transposed and each is not None else each for each in (x, a.weight, a.bias)
     )
+    batch = x.reshape(-1, *x.shape[-axes - 1 :])
     # Only this form can turn off TF32, which cuDNN would use by default.
     return torch._convolution(
-        *(x.reshape(-1, *x.shape[-axes - 1 :]), weight, bias),
-        *(stride, padding, dilation, transposed, extra, a.groups),
+        *(batch, weight, bias, stride, padding, dilation, transposed, extra, a.groups),
         benchmark=False,
         deterministic=True,
         cudnn_enabled=True,
