@@ -1,12 +1,16 @@
 """Attention where the host cannot read the lengths, and across the device kernels' thresholds."""
 
+import math
+
 import pytest
 import torch
 
 import hotops
-from support import INDICES, assert_same_bits, dtype_name, random_values, to_torch
+from support import INDICES, Layout, assert_same_bits, dtype_name, random_values, to_torch
 from support.attention import (
     FLASH_FLOATS,
+    FLOAT8S,
+    assert_same_values,
     attend_flash,
     paged,
     rotary_tables,
@@ -18,7 +22,7 @@ pytestmark = pytest.mark.accelerator_only("the CPU reads lengths before it start
 each_path = pytest.mark.parametrize(
     "queries, dtype",
     [(1, torch.float16), (20, torch.float32), (20, torch.bfloat16)],
-    ids=["decode", "tiles", "tensor-cores"],
+    ids=["decode", "tiles", "16-bit-tiles"],
 )
 kvcache, varlen = hotops.flash_attn_with_kvcache, hotops.flash_attn_varlen_func
 
@@ -56,6 +60,108 @@ def test_every_kernel_with_a_split_context(target, dtype, queries, group, size, 
     out, lse = target.call(kvcache, *map(target.input, (q, k, v)), **options)
     tensor_cores = uses_tensor_cores(target, dtype, queries, group)
     attend_flash(q[0], k[0], v[0], causal=True).check(out[0], lse[0], tensor_cores=tensor_cores)
+
+
+@pytest.mark.own_kernels("the cases follow their thresholds")
+@pytest.mark.parametrize(
+    "queries, group, key_size, value_size, keys",
+    [
+        (1, 3, 64, 48, 330),
+        (2, 8, 112, 128, 200),
+        (1, 1, 192, 128, 150),
+        (2, 3, 576, 512, 100),
+        (9, 2, 16, 64, 150),
+        (35, 1, 128, 80, 150),
+        (18, 2, 192, 128, 140),
+        (17, 1, 144, 256, 70),
+        (9, 4, 272, 576, 70),
+    ],
+)
+@pytest.mark.parametrize(
+    "dtype, kept",
+    [
+        (torch.float32, torch.float32),
+        (torch.bfloat16, torch.float8_e4m3fn),
+        (torch.float16, torch.float8_e5m2),
+    ],
+    ids=dtype_name,
+)
+def test_every_kernel_with_sinks_and_two_head_sizes(
+    target, dtype, kept, queries, group, key_size, value_size, keys
+):
+    q, sinks = random_values((queries, group, key_size), dtype), random_values((group,), scale=3)
+    k, v = (random_values((keys, 1, n), seed=n).to(kept).float() for n in (key_size, value_size))
+    (key_blocks, table), (value_blocks, _) = paged([k], 16), paged([v], 16)
+    given = {"block_table": table, "sinks": sinks}
+    if kept in FLOAT8S:
+        given |= {"k_descale": torch.tensor(0.75), "v_descale": torch.tensor(3.0)}
+        k, v = k * 0.75, v * 3
+    given = {name: target.input(x) for name, x in given.items()}
+    given |= {"cache_seqlens": keys, "causal": True, "return_softmax_lse": True}
+
+    def results(layout):
+        placed = (q[None], key_blocks.to(kept), value_blocks.to(kept))
+        return target.call(kvcache, *(target.input(x, layout) for x in placed), **given)
+
+    out, lse = results(Layout())
+    expected = attend_flash(q, k, v, causal=True, sinks=sinks)
+    expected.check(out[0], lse[0], tensor_cores=uses_tensor_cores(target, dtype, queries, group))
+    if kept == torch.float8_e4m3fn:
+        assert_same_bits(results(Layout(offset=1))[0], out)
+
+
+@pytest.mark.own_kernels("the cases follow their thresholds")
+@pytest.mark.parametrize(
+    "heads, dtype, kept",
+    [(8, torch.float16, torch.float16), (12, torch.bfloat16, torch.float8_e4m3fn)],
+)
+def test_values_that_lie_in_the_keys_give_the_bits_of_a_copy(target, heads, dtype, kept):
+    """The last key is NaN, which only the last query sees."""
+    q, latents = (
+        random_values((2, heads, 576), dtype),
+        random_values((100, 1, 576), seed=1).to(kept),
+    )
+    latents = latents.float().index_fill(0, torch.tensor([99]), math.nan)
+    blocks, table = paged([latents], 16)
+    cache, copy = (target.tensor(blocks.to(kept)) for _ in range(2))
+    given = {"block_table": target.input(table), "cache_seqlens": 100, "causal": True}
+    out, expected = (
+        to_torch(target.call(kvcache, target.input(q[None]), cache, x[..., :512], **given))[0]
+        for x in (cache, copy)
+    )
+    assert_same_values(out, expected)
+    first = attend_flash(q[:1], latents[:99], latents[:99, :, :512])
+    first.check(out[:1], tensor_cores=uses_tensor_cores(target, dtype, 2, heads))
+    assert_nan(out[1])
+
+
+@pytest.mark.parametrize("kept", FLOAT8S, ids=dtype_name)
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=dtype_name)
+def test_every_float8_is_read_exactly_under_16_bits(target, dtype, kept):
+    v = torch.arange(256, dtype=torch.uint8).view(kept).view(1, 1, 1, 256)
+    q, k = torch.zeros(1, 1, 1, 16, dtype=dtype), torch.zeros(1, 1, 1, 16).to(kept)
+    out = target.call(kvcache, *map(target.input, (q, k, v)))
+    assert_same_values(to_torch(out) + 0, v.float() + 0)
+
+
+@pytest.mark.parametrize("counts", [[1, 0, 40, 2, 1], [3, 1, 1, 9, 2, 1]], ids=str)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16], ids=dtype_name)
+def test_long_decodes_beside_a_prefill(target, dtype, counts):
+    """The first token and the last two are in no sequence."""
+    lengths = [1100, 5, 60, 70, 600, 0][: len(counts)]
+    q, k, v = tensors(dtype, (sum(counts) + 3,), (sum(lengths),))
+    starts, sinks = starts_of(counts) + 1, torch.tensor([1.0, 6.0])
+    given = map(target.input, (q, k, v, starts, starts_of(lengths)))
+    options = {"max_seqlen_q": 40, "max_seqlen_k": 1100, "causal": True, "return_attn_probs": True}
+    results = target.call(varlen, *given, **options, sinks=target.input(sinks))
+    out, lse = map(to_torch, results[:2])
+    tensor_cores = uses_tensor_cores(target, dtype, 40, 2)
+    for index, own in enumerate(zip(k.split(lengths), v.split(lengths), strict=True)):
+        rows = slice(starts[index], starts[index + 1])
+        expected = attend_flash(q[rows], *own, causal=True, sinks=sinks)
+        expected.check(out[rows], lse[:, rows], tensor_cores=tensor_cores)
+    assert not out[[0, -2, -1]].any()
+    assert (lse[:, [0, -2, -1]] == -math.inf).all()
 
 
 def test_a_prefill_keeps_its_tensor_cores_among_many_decodes(target):

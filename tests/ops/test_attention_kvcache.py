@@ -74,7 +74,8 @@ def test_decoding_token_by_token_equals_causal_attention(target, dtype):
         q, k, v = (target.input(whole[name][:, at : at + 1]) for name in "qkv")
         outs.append(to_torch(target.call(kvcache, q, *caches, k, v, cache_seqlens=at))[0])
         misses.add(hotops.cache_info().misses)
-    attend_flash(*(whole[name][0] for name in "qkv"), causal=True).check(torch.cat(outs))
+    expected = attend_flash(*(whole[name][0] for name in "qkv"), causal=True)
+    expected.check(torch.cat(outs), tensor_cores=uses_tensor_cores(target, dtype, 1, 3))
     assert len(misses) == 1
 
 

@@ -25,8 +25,7 @@ def uses_tensor_cores(target, dtype, queries, group=1):
     """`queries` is the most that a sequence could have, and `group` heads share keys."""
     if "+amx" in (target.isa or ""):
         return dtype == torch.bfloat16 and queries > 1 and queries * group > 16
-    has_many_rows = queries * group > 16 or group > 8
-    return target.backend == "nvidia" and dtype.itemsize == 2 and has_many_rows
+    return target.backend == "nvidia" and dtype.itemsize == 2
 
 
 def one_rounding(dtype, terms):

@@ -25,6 +25,8 @@ inline bool can_run_on(int generation) {
 
 #ifdef HOTOPS_EMULATED
 
+inline unsigned unhoisted_thread() { return threadIdx.x; }
+
 inline float exp2_flushed(float x) { return x < -126 ? 0 : exp2f(x); }
 
 template <class T>
@@ -33,6 +35,14 @@ uint32_t round_pair(float low, float high) {
 }
 
 #else
+
+// threadIdx.x, read anew. What follows from it is then computed where it is used, and is not moved
+// out of a loop to take up registers.
+__device__ __forceinline__ unsigned unhoisted_thread() {
+  unsigned thread;
+  asm volatile("mov.u32 %0, %%tid.x;" : "=r"(thread));
+  return thread;
+}
 
 // 2^x to two units in the last place, and 0 in place of a subnormal result.
 __device__ __forceinline__ float exp2_flushed(float x) {
@@ -60,6 +70,13 @@ __device__ __forceinline__ uint32_t fma_pairs(uint32_t a, uint32_t b, uint32_t c
   } else {
     asm("fma.rn.bf16x2 %0, %1, %2, %3;" : "=r"(pair) : "r"(a), "r"(b), "r"(c));
   }
+  return pair;
+}
+
+// The float16 pair of two E4M3, from sm_89 on.
+__device__ __forceinline__ uint32_t widen_e4m3_pair(uint16_t bytes) {
+  uint32_t pair;
+  asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(pair) : "h"(bytes));
   return pair;
 }
 

@@ -71,27 +71,32 @@ __device__ __forceinline__ void store_token(const AppendParams& p, const Context
   const int64_t slot = context.end - plan.appended + token;
   const Place place = place_of(plan, p.given, context, slot);
   if (!exists(plan, place) || is_taken_later(p, sequence, place)) return;
+  // Elements of the cache's own type keep their bits.
   const auto store = [&](const void* cache, const ops::HeadStrides& strides, int64_t head,
-                         int column, auto element) {
+                         int column, auto element, float scale) {
     const int64_t at = offset_of(strides, place) + head * strides.head + column * strides.element;
-    if constexpr (std::is_same_v<decltype(element), float>) {
-      store_cached(const_cast<void*>(cache), strides.dtype, at, element);
+    if (sizeof element == 2 && !is_float8(strides.dtype)) {
+      static_cast<decltype(element)*>(const_cast<void*>(cache))[at] = element;
     } else {
-      static_cast<T*>(const_cast<void*>(cache))[at] = element;
+      store_cached(const_cast<void*>(cache), strides.dtype, at, to_float(element), scale);
     }
   };
   const Token<T> key(p.given.new_key, plan.new_key, sequence, token);
   const Token<T> value(p.given.new_value, plan.new_value, sequence, token);
-  for (int64_t at = threadIdx.x; at < p.key_heads * plan.key_size; at += blockDim.x) {
-    const int64_t head = at / plan.key_size;
-    const int column = static_cast<int>(at % plan.key_size);
-    const T new_value = value.at(head, column);
+  const int64_t size = greater(plan.key_size, plan.value_size);
+  for (int64_t at = threadIdx.x; at < p.key_heads * size; at += blockDim.x) {
+    const int64_t head = at / size;
+    const int column = static_cast<int>(at % size);
+    const float key_scale = scale_of(p.given.key_scales, plan.key_scales, sequence, head);
+    const float value_scale = scale_of(p.given.value_scales, plan.value_scales, sequence, head);
+    const bool has_value = column < plan.value_size;
+    const T new_value = has_value ? value.at(head, column) : T{};
     if (rotates(plan, column)) {
-      store(p.given.key, plan.key, head, column, rotated(p, key, head, column, slot));
-    } else {
-      store(p.given.key, plan.key, head, column, key.at(head, column));
+      store(p.given.key, plan.key, head, column, rotated(p, key, head, column, slot), key_scale);
+    } else if (column < plan.key_size) {
+      store(p.given.key, plan.key, head, column, key.at(head, column), key_scale);
     }
-    store(p.given.value, plan.value, head, column, new_value);
+    if (has_value) store(p.given.value, plan.value, head, column, new_value, value_scale);
   }
 }
 

@@ -1,8 +1,9 @@
 #pragma once
 
+#include <vector>
+
 #include "backends/device/rotary_positions.h"
-#include "backends/simt/attention/kernels.h"
-#include "backends/simt/launch.h"
+#include "backends/simt/attention/pass.h"
 
 namespace hotops::simt {
 
@@ -18,19 +19,15 @@ class Attention {
   const ops::Attention& description() const { return params_.plan; }
 
  private:
-  void plan_tiles(const attention::Path& path);
-  void plan_pieces(const attention::Path& path, bool decodes);
-  void plan_combining();
-  void plan_appending(DType rotated_dtype);
+  void plan_passes();
+  void plan_appending();
 
   attention::Params params_{};
   attention::AppendParams append_params_{};
-  Launch<attention::Params> attend_, combine_;
+  std::vector<attention::Pass> passes_;
   Launch<attention::AppendParams> append_;
-  int64_t tokens_;  // over all the sequences
-  int64_t combine_blocks_ = 0;
-  // The workspace holds the rotated queries, the pieces' sums and their tallies.
-  int64_t rotated_bytes_ = 0, sums_bytes_ = 0, tallies_bytes_ = 0;
+  // The workspace holds the rotated queries, and then what each pass in turn needs.
+  int64_t rotated_bytes_ = 0, pass_bytes_ = 0;
 };
 
 // The plan of an operator that reduces to an attention.

@@ -5,7 +5,6 @@
 namespace hotops::simt::attention {
 namespace {
 
-template <class T>
 __global__ void __launch_bounds__(kCombineThreads) combine(const Params p) {
   __shared__ Task task;
   __shared__ State states[kCombineThreads];
@@ -16,7 +15,7 @@ __global__ void __launch_bounds__(kCombineThreads) combine(const Params p) {
   const int blocks_per_task = (p.tiling.tile_tokens * p.tiling.bundle_heads - 1) / block_rows + 1;
   for (int64_t block = blockIdx.x; block < p.blocks; block += gridDim.x) {
     share_task(p, block / blocks_per_task, 1, task);
-    if (task.pieces == 1) continue;
+    if (task.pieces == 1 || task.rows == 0) continue;
     const int row = block % blocks_per_task * block_rows + line / partials.sharers;
     const bool is_busy = row < task.rows && is_written(p, column);
     State state = State::empty();
@@ -34,14 +33,12 @@ __global__ void __launch_bounds__(kCombineThreads) combine(const Params p) {
     for (int other = 1; other < partials.sharers; ++other) {
       state.join(states[thread + other * partials.lanes]);
     }
-    write_result<T>(p, task, task.row(row), column, state);
+    write_result(p, task, task.row(row), column, state);
   }
 }
 
 }  // namespace
 
-Kernel<Params> combine_kernel(DType dtype) {
-  return visit_device_float(dtype, [](auto type) { return kernel_of(combine<decltype(type)>); });
-}
+Kernel<Params> combine_kernel() { return kernel_of(combine); }
 
 }  // namespace hotops::simt::attention

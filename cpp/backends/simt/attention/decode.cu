@@ -1,8 +1,8 @@
 // Few rows over many keys, where reading the cache is the work.
 //
 // Keys and values go straight to registers. The block is cut into teams, whose threads lie along
-// the head and each hold one pack of every key of the team. A team has a softmax of its own, and
-// its threads add up their dot products through shared memory, which needs nothing of a warp.
+// the head and each hold kWidth elements of every key of the team. A team has a softmax of its own,
+// and its threads add up their dot products through shared memory, which needs nothing of a warp.
 
 #include "backends/simt/attention/results.cuh"
 
@@ -15,7 +15,11 @@ constexpr int kMostTeams = kThreads / kLeastLanes;
 constexpr int kMostStepKeys = kMostTeams * kTeamKeys;
 constexpr int kPitch = kThreads + 4;  // puts eight consecutive lines in different banks
 
-constexpr int blocks_per_processor(int rows) { return rows <= 4 ? 3 : 2; }
+// Either float8, which is widened to float16 where it is used.
+using Float8 = uint8_t;
+
+// `bytes` are what a thread holds of a key.
+constexpr int blocks_per_processor(int rows, int bytes) { return rows <= 4 && bytes <= 16 ? 3 : 2; }
 
 template <int kRows>
 struct Shared {
@@ -28,9 +32,11 @@ struct Shared {
   Task task;
 };
 
-template <class T, int kRows>
+template <class T, int kRows, int kWidth>
 class Decoder {
-  static constexpr int kWidth = kPackSize<T>;
+  static constexpr int kPackWidth = sizeof(T) == 4 ? 4 : 8, kPacks = kWidth / kPackWidth;
+  using Loaded = Pack<uint32_t, kPackWidth * sizeof(T) / 4>;
+  using Lines = Loaded[kPacks][kTeamKeys];
 
  public:
   __device__ __forceinline__ Decoder(const Params& p, Shared<kRows>& shared)
@@ -49,20 +55,16 @@ class Decoder {
     const int64_t begin = task_.context.begin;
     if (thread_ < teams_ * kRows) shared_.tallies[thread_] = {kHidden, 0};
     const Place first = look_up(begin), second = look_up(begin + step);
-    if (p_.plan.query.dtype == DType::kFloat32) {
-      load_queries<float>();
-    } else {
-      load_queries<T>();
-    }
     publish(0, first);
     publish(1, second);
     __syncthreads();
     load_keys(0);
     load_values(0);
+    load_queries();
     int turn = 0;
     for (int64_t slot = begin; slot < task_.context.end; slot += step, turn ^= 1) {
-      const Place later = look_up(slot + 2 * step);
       multiply_keys();
+      const Place later = look_up(slot + 2 * step);
       load_keys(turn ^ 1);
       __syncthreads();
       add_up_scores(slot);
@@ -86,50 +88,73 @@ class Decoder {
   }
 
   __device__ __forceinline__ void publish(int turn, Place place) {
-    shared_.offsets[turn].template set<T>(p_.plan, thread_, place, shared_.task);
+    shared_.offsets[turn].set(p_.plan, thread_, place, shared_.task);
   }
 
   // Neighbouring teams read neighbouring keys.
   __device__ __forceinline__ int key_of(int team, int index) const { return index * teams_ + team; }
 
-  template <class Q>
   __device__ __forceinline__ void load_queries() {
+    const auto offset_of_row = [&](int row) { return query_offset(p_, task_, row); };
+    Words packs[kRows];
+    if (sizeof(T) == 4 || p_.plan.query_width == 4) {
 #pragma unroll
-    for (int first = 0; first < kWidth; first += kPackSize<Q>) {
-      Words packs[kRows];
-      queries_of<Q>(p_, task_).load(packs, column_ + first,
-                                    [&](int row) { return query_offset<Q>(p_, task_, row); });
+      for (int first = 0; first < kWidth; first += 4) {
+        queries_of(p_, task_, 4).load(packs, 4 * (column_ + first), offset_of_row);
 #pragma unroll
-      for (int row = 0; row < kRows; ++row) {
-#pragma unroll
-        for (int i = 0; i < kPackSize<Q>; ++i) {
-          queries_[row][first + i] = element_of<Q>(packs[row], i);
+        for (int i = 0; i < kRows * 4; ++i) {
+          queries_[i / 4][first + i % 4] = element_of<float>(packs[i / 4], i % 4);
         }
+      }
+    } else {
+      const bool is_bfloat16 = p_.plan.query.dtype == DType::kBFloat16;
+      queries_of(p_, task_, 2).load(packs, 2 * column_, offset_of_row);
+#pragma unroll
+      for (int i = 0; i < kRows * kWidth; ++i) {
+        queries_[i / kWidth][i % kWidth] = element_of(packs[i / kWidth], i % kWidth, is_bfloat16);
       }
     }
   }
 
+  __device__ __forceinline__ void load(Lines& lines, const Source& from, const int64_t* offsets) {
+#pragma unroll
+    for (int pack = 0; pack < kPacks; ++pack) {
+      from.load(lines[pack], (column_ + pack * kPackWidth) * sizeof(T),
+                [&](int i) { return offsets[key_of(team_, i)]; });
+    }
+  }
+
   __device__ __forceinline__ void load_keys(int turn) {
-    const int64_t* const offsets = shared_.offsets[turn].keys;
-    keys_of<T>(p_, task_).load(keys_, column_, [&](int i) { return offsets[key_of(team_, i)]; });
+    load(keys_, keys_of(p_, task_, sizeof(T)), shared_.offsets[turn].keys);
   }
 
   __device__ __forceinline__ void load_values(int turn) {
-    const int64_t* const offsets = shared_.offsets[turn].values;
-    values_of<T>(p_, task_).load(values_, column_,
-                                 [&](int i) { return offsets[key_of(team_, i)]; });
+    load(values_, values_of(p_, task_, sizeof(T)), shared_.offsets[turn].values);
+  }
+
+  __device__ __forceinline__ void unpack(float (&to)[kWidth], const Lines& lines, int key) const {
+    if constexpr (std::is_same_v<T, Float8>) {
+      const Words pairs = widen(lines[0][key], p_.plan.key.dtype);
+#pragma unroll
+      for (int i = 0; i < kWidth; ++i) to[i] = element_of<Half>(pairs, i);
+    } else {
+#pragma unroll
+      for (int i = 0; i < kWidth; ++i) {
+        to[i] = element_of<T>(lines[i / kPackWidth][key], i % kPackWidth);
+      }
+    }
   }
 
   __device__ __forceinline__ void multiply_keys() {
 #pragma unroll
     for (int key = 0; key < kTeamKeys; ++key) {
+      float elements[kWidth];
+      unpack(elements, keys_, key);
 #pragma unroll
       for (int row = 0; row < kRows; ++row) {
         float part = 0;
 #pragma unroll
-        for (int i = 0; i < kWidth; ++i) {
-          part = fmaf(queries_[row][i], element_of<T>(keys_[key], i), part);
-        }
+        for (int i = 0; i < kWidth; ++i) part = fmaf(queries_[row][i], elements[i], part);
         shared_.parts[(row * kTeamKeys + key) * kPitch + thread_] = part;
       }
     }
@@ -138,7 +163,7 @@ class Decoder {
   __device__ __forceinline__ void add_up_scores(int64_t first_slot) {
     constexpr int kLines = kRows * kTeamKeys;
     const int line = thread_ % kLines, row = line / kTeamKeys;
-    const bool is_plain = !changes_scores(p_) && !may_hide(p_, task_, first_slot);
+    const bool is_plain = !changes_scores(p_) && !may_hide(task_, first_slot, p_.tiling.step_keys);
 #pragma unroll 1
     for (int team = thread_ / kLines; team < teams_; team += kThreads / kLines) {
       const float* const parts = shared_.parts + line * kPitch + team * lanes_;
@@ -148,9 +173,9 @@ class Decoder {
         const Floats four = Floats::load(parts + lane);
         score[0] += (four.items[0] + four.items[1]) + (four.items[2] + four.items[3]);
       }
-      score[0] *= p_.given.scale;
+      score[0] *= task_.scale;
       const int key = key_of(team, line % kTeamKeys);
-      if (!is_plain) Sight(p_, task_, row, first_slot).adjust<T>(score, [=](int) { return key; });
+      if (!is_plain) Sight(p_, task_, row, first_slot).adjust(score, [=](int) { return key; });
       shared_.weights[key * kRows + row] = score[0];
     }
   }
@@ -165,8 +190,7 @@ class Decoder {
 #pragma unroll
     for (int key = 0; key < kTeamKeys; ++key) {
       float value[kWidth];
-#pragma unroll
-      for (int i = 0; i < kWidth; ++i) value[i] = element_of<T>(values_[key], i);
+      unpack(value, values_, key);
 #pragma unroll
       for (int first = 0; first < kRows; first += 4) {
         const Floats weights = Floats::load(shared_.weights + key_of(team_, key) * kRows + first);
@@ -197,7 +221,7 @@ class Decoder {
         state.join({Floats::load(shared_.parts + row * kRowPitch + team * columns + column),
                     shared_.tallies[team * kRows + row]});
       }
-      write_state<T>(p_, task_, row, column, state);
+      write_state(p_, task_, row, column, state);
     }
   }
 
@@ -207,34 +231,47 @@ class Decoder {
   const int thread_, teams_, lanes_, team_, column_;
   float queries_[kRows][kWidth];
   float sums_[kRows][kWidth] = {};
-  Words keys_[kTeamKeys], values_[kTeamKeys];
+  Lines keys_, values_;
 };
 
-template <class T, int kRows>
-__global__ void __launch_bounds__(kThreads, blocks_per_processor(kRows)) decode(const Params p) {
+template <class T, int kRows, int kWidth>
+__global__ void __launch_bounds__(kThreads, blocks_per_processor(kRows, kWidth * sizeof(T)))
+    decode(const Params p) {
   auto& shared = *reinterpret_cast<Shared<kRows>*>(dynamic_shared());
   for (int64_t block = blockIdx.x; block < p.blocks; block += gridDim.x) {
     share_task(p, block, p.tiling.pieces, shared.task);
-    if (shared.task.rows > 0) Decoder<T, kRows>(p, shared).run();
+    if (shared.task.rows > 0) Decoder<T, kRows, kWidth>(p, shared).run();
   }
 }
 
-template <class T, int kRows>
-Path path_for(int size) {
+template <class T, int kRows, int kWidth>
+Path path_for(int64_t size) {
   static_assert(sizeof(Shared<kRows>) <= 48 << 10);
   int lanes = kLeastLanes;
-  while (lanes * kPackSize<T> < size) lanes *= 2;
-  return {kernel_of(decode<T, kRows>), sizeof(Shared<kRows>), kRows, kThreads / lanes * kTeamKeys,
-          blocks_per_processor(kRows)};
+  while (lanes * kWidth < size) lanes *= 2;
+  return {kernel_of(decode<T, kRows, kWidth>),
+          kThreads,
+          sizeof(Shared<kRows>),
+          kRows,
+          kThreads / lanes * kTeamKeys,
+          blocks_per_processor(kRows, kWidth * sizeof(T))};
+}
+
+template <class T, int kWidth>
+Path path_for(int64_t size, int64_t rows) {
+  return rows <= 4 ? path_for<T, 4, kWidth>(size) : path_for<T, 8, kWidth>(size);
 }
 
 }  // namespace
 
-Path decode_path(DType dtype, int size, int64_t rows) {
-  return visit_device_float(dtype, [=](auto type) {
-    using T = decltype(type);
-    return rows <= 4 ? path_for<T, 4>(size) : path_for<T, kMostDecodeRows>(size);
-  });
+Path decode_path(const Description& plan, int64_t rows) {
+  static_assert(ops::kMaxHeadSize <= kThreads * 8);
+  const int64_t size = greater(plan.key_size, plan.value_size);
+  const DType dtype = plan.key.dtype;
+  if (is_float8(dtype)) return path_for<Float8, 8>(size, rows);
+  if (dtype == DType::kFloat16) return path_for<Half, 8>(size, rows);
+  if (dtype == DType::kBFloat16) return path_for<BFloat16, 8>(size, rows);
+  return size <= kThreads * 4 ? path_for<float, 4>(size, rows) : path_for<float, 4, 8>(size);
 }
 
 }  // namespace hotops::simt::attention

@@ -10,7 +10,15 @@ namespace hotops::simt::attention {
 
 struct Description : ops::Attention {
   Divisor by_page_size, by_heads_per_key, by_heads_per_value;
+  int query_width, cache_width;  // the bytes of an element
 };
+
+// The token axis of a ragged batch is cut into runs: the tokens before the first sequence, each
+// sequence, and the tokens after the last.
+constexpr int64_t count_runs(const ops::Attention& plan) { return plan.sequences + 2; }
+
+// Which runs of a ragged batch a kernel attends to.
+enum class Takes : uint8_t { kAll, kShort, kLong };
 
 struct Arguments : ops::AttentionData {
   float scale;
@@ -21,7 +29,7 @@ struct Arguments : ops::AttentionData {
 // values, and a piece of the keys. Its rows are all the heads of a token, then the next token.
 struct Tiling {
   int64_t tiles;
-  Divisor tiles_per_sequence;  // unless the lengths are cumulative
+  Divisor tiles_per_sequence;  // in a ragged batch, for short runs only
   int64_t group;               // this many consecutive heads read the same keys and values
   Divisor bundles;
   Divisor bundles_per_group;
@@ -30,6 +38,8 @@ struct Tiling {
   int pieces;  // the most: a short context leaves some idle
   int least_piece_keys;
   int step_keys;
+  Takes takes;
+  int64_t short_tokens;  // the most in a short run
 };
 
 // The softmax of a row over a piece of its keys, without the weighted values.
@@ -57,6 +67,7 @@ struct Params {
   Tiling tiling;
   Partials partials;
   Packing packed;
+  bool values_lie_in_keys;  // each at the start of its key. No result depends on it
   int64_t blocks;
 };
 
@@ -70,29 +81,30 @@ struct AppendParams {
   int64_t jobs;  // for each sequence: its new tokens, then its queries if they rotate
 };
 
-constexpr int kThreads = 128;
-constexpr int kMostDecodeRows = 8;
+// Up to this many rows in a sequence, reading the keys is most of the work.
+constexpr int kFewRows = 16;
+constexpr int kThreads = 128;  // of the portable kernels
 constexpr int kCombineThreads = 256;
 constexpr int kCombinedColumns = 4;  // by each thread
 constexpr int kMaxAppendThreads = 512;
 
-// A kernel that attends, in blocks of kThreads.
+// A kernel that attends.
 struct Path {
   Kernel<Params> kernel;
+  int threads;
   int shared_bytes;
   int rows;
   int step_keys;
   int blocks_per_processor;
 };
 
-// `size` is the larger head size. `dtype` is the cache's, and for these two the queries and the
-// results may also be float32.
-Path decode_path(DType dtype, int size, int64_t rows);
-Path tiles_path(DType dtype, int size);
-// It has no kernel if the vendor, the device or the dtype rules it out.
-Path tensor_core_path(DType dtype, int size, int generation);
+// A sequence has about so many `rows` for each group of heads.
+Path decode_path(const Description& plan, int64_t rows);
+Path tiles_path(const Description& plan);
+// It has no kernel if the vendor, the device or the queries' dtype rules it out.
+Path tensor_core_path(const Description& plan, int64_t rows, int generation);
 
-Kernel<Params> combine_kernel(DType dtype);
+Kernel<Params> combine_kernel();
 // `dtype` is that of the new tokens.
 Kernel<AppendParams> append_kernel(DType dtype);
 

@@ -3,6 +3,7 @@
 // From scaled dot products to weights.
 
 #include "backends/simt/attention/task.cuh"
+#include "backends/simt/device/words.cuh"
 
 namespace hotops::simt::attention {
 
@@ -15,10 +16,13 @@ __device__ __forceinline__ float shift_for(float highest) {
 }
 
 // Whether some row may be blind to one of the slots of a step.
-__device__ __forceinline__ bool may_hide(const Params& p, const Task& task, int64_t first_slot) {
-  const int64_t end = first_slot + p.tiling.step_keys;
-  return p.plan.mask || end > task.context.end || end - 1 > task.position + p.plan.window_right ||
-         first_slot < task.position + task.tokens - 1 - p.plan.window_left;
+__device__ __forceinline__ bool may_hide(const Task& task, int64_t first_slot, int step_keys) {
+  return first_slot < task.common_begin || first_slot + step_keys > task.common_end;
+}
+
+// Whether, in such a step, that slot may be one that has a key.
+__device__ __forceinline__ bool may_hide_a_key(const Task& task, int64_t first_slot) {
+  return first_slot < task.common_begin || task.common_end < task.context.end;
 }
 
 __device__ __forceinline__ bool changes_scores(const Params& p) {
@@ -37,8 +41,8 @@ class Sight {
   }
 
   // Applies the cap, ALiBi, the mask and the window. A hidden key's score is replaced, as it may
-  // be NaN. T is the queries' type.
-  template <class T, int kCount, class KeyOf>
+  // be NaN.
+  template <int kCount, class KeyOf>
   __device__ __forceinline__ void adjust(float (&scores)[kCount], KeyOf key_of) const {
     const Description& plan = p_.plan;
     if (const float cap = p_.given.softcap; cap != 0) {
@@ -53,30 +57,29 @@ class Sight {
 #pragma unroll
       for (int i = 0; i < kCount; ++i) scores[i] = fmaf(-slope, fabsf(key_of(i) - own), scores[i]);
     }
-    apply_masks<T>(scores, key_of);
+    apply_masks(scores, key_of);
   }
 
   __device__ __forceinline__ bool is_in_window(int key) const {
     return key >= begin_ && key < end_;
   }
 
-  template <class T>
   __device__ __forceinline__ bool sees(int key) const {
     float score[1] = {};
-    apply_masks<T>(score, [=](int) { return key; });
+    apply_masks(score, [=](int) { return key; });
     return score[0] != kHidden;
   }
 
  private:
-  template <class T, int kCount, class KeyOf>
+  template <int kCount, class KeyOf>
   __device__ __forceinline__ void apply_masks(float (&scores)[kCount], KeyOf key_of) const {
     const Description& plan = p_.plan;
     if (plan.mask.dtype == DType::kBool) {
       add_mask<uint8_t>(scores, key_of);
     } else if (plan.mask.dtype == DType::kFloat32) {
-      add_mask<float>(scores, key_of);
+      add_mask<uint32_t>(scores, key_of);
     } else if (plan.mask) {
-      add_mask<T>(scores, key_of);
+      add_mask<uint16_t>(scores, key_of);
     }
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
@@ -101,7 +104,7 @@ class Sight {
       if constexpr (std::is_same_v<M, uint8_t>) {
         if (given == 0) scores[i] = kHidden;
       } else {
-        const float bias = to_float(given);
+        const float bias = float_from_bits(given, sizeof(M) == 4 ? DType::kFloat32 : strides.dtype);
         scores[i] = bias == kHidden ? bias : scores[i] + bias;
       }
     }

@@ -16,6 +16,13 @@ __device__ __forceinline__ int64_t entry(const void* tensor, const ops::IndexStr
   return load_index(tensor, strides.dtype, sequence * strides.sequence);
 }
 
+// The factor of a float8 cache's head.
+__device__ __forceinline__ float scale_of(const void* scales, const ops::HeadStrides& strides,
+                                          int64_t sequence, int64_t head) {
+  if (!strides) return 1;
+  return static_cast<const float*>(scales)[sequence * strides.sequence + head * strides.head];
+}
+
 // Where the keys of a sequence are. It has none if one of its numbers is out of range.
 struct Context {
   int64_t begin, end;   // slots

@@ -2,6 +2,7 @@
 
 // Finds a block's work from the lengths, which only the device can read.
 
+#include "backends/simt/attention/float8.cuh"
 #include "backends/simt/attention/sequences.cuh"
 
 namespace hotops::simt::attention {
@@ -18,14 +19,17 @@ struct Task {
   }
 
   // The offsets of the first head, and of the first token too in a tensor that has the queries'.
-  int64_t query, key, value, mask, slopes, out, log_sum_exp;
-  int64_t first_result;  // among all tokens and heads
-  int64_t position;      // of the first token
-  Context context;       // cut to the slots of this piece that some row sees
-  int rows;              // 0 if there is nothing to do
+  int64_t query, key, value, mask, slopes, sinks, out, log_sum_exp;
+  int64_t first_result;              // among all tokens and heads
+  int64_t position;                  // of the first token
+  Context context;                   // cut to the slots of this piece that some row sees
+  int64_t common_begin, common_end;  // of the slots that no mask or window hides from any row
+  int rows;                          // 0 if there is nothing to do
   int tokens, heads;
   int inverse_heads;  // in 16 fractional bits, which is exact for up to 256 rows
   int piece, pieces;
+  float scale, value_scale;  // of the scores and the results, with those of a float8 cache
+  bool has_sinks;
 };
 
 __device__ __forceinline__ int64_t offset_of(const ops::HeadStrides& strides, Row row) {
@@ -48,11 +52,9 @@ struct Tile {
   int64_t first_token;                      // within the sequence
 };
 
-// The token axis is cut into runs: the tokens before the first sequence, each sequence, and the
-// tokens after the last.
 __device__ __forceinline__ int64_t run_start(const Params& p, int64_t run) {
   if (run == 0) return 0;
-  if (run == p.plan.sequences + 2) return p.plan.queries;
+  if (run == count_runs(p.plan)) return p.plan.queries;
   return clamped(entry(p.given.query_starts, p.plan.query_starts, run - 1), 0, p.plan.queries);
 }
 
@@ -60,7 +62,7 @@ __device__ __forceinline__ int64_t run_start(const Params& p, int64_t run) {
 // first tile follows from its start alone.
 __device__ __forceinline__ Tile find_ragged_tile(const Params& p, int64_t tile) {
   const int64_t tokens = p.tiling.tile_tokens, slack = tokens - 1;
-  int64_t low = 0, high = p.plan.sequences + 2, low_start = 0, high_start = p.plan.queries;
+  int64_t low = 0, high = count_runs(p.plan), low_start = 0, high_start = p.plan.queries;
   // When each sequence has one query, the first two probes end the search.
   for (int64_t guess = tile + 1; high - low > 1; ++guess) {
     const bool guesses = guess <= tile + 2 && guess > low && guess < high;
@@ -75,6 +77,13 @@ __device__ __forceinline__ Tile find_ragged_tile(const Params& p, int64_t tile) 
   }
   const int64_t first_tile = (low_start + low * slack) / tokens;
   return {low - 1, low_start, high_start - low_start, (tile - first_tile) * tokens};
+}
+
+// Every run has the same number of tiles, whether it is short or not.
+__device__ __forceinline__ Tile find_short_tile(const Params& p, int64_t tile) {
+  const auto [run, in_run] = divide(tile, p.tiling.tiles_per_sequence);
+  const int64_t start = run_start(p, run);
+  return {run - 1, start, run_start(p, run + 1) - start, in_run * p.tiling.tile_tokens};
 }
 
 __device__ __forceinline__ void add_outer_axes(const Description& plan, int64_t number,
@@ -121,9 +130,13 @@ __device__ __forceinline__ Task find_task(const Params& p, int64_t number, int p
 
   Tile tile;
   if (plan.lengths == Description::Lengths::kCumulative) {
-    tile = find_ragged_tile(p, tile_number);
+    const bool takes_short = tiling.takes == Takes::kShort;
+    tile = takes_short ? find_short_tile(p, tile_number) : find_ragged_tile(p, tile_number);
+    const bool is_short = tile.sequence_tokens <= tiling.short_tokens;
+    if (tiling.takes != Takes::kAll && is_short != takes_short) tile.sequence_tokens = 0;
     task.context = cumulative_context(plan, p.given, tile.sequence);
-    task.first_result = tile.sequence_start;
+    task.first_result =
+        takes_short ? (tile.sequence + 1) * tiling.short_tokens : tile.sequence_start;
   } else {
     const auto [sequence, in_sequence] = divide(tile_number, tiling.tiles_per_sequence);
     tile = {sequence, 0, plan.queries, in_sequence * tiling.tile_tokens};
@@ -158,9 +171,22 @@ __device__ __forceinline__ Task find_task(const Params& p, int64_t number, int p
   task.out += start(plan.out);
   task.slopes = start(plan.slopes);
   task.log_sum_exp = start(plan.log_sum_exp);
-  task.key += plan.by_heads_per_key.quotient(head) * plan.key.head;
-  task.value += plan.by_heads_per_value.quotient(head) * plan.value.head;
+  task.sinks = head * plan.sinks.head;
+  const int64_t key_head = plan.by_heads_per_key.quotient(head);
+  const int64_t value_head = plan.by_heads_per_value.quotient(head);
+  task.key += key_head * plan.key.head;
+  task.value += value_head * plan.value.head;
+  task.value_scale = shortfall_of(plan.key.dtype);
+  task.scale = p.given.scale * task.value_scale;
+  if (tile.sequence >= 0 && tile.sequence < plan.sequences) {
+    task.has_sinks = static_cast<bool>(plan.sinks);
+    task.scale *= scale_of(p.given.key_scales, plan.key_scales, tile.sequence, key_head);
+    task.value_scale *=
+        scale_of(p.given.value_scales, plan.value_scales, tile.sequence, value_head);
+  }
   cut_to_piece(p, task);
+  task.common_begin = plan.mask ? INT64_MAX : task.position + task.tokens - 1 - plan.window_left;
+  task.common_end = lesser(task.position + plan.window_right + 1, task.context.end);
   return task;
 }
 

@@ -11,42 +11,58 @@ namespace hotops::simt::attention {
 
 namespace {
 
-constexpr int kBlocksPerProcessor = 2;
+template <class T, class Shape>
+constexpr int kBlockOf = TensorCoreShared<T, Shape>::kBlock;
 
-template <class T, int kSize>
-__global__ void __launch_bounds__(kThreads, kBlocksPerProcessor)
+template <class T, class Shape>
+__global__ void __launch_bounds__((kBlockOf<T, Shape>), Shape::kBlocksPerProcessor)
     attend_on_tensor_cores(const Params p) {
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 800
-  __trap();
-#else
-  auto& shared = *reinterpret_cast<TensorCoreShared<kSize>*>(dynamic_shared());
+#if HOTOPS_USES_SM80
+  auto& shared = *reinterpret_cast<TensorCoreShared<T, Shape>*>(dynamic_shared());
   for (int64_t block = blockIdx.x; block < p.blocks; block += gridDim.x) {
     share_task(p, block, p.tiling.pieces, shared.task);
-    if (shared.task.rows > 0) TensorCoreTiler<T, kSize>(p, shared).run();
+    if (shared.task.rows > 0) TensorCoreTiler<T, Shape>(p, shared).run();
   }
+#else
+  __trap();
 #endif
 }
 
-template <int kSize>
+template <class Shape>
 Path path_for(DType dtype) {
-  using Shared = TensorCoreShared<kSize>;
-  return {dtype == DType::kFloat16 ? kernel_of(attend_on_tensor_cores<Half, kSize>)
-                                   : kernel_of(attend_on_tensor_cores<BFloat16, kSize>),
-          sizeof(Shared), Shared::kRows, Shared::kKeys, kBlocksPerProcessor};
+  using Shared = TensorCoreShared<Half, Shape>;
+  static_assert(sizeof(Shared) <= 99 << 10, "what every card from sm_80 on gives a block");
+  return {kernel_of(dtype == DType::kFloat16 ? attend_on_tensor_cores<Half, Shape>
+                                             : attend_on_tensor_cores<BFloat16, Shape>),
+          Shared::kBlock,
+          sizeof(Shared),
+          Shared::kRows,
+          Shared::kKeys,
+          Shape::kBlocksPerProcessor};
 }
 
 }  // namespace
 
-Path tensor_core_path(DType dtype, int size, int generation) {
+Path tensor_core_path(const Description& plan, int64_t rows, int generation) {
+  const DType dtype = plan.query.dtype;
   if (!is_16_bit_float(dtype) || !ptx::can_run_on(generation)) return {};
-  return size <= 64    ? path_for<64>(dtype)
-         : size <= 128 ? path_for<128>(dtype)
-                       : path_for<256>(dtype);
+  const int64_t size = greater(plan.key_size, plan.value_size);
+  if (rows <= kFewRows) {
+    return size <= 64    ? path_for<FewRows<64>>(dtype)
+           : size <= 128 ? path_for<FewRows<128>>(dtype)
+           : size <= 256 ? path_for<FewRows<256>>(dtype)
+                         : path_for<WideHeads<16>>(dtype);
+  }
+  return size <= 64                              ? path_for<ManyRows<64, 64>>(dtype)
+         : size <= 128                           ? path_for<ManyRows<128, 128>>(dtype)
+         : size <= 192 && plan.value_size <= 128 ? path_for<ManyRows<192, 128>>(dtype)
+         : size <= 256                           ? path_for<ManyRows<256, 256>>(dtype)
+                                                 : path_for<WideHeads<32>>(dtype);
 }
 
 #else
 
-Path tensor_core_path(DType, int, int) { return {}; }
+Path tensor_core_path(const Description&, int64_t, int) { return {}; }
 
 #endif
 

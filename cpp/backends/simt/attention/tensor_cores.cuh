@@ -1,180 +1,223 @@
 #pragma once
 
-// Many rows of 16-bit floats on NVIDIA's tensor cores, after FlashAttention 2.
-//
-// Each warp has its own rows, in bands of 16, and keeps their scores and sums in registers. Of each
-// 16 x 8 fragment, a lane holds columns 2 * (lane % 4) and the next, in rows lane / 4 and 8 below.
+// Attention in 16-bit floats on NVIDIA's tensor cores. Scores and sums stay in registers, as the
+// fragments of device/fragments.cuh.
 
 #include "backends/simt/attention/results.cuh"
+#include "backends/simt/attention/tensor_core_shapes.cuh"
 #include "backends/simt/device/reduce.cuh"
-#include "tensor_core.cuh"
 
 namespace hotops::simt::attention {
 
-// For heads that are padded to kSize.
-template <int kSize>
-struct TensorCoreShared {
-  static constexpr int kBands = kSize <= 128 ? 2 : 1;
-  static constexpr int kRows = kThreads / kWarp * kBands * 16;
-  static constexpr int kKeys = kRows / 2;
-  static constexpr int kPitch = kSize + 8;  // puts eight consecutive lines in different banks
-
-  struct Operands {
-    uint16_t queries[kRows][kPitch], keys[kKeys][kPitch], values[kKeys][kPitch];
-  };
-
-  union alignas(16) {
-    Operands operands;
-    float sums[kRows][kPitch];
-  };
-  // Two bits for each result, set if it has seen +inf and -inf among the values. NaN sets both.
-  uint32_t infinities[kRows][kSize / 16];
-  Tally tallies[kRows];
-  RowOffsets<kKeys> offsets[2];
-  Task task;
-};
-
-template <class T, int kSize>
+template <class T, class Shape>
 class TensorCoreTiler {
-  using Shared = TensorCoreShared<kSize>;
-  static constexpr int kBands = Shared::kBands, kRows = Shared::kRows, kKeys = Shared::kKeys;
-  static constexpr int kOwnRows = 2 * kBands, kOwnKeys = kKeys / 4;  // of each lane
-  // So many threads copy a line, and the block copies so many lines at once.
-  static constexpr int kCopiers = kSize / 8, kCopiedLines = kThreads / kCopiers;
-  static constexpr uint32_t kInfinity = std::is_same_v<T, Half> ? 0x7c00 : 0x7f80;
+  using Shared = TensorCoreShared<T, Shape>;
+  using KeyTile = typename Shared::KeyTile;
+  using ValueTile = typename Shared::ValueTile;
+  static constexpr int kBlock = Shared::kBlock, kKeys = Shared::kKeys, kStages = Shape::kStages;
+  static constexpr int kBands = Shape::kBands, kWarpKeys = Shape::kWarpKeys;
+  static constexpr int kValueSize = Shape::kValueSize;
+  // Of each warp in the two products, and of each lane.
+  static constexpr int kTerms = Shape::kKeySize / Shape::kColumnWarps;
+  static constexpr int kColumns = kValueSize / Shape::kColumnWarps;
+  static constexpr int kOwnRows = 2 * kBands, kOwnKeys = kWarpKeys / 4;
+  static constexpr DType kDType = std::is_same_v<T, Half> ? DType::kFloat16 : DType::kBFloat16;
 
-  using Scores = float[kBands][kKeys / 8][4];
+  using Scores = float[kBands][kWarpKeys / 8][4];
 
  public:
   __device__ __forceinline__ TensorCoreTiler(const Params& p, Shared& shared)
       : p_(p), shared_(shared), task_(shared.task) {}
 
-  // The values load while the keys are multiplied, and the next keys while the values are.
+  // Each barrier frees one tile, whose next contents start to load at once. Copies so run `lead`
+  // steps ahead, and the first turns of the loop only start them.
   __device__ __forceinline__ void run() {
+    constexpr int kPending = 2 * (kStages - 1);
+    const int lead = kStages + reads_once();
     start();
-    int turn = 0;
-    for (int64_t slot = task_.context.begin; slot < task_.context.end; slot += kKeys, turn ^= 1) {
-      locate(turn ^ 1, slot + kKeys);
-      ptx::cp_async_wait<0>();
+    int turn = -lead;  // negative before the first step, and then its parity
+    for (int64_t slot = task_.context.begin - lead * kKeys; slot < task_.context.end;
+         slot += kKeys, turn = turn < 0 ? turn + 1 : turn ^ 1) {
+      const int64_t later_slot = slot + lead * kKeys;
+      const int later = turn + lead;
+      const bool multiplies = turn >= 0 && has_rows();
+      const bool takes_queries = Shape::kHoldsQueries && turn == -1;
+      const Place place = look_up(later_slot);
+
+      if (turn >= 0) {
+        wait_for_copies<kPending>();
+        if (p_.plan.cache_width == 1) KeyTile(keys(turn)).widen(p_.plan.key.dtype);
+      }
       __syncthreads();
-      copy(shared_.operands.values, values_of<T>(p_, task_),
-           [&](int key) { return shared_.offsets[turn].values[key]; });
+      if (turn > -lead && later_slot - kKeys < task_.context.end) copy_values(later - 1);
+      commit_copies();
       Scores scores = {};
-      multiply_keys(scores);
-      ptx::cp_async_wait<0>();
-      const bool hides = may_hide(p_, task_, slot);
-      if (hides) set_infinities_aside(slot);
+      if (multiplies) multiply_keys(scores, turn);
+      if (threadIdx.x < kKeys) {
+        shared_.offsets[later & 1].set(p_.plan, threadIdx.x, place, shared_.task);
+      }
+
+      if (takes_queries || (turn >= 0 && !reads_once())) {
+        wait_for_copies<kPending>();
+        if (turn >= 0 && p_.plan.cache_width == 1) ValueTile(values(turn)).widen(p_.plan.key.dtype);
+      }
       __syncthreads();
-      if (slot + kKeys < task_.context.end) copy_keys(turn ^ 1);
+      if (!reads_once() && later_slot < task_.context.end) copy_keys(later);
+      commit_copies();
+      if (takes_queries) take_queries();
+      if (turn < 0) continue;
+      const bool hides = may_hide(task_, slot, kKeys);
+      if (hides && may_hide_a_key(task_, slot)) {
+        set_infinities_aside(turn, slot);
+        __syncthreads();
+      }
+      if (!multiplies) continue;
+      if constexpr (Shape::kColumnWarps > 1) add_up_parts(scores);
       if (!scales_late()) {
         adjust(scores, slot);
       } else if (hides) {
         apply_window(scores, slot);
       }
       weigh(scores);
-      add_values(scores);
+      add_values(scores, turn);
     }
     write();
   }
 
  private:
-  __device__ __forceinline__ static int lane() { return threadIdx.x % kWarp; }
-  __device__ __forceinline__ static int first_row() { return threadIdx.x / kWarp * kBands * 16; }
-  __device__ __forceinline__ static int row_of(int own_row) {
-    return first_row() + own_row * 8 + lane() / 4;
+  __device__ __forceinline__ static int warp() { return threadIdx.x / kCrew; }
+  __device__ __forceinline__ static int column_warp() { return warp() % Shape::kColumnWarps; }
+  __device__ __forceinline__ static int key_warp() {
+    return warp() / Shape::kColumnWarps % Shape::kKeyWarps;
   }
-  __device__ __forceinline__ static int copied_line() { return threadIdx.x / kCopiers; }
-  __device__ __forceinline__ static int copied_column() { return threadIdx.x % kCopiers * 8; }
+  __device__ __forceinline__ static int first_row() {
+    return warp() / (Shape::kColumnWarps * Shape::kKeyWarps) % Shape::kRowWarps * kBands * 16;
+  }
+  __device__ __forceinline__ static int row_of(int own_row) {
+    return first_row() + own_row * 8 + fragment_row(0);
+  }
+  __device__ __forceinline__ bool has_rows() const {
+    return Shape::kRowWarps == 1 || first_row() < task_.rows;
+  }
+
+  // Values that lie in the keys need no tile, so theirs takes every other step's keys.
+  __device__ __forceinline__ bool reads_once() const {
+    return Shape::kColumnWarps > 1 && p_.values_lie_in_keys;
+  }
+  __device__ __forceinline__ uint16_t* keys(int turn) const {
+    return shared_.steps.tiles + (kStages > 1 || reads_once() ? turn & 1 : 0) * KeyTile::kElements;
+  }
+  __device__ __forceinline__ uint16_t* values(int turn) const {
+    if (reads_once()) return keys(turn);
+    return shared_.steps.tiles + Shared::kFirstValue +
+           (kStages > 1 ? turn & 1 : 0) * ValueTile::kElements;
+  }
+  __device__ __forceinline__ uint16_t* queries() const {
+    return shared_.steps.tiles + Shared::kFirstQuery;
+  }
 
   // Plain scores keep their order under a positive scale, which can then wait for the exponential.
   __device__ __forceinline__ bool scales_late() const {
-    return !changes_scores(p_) && p_.given.scale > 0 && p_.given.scale < 1e30f;
+    return !changes_scores(p_) && task_.scale > 0 && task_.scale < 1e30f;
   }
-  __device__ __forceinline__ float late_scale() const { return scales_late() ? p_.given.scale : 1; }
+  __device__ __forceinline__ float late_scale() const { return scales_late() ? task_.scale : 1; }
 
   __device__ __forceinline__ void start() {
-    copy(shared_.operands.queries, queries_of<T>(p_, task_),
-         [&](int row) { return query_offset<T>(p_, task_, row); });
-    locate(0, task_.context.begin);
-    for (int at = threadIdx.x; at < kRows * kSize / 16; at += kThreads) {
-      shared_.infinities[at / (kSize / 16)][at % (kSize / 16)] = 0;
+    typename Shared::QueryTile(queries()).copy(
+        queries_of(p_, task_, 2), [&](int row) { return query_offset(p_, task_, row); });
+    commit_copies();
+    for (int at = ptx::unhoisted_thread(); at < Shared::kRows * kValueSize / 16; at += kBlock) {
+      shared_.infinities[at / (kValueSize / 16)][at % (kValueSize / 16)] = 0;
     }
 #pragma unroll
     for (Tally& tally : tallies_) tally = {kHidden, 0};
-    __syncthreads();
-    copy_keys(0);
   }
 
-  __device__ __forceinline__ void locate(int turn, int64_t first_slot) {
-    if (threadIdx.x >= kKeys) return;
-    shared_.offsets[turn].template set<T>(
-        p_.plan, threadIdx.x, place_of(p_.plan, p_.given, task_.context, first_slot + threadIdx.x),
-        shared_.task);
+  __device__ __forceinline__ Place look_up(int64_t first_slot) const {
+    if (threadIdx.x >= kKeys) return nowhere();
+    return place_of(p_.plan, p_.given, task_.context, first_slot + threadIdx.x);
   }
 
-  template <int kLines, class OffsetOf>
-  __device__ __forceinline__ static void copy(uint16_t (&to)[kLines][Shared::kPitch],
-                                              const Source<T>& from, OffsetOf offset_of_line) {
-    const int column = copied_column();
-    if (from.is_packed) {
-      const auto* const first =
-          reinterpret_cast<const char*>(from.data + (column < from.size ? column : 0));
+  __device__ __forceinline__ void copy_keys(int turn) const {
+    KeyTile(keys(turn)).copy(keys_of(p_, task_, p_.plan.cache_width), [&](int key) {
+      return shared_.offsets[turn & 1].keys[key];
+    });
+  }
+
+  __device__ __forceinline__ void copy_values(int turn) const {
+    const int width = p_.plan.cache_width;
+    ValueTile(values(turn))
+        .copy(reads_once() ? keys_of(p_, task_, width) : values_of(p_, task_, width),
+              [&](int key) { return shared_.offsets[turn & 1].values[key]; });
+  }
+
+  __device__ __forceinline__ void take_queries() {
+    if constexpr (Shape::kHoldsQueries) {
+      const uint16_t* const own =
+          queries() + first_row() * KeyTile::kPitch + column_warp() * kTerms;
 #pragma unroll
-      for (int i = 0; i < kLines; i += kCopiedLines) {
-        const int64_t offset = offset_of_line(copied_line() + i);
-        const bool has = from.has(offset, column);
-        ptx::cp_async_16(&to[copied_line() + i][column], first + (has ? offset : 0), has ? 16 : 0);
-      }
-      ptx::cp_async_commit();
-    } else {
-#pragma unroll 1
-      for (int line = copied_line(); line < kLines; line += kCopiedLines) {
-        Words pack[1];
-        from.gather(pack, column, [&](int) { return offset_of_line(line); });
-        pack[0].store(&to[line][column]);
+      for (int term = 0; term < kTerms; term += 16) {
+        load_left(queries_[term / 16], own + term, KeyTile::kPitch);
       }
     }
   }
 
-  __device__ __forceinline__ void copy_keys(int turn) {
-    copy(shared_.operands.keys, keys_of<T>(p_, task_),
-         [&](int key) { return shared_.offsets[turn].keys[key]; });
+  __device__ __forceinline__ void multiply_keys(Scores& scores, int turn) const {
+    constexpr int kPitch = KeyTile::kPitch;
+    const uint16_t* const own =
+        keys(turn) + key_warp() * kWarpKeys * kPitch + column_warp() * kTerms;
+#pragma unroll
+    for (int term = 0; term < kTerms; term += 16) {
+      if constexpr (Shape::kHoldsQueries) {
+#pragma unroll
+        for (int key = 0; key < kWarpKeys; key += 16) {
+          uint32_t b[4];
+          load_right(b, own + key * kPitch + term, kPitch);
+          ptx::mma<T>(scores[0][key / 8], queries_[term / 16], {b[0], b[1]});
+          ptx::mma<T>(scores[0][key / 8 + 1], queries_[term / 16], {b[2], b[3]});
+        }
+      } else {
+        multiply_shared<T>(scores, queries() + first_row() * kPitch + term, kPitch, own + term,
+                           kPitch);
+      }
+    }
+    if constexpr (Shape::kColumnWarps > 1) {
+#pragma unroll
+      for (int i = 0; i < kWarpKeys / 8; ++i) {
+        const float* const part = scores[0][i];
+        Floats{{part[0], part[1], part[2], part[3]}}.store(
+            &shared_.steps.score_parts[i * kBlock + threadIdx.x]);
+      }
+    }
   }
 
-  __device__ __forceinline__ void multiply_keys(Scores& scores) const {
-    const uint16_t* const queries =
-        &shared_.operands.queries[first_row() + lane() % 16][lane() / 16 * 8];
-    const uint16_t* const keys =
-        &shared_.operands.keys[lane() / 16 * 8 + lane() % 8][lane() / 8 % 2 * 8];
+  // The warps of a row add in the same order, so they agree on every bit.
+  __device__ __forceinline__ void add_up_parts(Scores& scores) const {
+    const Floats* const parts = shared_.steps.score_parts + threadIdx.x - column_warp() * kCrew;
 #pragma unroll
-    for (int column = 0; column < kSize; column += 16) {
-      uint32_t a[kBands][4];
+    for (int i = 0; i < kWarpKeys / 8; ++i) {
 #pragma unroll
-      for (int band = 0; band < kBands; ++band) {
-        ptx::ldmatrix_x4(a[band], queries + band * 16 * Shared::kPitch + column);
-      }
+      for (int other = 0; other < Shape::kColumnWarps; ++other) {
+        const Floats part = Floats::load(parts + i * kBlock + other * kCrew);
 #pragma unroll
-      for (int key = 0; key < kKeys; key += 16) {
-        uint32_t b[4];
-        ptx::ldmatrix_x4(b, keys + key * Shared::kPitch + column);
-#pragma unroll
-        for (int band = 0; band < kBands; ++band) {
-          ptx::mma<T>(scores[band][key / 8], a[band], {b[0], b[1]});
-          ptx::mma<T>(scores[band][key / 8 + 1], a[band], {b[2], b[3]});
+        for (int item = 0; item < 4; ++item) {
+          scores[0][i][item] =
+              other == 0 ? part.items[item] : scores[0][i][item] + part.items[item];
         }
       }
     }
   }
 
-  // A tensor core cannot skip a hidden key, and 0 times infinity or NaN is NaN. So each thread
-  // clears those among the values that it copied, and notes them for the rows that do see them.
-  __device__ __forceinline__ void set_infinities_aside(int64_t first_slot) {
+  // A tensor core cannot skip a hidden key, and 0 times infinity or NaN is NaN. So those are
+  // cleared among the values, and noted for the rows that do see them.
+  __device__ __forceinline__ void set_infinities_aside(int turn, int64_t first_slot) const {
+    constexpr uint32_t kInfinity = std::is_same_v<T, Half> ? 0x7c00 : 0x7f80;
     constexpr uint32_t kExponents = kInfinity * 0x10001, kSigns = 0x80008000;
-    const int column = copied_column();
 #pragma unroll 1
-    for (int key = copied_line(); key < kKeys; key += kCopiedLines) {
-      uint16_t* const values = &shared_.operands.values[key][column];
-      const Words pack = Words::load(values);
+    for (unsigned at = ptx::unhoisted_thread() * 8; at < kKeys * kValueSize; at += kBlock * 8) {
+      const int key = at / kValueSize, column = at % kValueSize;
+      uint16_t* const eight = values(turn) + key * ValueTile::kPitch + column;
+      const Words pack = Words::load(eight);
       uint32_t carries = 0;  // out of exponents that are all ones
 #pragma unroll
       for (const uint32_t word : pack.items) carries |= (word & kExponents) + (kSigns - kExponents);
@@ -182,13 +225,13 @@ class TensorCoreTiler {
       uint32_t found = 0;
 #pragma unroll 1
       for (int i = 0; i < 8; ++i) {
-        if ((values[i] & kInfinity) != kInfinity) continue;
-        found |= ((values[i] & 0x7fff) > kInfinity ? 3u : 1u << (values[i] >> 15)) << 2 * i;
-        values[i] = 0;
+        if ((eight[i] & kInfinity) != kInfinity) continue;
+        found |= ((eight[i] & 0x7fff) > kInfinity ? 3u : 1u << (eight[i] >> 15)) << 2 * i;
+        eight[i] = 0;
       }
 #pragma unroll 1
       for (int row = 0; row < task_.rows; ++row) {
-        if (!Sight(p_, task_, row, first_slot).sees<T>(key)) continue;
+        if (!Sight(p_, task_, row, first_slot).sees(key)) continue;
         atomicOr(&shared_.infinities[row][column / 16], found << column % 16 * 2);
       }
     }
@@ -199,7 +242,7 @@ class TensorCoreTiler {
     __device__ __forceinline__ int operator()(int index) const { return index / 2 * 8 + index % 2; }
   };
   __device__ __forceinline__ Sight sight_of(int own_row, int64_t first_slot) const {
-    return {p_, task_, row_of(own_row), first_slot + lane() % 4 * 2};
+    return {p_, task_, row_of(own_row), first_slot + key_warp() * kWarpKeys + fragment_column(0)};
   }
 
   template <int kCount>
@@ -219,26 +262,20 @@ class TensorCoreTiler {
     }
   }
 
-  // The middle loop puts `rows` in local memory. Unrolled, it would push the registers of plain
-  // attention there instead.
+  // The rows take turns in the first one's registers, so that the loop can stay rolled.
   __device__ __forceinline__ void adjust(Scores& scores, int64_t first_slot) const {
-    float rows[kOwnRows][kOwnKeys];
-#pragma unroll
-    for (int i = 0; i < kOwnRows * kOwnKeys; ++i) {
-      rows[i / kOwnKeys][i % kOwnKeys] = at(scores, i / kOwnKeys, i % kOwnKeys);
-    }
 #pragma unroll 1
     for (int row = 0; row < kOwnRows; ++row) {
       float scaled[kOwnKeys];
 #pragma unroll
-      for (int i = 0; i < kOwnKeys; ++i) scaled[i] = rows[row][i] * p_.given.scale;
-      sight_of(row, first_slot).template adjust<T>(scaled, KeyOf{});
+      for (int i = 0; i < kOwnKeys; ++i) scaled[i] = at(scores, 0, i) * task_.scale;
+      sight_of(row, first_slot).adjust(scaled, KeyOf{});
 #pragma unroll
-      for (int i = 0; i < kOwnKeys; ++i) rows[row][i] = scaled[i];
-    }
+      for (int i = 0; i < kOwnKeys; ++i) {
 #pragma unroll
-    for (int i = 0; i < kOwnRows * kOwnKeys; ++i) {
-      at(scores, i / kOwnKeys, i % kOwnKeys) = rows[i / kOwnKeys][i % kOwnKeys];
+        for (int next = 1; next < kOwnRows; ++next) at(scores, next - 1, i) = at(scores, next, i);
+        at(scores, kOwnRows - 1, i) = scaled[i];
+      }
     }
   }
 
@@ -263,7 +300,7 @@ class TensorCoreTiler {
             ptx::exp2_flushed((tally.highest - shift_for(highest[row])) * to_exponent);
         tally = {highest[row], tally.total * factor};
 #pragma unroll
-        for (int i = 0; i < kSize / 4; ++i) at(sums_, row, i) *= factor;
+        for (int i = 0; i < kColumns / 4; ++i) at(sums_, row, i) *= factor;
       }
     }
 #pragma unroll
@@ -280,23 +317,25 @@ class TensorCoreTiler {
   }
 
   // Two fragments of weights, side by side, have the layout of one left operand.
-  __device__ __forceinline__ void add_values(const Scores& weights) {
-    const uint16_t* const values = &shared_.operands.values[lane() % 16][lane() / 16 * 8];
+  __device__ __forceinline__ void add_values(const Scores& weights, int turn) {
+    constexpr int kPitch = ValueTile::kPitch;
+    const uint16_t* const own =
+        values(turn) + key_warp() * kWarpKeys * kPitch + column_warp() * kColumns;
 #pragma unroll
-    for (int key = 0; key < kKeys; key += 16) {
+    for (int key = 0; key < kWarpKeys; key += 16) {
       uint32_t a[kBands][4];
 #pragma unroll
       for (int band = 0; band < kBands; ++band) {
 #pragma unroll
         for (int i = 0; i < 4; ++i) {
           const float* const pair = weights[band][key / 8 + i / 2] + i % 2 * 2;
-          a[band][i] = ptx::round_pair<T>(pair[0], pair[1]);
+          a[band][i] = round_pair<T>(pair[0], pair[1]);
         }
       }
 #pragma unroll
-      for (int column = 0; column < kSize; column += 16) {
+      for (int column = 0; column < kColumns; column += 16) {
         uint32_t b[4];
-        ptx::ldmatrix_x4_trans(b, values + key * Shared::kPitch + column);
+        load_right_by_term(b, own + key * kPitch + column, kPitch);
 #pragma unroll
         for (int band = 0; band < kBands; ++band) {
           ptx::mma<T>(sums_[band][column / 8], a[band], {b[0], b[1]});
@@ -308,41 +347,102 @@ class TensorCoreTiler {
 
   // Through shared memory, so that neighbouring threads write neighbouring columns.
   __device__ __forceinline__ void write() {
-    ptx::cp_async_wait<0>();  // there may have been no step
+    wait_for_copies<0>();  // there may have been no step
     __syncthreads();
+    if (has_rows()) share_sums();
+    __syncthreads();
+    const int rows = task_.rows;
+    if (static_cast<int>(threadIdx.x) < rows) close_row(threadIdx.x);
+    __syncthreads();
+    const bool is_whole = task_.pieces == 1;
+#pragma unroll 2
+    for (unsigned at = ptx::unhoisted_thread() * 4; at < 1u * rows * kValueSize; at += kBlock * 4) {
+      const int row = at / kValueSize, column = at % kValueSize;
+      if (!is_written(p_, column)) continue;
+      const Floats sums = joined_sums(row, column);
+      const int64_t offset = shared_.results.offsets[row];
+      if (is_whole) {
+        store_results(p_, kDType, offset, column, sums, shared_.results.factors[row]);
+      } else {
+        sums.store(p_.partials.sums + offset + column);
+      }
+    }
+  }
+
+  __device__ __forceinline__ void share_sums() {
+    auto& results = shared_.results;
 #pragma unroll
     for (int own = 0; own < kOwnRows; ++own) {
       const int row = row_of(own);
       const float total = reduce(tallies_[own].total, 4, Sum{});
-      if (lane() % 4 == 0) shared_.tallies[row] = {tallies_[own].highest * late_scale(), total};
+      if (fragment_column(0) == 0 && column_warp() == 0) {
+        results.tallies[key_warp()][row] = {tallies_[own].highest * late_scale(), total};
+      }
+      float* const to = &results.sums[key_warp()][row][column_warp() * kColumns];
 #pragma unroll
-      for (int i = 0; i < kSize / 4; i += 2) {
+      for (int i = 0; i < kColumns / 4; i += 2) {
         const Pack<float, 2> pair{{at(sums_, own, i), at(sums_, own, i + 1)}};
-        pair.store(&shared_.sums[row][i * 4 + lane() % 4 * 2]);
+        pair.store(to + i * 4 + fragment_column(0));
       }
     }
-    __syncthreads();
-    constexpr int kWriters = kSize / 4;
-    const int column = threadIdx.x % kWriters * 4;
-    const Task task = task_;  // there are registers to spare now
-#pragma unroll 2
-    for (int row = threadIdx.x / kWriters; row < task.rows; row += kThreads / kWriters) {
-      State state{Floats::load(&shared_.sums[row][column]), shared_.tallies[row]};
-      if (const uint32_t found = shared_.infinities[row][column / 16] >> column % 16 * 2) {
+  }
+
+  // Does once what all the columns of a row have in common.
+  __device__ __forceinline__ void close_row(int row) const {
+    auto& results = shared_.results;
+    Tally tally = results.tallies[0][row];
+    if constexpr (Shape::kKeyWarps > 1) {
 #pragma unroll
-        for (int i = 0; i < 4; ++i) {
-          if (found >> 2 * i & 1) state.sums.items[i] -= kHidden;
-          if (found >> 2 * i & 2) state.sums.items[i] += kHidden;
-        }
+      for (const auto& part : results.tallies) {
+        tally.highest = fmaxf(tally.highest, part[row].highest);
       }
-      write_state<T, T>(p_, task, row, column, state);
+      tally.total = 0;
+#pragma unroll
+      for (int part = 0; part < Shape::kKeyWarps; ++part) {
+        const auto [highest, total] = results.tallies[part][row];
+        const float share = results.shares[part][row] = __expf(highest - shift_for(tally.highest));
+        tally.total = fmaf(total, share, tally.total);
+      }
     }
+    if (task_.context.is_spoiled) tally.total = NAN;
+    if (task_.pieces == 1) {
+      results.factors[row] = finish_row(p_, task_, task_.row(row), tally, true);
+      results.offsets[row] = task_.out + offset_of(p_.plan.out, task_.row(row));
+    } else {
+      const int64_t partial = first_partial(p_, task_, task_.row(row)) + task_.piece;
+      p_.partials.tallies[partial] = tally;
+      results.offsets[row] = partial * p_.partials.pitch;
+    }
+  }
+
+  __device__ __forceinline__ Floats joined_sums(int row, int column) const {
+    const auto& results = shared_.results;
+    Floats sums = {};
+#pragma unroll
+    for (int part = 0; part < Shape::kKeyWarps; ++part) {
+      const Floats added = Floats::load(&results.sums[part][row][column]);
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        sums.items[i] = Shape::kKeyWarps == 1
+                            ? added.items[i]
+                            : fmaf(added.items[i], results.shares[part][row], sums.items[i]);
+      }
+    }
+    if (const uint32_t found = shared_.infinities[row][column / 16] >> column % 16 * 2) {
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        if (found >> 2 * i & 1) sums.items[i] -= kHidden;
+        if (found >> 2 * i & 2) sums.items[i] += kHidden;
+      }
+    }
+    return sums;
   }
 
   const Params& p_;
   Shared& shared_;
   const Task& task_;
-  float sums_[kBands][kSize / 8][4] = {};
+  uint32_t queries_[Shape::kHoldsQueries ? kTerms / 16 : 1][4] = {};
+  float sums_[kBands][kColumns / 8][4] = {};
   Tally tallies_[kOwnRows];
 };
 

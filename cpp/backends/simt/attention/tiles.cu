@@ -1,7 +1,8 @@
 // Many rows, in float32 on any vendor.
 //
 // Both products go through two square buffers, a chunk of the head at a time, so that any head size
-// fits in 48 KB. Each thread keeps a patch of 8 rows by 4 keys or columns in registers.
+// fits in 48 KB, and dtypes matter only in filling them. Each thread keeps a patch of 8 rows by 4
+// keys or columns in registers.
 
 #include "backends/simt/attention/results.cuh"
 
@@ -24,55 +25,74 @@ struct Shared {
   alignas(16) Square right;  // keys, then values
   float factors[kSide];
   Tally tallies[kSide];
+  int64_t query_offsets[kSide];
   RowOffsets<kSide> offsets;
   Task task;
 };
 
-template <class T, class OffsetOf>
-__device__ __forceinline__ void stage(Square& to, const Source<T>& from, int first_column,
-                                      OffsetOf offset_of_line) {
-  constexpr int kPerLine = kSide / kPackSize<T>, kLines = kThreads / kPerLine, kInFlight = 4;
-  const int column = threadIdx.x % kPerLine * kPackSize<T>;
+__device__ __forceinline__ void store_eight(float* to, const Words& pack, bool is_bfloat16) {
+#pragma unroll
+  for (int first = 0; first < 8; first += 4) {
+    Floats four;
+#pragma unroll
+    for (int i = 0; i < 4; ++i) four.items[i] = element_of(pack, first + i, is_bfloat16);
+    four.store(to + first);
+  }
+}
+
+__device__ __forceinline__ void stage(Square& to, const Source& from, DType dtype, int first_column,
+                                      const int64_t* offsets) {
+  constexpr int kInFlight = 4;
+  const int per_line = from.width * kSide / kPackBytes, lines = kThreads / per_line;
+  const int place = threadIdx.x % per_line * kPackBytes, column = place / from.width;
 #pragma unroll 1
-  for (int line = threadIdx.x / kPerLine; line < kSide; line += kInFlight * kLines) {
+  for (int line = threadIdx.x / per_line; line < kSide; line += kInFlight * lines) {
     Words packs[kInFlight];
-    from.load(packs, first_column + column,
-              [&](int i) { return offset_of_line(line + i * kLines); });
+    from.load(packs, first_column * from.width + place, [&](int i) {
+      return line + i * lines < kSide ? offsets[line + i * lines] : kAbsent;
+    });
 #pragma unroll
     for (int i = 0; i < kInFlight; ++i) {
-#pragma unroll
-      for (int first = 0; first < kPackSize<T>; first += 4) {
-        Floats four;
-#pragma unroll
-        for (int j = 0; j < 4; ++j) four.items[j] = element_of<T>(packs[i], first + j);
-        four.store(&to[line + i * kLines][column + first]);
+      const uint32_t* const words = packs[i].items;
+      float* const floats = to[0] + (line + i * lines) * kPitch + column;
+      if (from.width == 4) {
+        packs[i].store(floats);
+      } else if (from.width == 2) {
+        store_eight(floats, packs[i], dtype == DType::kBFloat16);
+      } else if (i < kSide * kSide / kPackBytes / kThreads) {
+        store_eight(floats, widen({{words[0], words[1]}}, dtype), false);
+        store_eight(floats + 8, widen({{words[2], words[3]}}, dtype), false);
       }
     }
   }
 }
 
-// kChunks of kSide cover the values' head size.
-template <class T, int kChunks>
+// Sums kChunks of kSide columns of the values, from `first_column` on.
+template <int kChunks>
 class Tiler {
  public:
-  __device__ __forceinline__ Tiler(const Params& p, Shared& shared)
+  __device__ __forceinline__ Tiler(const Params& p, Shared& shared, int first_column)
       : p_(p),
         shared_(shared),
         task_(shared.task),
+        first_column_(first_column),
         thread_(threadIdx.x),
         first_row_(thread_ / kAcross * kPatchRows),
         across_(thread_ % kAcross) {}
 
   __device__ __forceinline__ void run() {
-    if (thread_ < kSide) shared_.tallies[thread_] = {kHidden, 0};
+    if (thread_ < kSide) {
+      shared_.tallies[thread_] = {kHidden, 0};
+      shared_.query_offsets[thread_] = query_offset(p_, task_, thread_);
+    }
     for (int64_t slot = task_.context.begin; slot < task_.context.end; slot += kSide) {
       if (thread_ < kSide) {
-        shared_.offsets.set<T>(p_.plan, thread_,
-                               place_of(p_.plan, p_.given, task_.context, slot + thread_),
-                               shared_.task);
+        shared_.offsets.set(p_.plan, thread_,
+                            place_of(p_.plan, p_.given, task_.context, slot + thread_),
+                            shared_.task);
       }
       find_scores();
-      if (changes_scores(p_) || may_hide(p_, task_, slot)) adjust_scores(slot);
+      if (changes_scores(p_) || may_hide(task_, slot, kSide)) adjust_scores(slot);
       if (thread_ < task_.rows) {
         shared_.factors[thread_] =
             weigh<kSide>(&shared_.left[0][thread_], kPitch, shared_.tallies[thread_]);
@@ -85,24 +105,15 @@ class Tiler {
  private:
   __device__ __forceinline__ bool has_rows() const { return first_row_ < task_.rows; }
 
-  template <class Q>
-  __device__ __forceinline__ void stage_queries(int first_column) {
-    stage(shared_.left, queries_of<Q>(p_, task_), first_column,
-          [&](int row) { return query_offset<Q>(p_, task_, row); });
-  }
-
   __device__ __forceinline__ void find_scores() {
     const int size = static_cast<int>(p_.plan.key_size);
     Patch scores = {};
     for (int first = 0; first < size; first += kSide) {
       __syncthreads();
-      if (p_.plan.query.dtype == DType::kFloat32) {
-        stage_queries<float>(first);
-      } else {
-        stage_queries<T>(first);
-      }
-      stage(shared_.right, keys_of<T>(p_, task_), first,
-            [&](int key) { return shared_.offsets.keys[key]; });
+      stage(shared_.left, queries_of(p_, task_, p_.plan.query_width), p_.plan.query.dtype, first,
+            shared_.query_offsets);
+      stage(shared_.right, keys_of(p_, task_, p_.plan.cache_width), p_.plan.key.dtype, first,
+            shared_.offsets.keys);
       __syncthreads();
       if (has_rows()) multiply_keys(scores, size - first < kSide ? size - first : kSide);
     }
@@ -113,7 +124,7 @@ class Tiler {
       for (int first = 0; first < kPatchRows; first += 4) {
         Floats four;
 #pragma unroll
-        for (int i = 0; i < 4; ++i) four.items[i] = scores[first + i][key] * p_.given.scale;
+        for (int i = 0; i < 4; ++i) four.items[i] = scores[first + i][key] * task_.scale;
         four.store(&shared_.left[key * kAcross + across_][first_row_ + first]);
       }
     }
@@ -151,23 +162,40 @@ class Tiler {
       float scores[kBatch];
 #pragma unroll
       for (int i = 0; i < kBatch; ++i) scores[i] = shared_.left[key + i][row];
-      sight.adjust<T>(scores, [=](int i) { return key + i; });
+      sight.adjust(scores, [=](int i) { return key + i; });
 #pragma unroll
       for (int i = 0; i < kBatch; ++i) shared_.left[key + i][row] = scores[i];
     }
     __syncthreads();
   }
 
-  __device__ __forceinline__ void add_values(int keys) {
-#pragma unroll
+  // The chunks take turns in the first one's registers, so that loops over them can stay rolled.
+  template <class Visit>
+  __device__ __forceinline__ void each_chunk(Visit visit) {
+#pragma unroll 1
     for (int chunk = 0; chunk < kChunks; ++chunk) {
-      if (!is_written(p_, chunk * kSide)) continue;
-      if (chunk > 0) __syncthreads();
-      stage(shared_.right, values_of<T>(p_, task_), chunk * kSide,
-            [&](int key) { return shared_.offsets.values[key]; });
-      __syncthreads();
-      if (has_rows() && is_written(p_, chunk * kSide + across_ * 4)) add_chunk(sums_[chunk], keys);
+      const int column = first_column_ + chunk * kSide;
+      if (is_written(p_, column)) visit(sums_[0], column);
+#pragma unroll
+      for (int i = 0; i < kPatchRows * 4; ++i) {
+        const float first = sums_[0][i / 4][i % 4];
+#pragma unroll
+        for (int next = 1; next < kChunks; ++next) {
+          sums_[next - 1][i / 4][i % 4] = sums_[next][i / 4][i % 4];
+        }
+        sums_[kChunks - 1][i / 4][i % 4] = first;
+      }
     }
+  }
+
+  __device__ __forceinline__ void add_values(int keys) {
+    each_chunk([&](Patch& sums, int column) {
+      if (column > first_column_) __syncthreads();
+      stage(shared_.right, values_of(p_, task_, p_.plan.cache_width), p_.plan.value.dtype, column,
+            shared_.offsets.values);
+      __syncthreads();
+      if (has_rows() && is_written(p_, column + across_ * 4)) add_chunk(sums, keys);
+    });
   }
 
   // A step is summed apart, which keeps the rounding error of a long context small.
@@ -194,53 +222,54 @@ class Tiler {
   // Through shared memory, where a loop can index the rows.
   __device__ __forceinline__ void write() {
     __syncthreads();
-#pragma unroll
-    for (int chunk = 0; chunk < kChunks; ++chunk) {
+    each_chunk([&](const Patch& patch, int column) {
 #pragma unroll
       for (int row = 0; row < kPatchRows; ++row) {
-        const float* const sums = sums_[chunk][row];
+        const float* const sums = patch[row];
         Floats{{sums[0], sums[1], sums[2], sums[3]}}.store(
             &shared_.right[first_row_ + row][across_ * 4]);
       }
 #pragma unroll 1
       for (int row = first_row_; row < first_row_ + kPatchRows; ++row) {
-        write_state<T>(p_, task_, row, chunk * kSide + across_ * 4,
-                       {Floats::load(&shared_.right[row][across_ * 4]), shared_.tallies[row]});
+        write_state(p_, task_, row, column + across_ * 4,
+                    {Floats::load(&shared_.right[row][across_ * 4]), shared_.tallies[row]});
       }
-    }
+    });
+    __syncthreads();
   }
 
   const Params& p_;
   Shared& shared_;
   const Task& task_;
-  const int thread_, first_row_, across_;
+  const int first_column_, thread_, first_row_, across_;
   Patch sums_[kChunks] = {};
 };
 
-template <class T, int kChunks>
+// Values that are wider than its chunks take several rounds, each of which finds the scores anew.
+template <int kChunks>
 __global__ void __launch_bounds__(kThreads, blocks_per_processor(kChunks))
     attend_tiles(const Params p) {
   auto& shared = *reinterpret_cast<Shared*>(dynamic_shared());
   for (int64_t block = blockIdx.x; block < p.blocks; block += gridDim.x) {
     share_task(p, block, p.tiling.pieces, shared.task);
-    if (shared.task.rows > 0) Tiler<T, kChunks>(p, shared).run();
+    if (shared.task.rows == 0) continue;
+    for (int column = 0; is_written(p, column); column += kChunks * kSide) {
+      Tiler<kChunks>(p, shared, column).run();
+    }
   }
 }
 
-template <class T, int kChunks>
+template <int kChunks>
 Path path_for() {
   static_assert(sizeof(Shared) <= 48 << 10);
-  return {kernel_of(attend_tiles<T, kChunks>), sizeof(Shared), kSide, kSide,
+  return {kernel_of(attend_tiles<kChunks>), kThreads, sizeof(Shared), kSide, kSide,
           blocks_per_processor(kChunks)};
 }
 
 }  // namespace
 
-Path tiles_path(DType dtype, int size) {
-  return visit_device_float(dtype, [=](auto type) {
-    using T = decltype(type);
-    return size <= 2 * kSide ? path_for<T, 2>() : path_for<T, 4>();
-  });
+Path tiles_path(const Description& plan) {
+  return plan.value_size <= 2 * kSide ? path_for<2>() : path_for<4>();
 }
 
 }  // namespace hotops::simt::attention
