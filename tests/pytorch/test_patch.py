@@ -6,6 +6,7 @@ import inspect
 import pickle
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 import torch
@@ -63,6 +64,45 @@ def test_each_family_gives_the_same_logits(integration, tmp_path, family):
             options = {"cache_implementation": cache, "disable_compile": True}
             found, expected = (greedy(model, prompts, **options) for model in (patched, plain))
             assert_within_rounding(torch.stack(found.logits), torch.stack(expected.logits))
+
+
+ROUTED = {"moe_intermediate_size": 20, "num_experts_per_tok": 2}
+GROUPED = ROUTED | {"n_routed_experts": 4, "first_k_dense_replace": 1, "n_group": 1, "topk_group": 1}
+LATENT = {"q_lora_rank": 16, "kv_lora_rank": 16, "qk_rope_head_dim": 12, "num_key_value_heads": 6}
+ALL = {"linear", "rms_norm", "mul", "scaled_dot_product_attention"}
+OTHER_FAMILIES = {
+    "mixtral": ({"num_local_experts": 4}, ALL | {"grouped_linear"}),
+    "qwen3_moe": (ROUTED | {"num_experts": 4}, ALL | {"grouped_linear"}),
+    "gemma2": ({}, ALL - {"scaled_dot_product_attention"}),
+    "gemma3_text": ({"sliding_window": 5}, ALL),
+    "phi3": ({"pad_token_id": 0, "partial_rotary_factor": 0.5}, ALL),
+    "granite": ({"attention_multiplier": 0.2}, ALL),
+    "smollm3": ({"pad_token_id": 0, "no_rope_layer_interval": 2}, ALL),
+    "olmo2": ({}, ALL),
+    "glm4_moe": (GROUPED, ALL | {"grouped_linear"}),
+    "gpt_oss": ({"num_local_experts": 5}, {"linear", "rms_norm", "grouped_linear"}),
+    "deepseek_v3": (GROUPED | LATENT, ALL - {"mul"} | {"grouped_linear"}),
+    "cohere": ({}, ALL - {"mul", "rms_norm"}),
+}
+
+
+@pytest.mark.parametrize("family", OTHER_FAMILIES)
+def test_other_families_are_known_by_their_code(integration, monkeypatch, tmp_path, family):
+    settings, expected_operators = OTHER_FAMILIES[family]
+    plain = load_reference(write_model(tmp_path, family, **SIZES | settings))
+    patched, ran = integration.patch(copy.deepcopy(plain)), set()
+
+    def noted(name, operator, *args, **kwargs):
+        result = operator(*args, **kwargs)
+        ran.add(name)
+        return result
+
+    for name in ALL | {"grouped_linear"}:
+        monkeypatch.setattr(hotops, name, partial(noted, name, getattr(hotops, name)))
+    prompts = [random_tokens(9), random_tokens(3, seed=1)]
+    found, expected = (greedy(model, prompts, 3) for model in (patched, plain))
+    assert_within_rounding(torch.stack(found.logits), torch.stack(expected.logits))
+    assert ran == expected_operators
 
 
 def test_a_real_model_gives_the_same_greedy_tokens(integration, checkpoint):

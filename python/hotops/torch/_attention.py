@@ -19,8 +19,11 @@ from torch.nn.modules import module as hooks
 
 import hotops
 from hotops.torch._guards import REFUSALS, is_plain, is_stock, is_watched
+from hotops.torch._likeness import is_copy_of
 
 _TORCHS_ATTENTION = torch._C._nn.scaled_dot_product_attention
+# Families whose rotation others copy, and whether it may leave the end of a head alone.
+_ROTATIONS = {"llama": False, "olmo2": False, "phi3": True, "glm4_moe": True}
 
 
 @functools.cache
@@ -70,22 +73,18 @@ class _Family:
     def __init__(self, names: dict[str, Any]) -> None:
         self.names = names
 
-    def rotate(self, q: Any, k: Any, cos: Any, sin: Any, *args: Any, **kwargs: Any) -> Any:
-        original = self.names["apply_rotary_pos_emb"]
-        is_usual = not (args or kwargs) and self._is_stock_rotation(original)
-        if is_usual and not is_watched() and all(map(is_plain, (q, k, cos, sin))):
-            try:
-                return _rotate(q, k, cos, sin)
-            except REFUSALS:
-                pass
-        return original(q, k, cos, sin, *args, **kwargs)
-
-    def _is_stock_rotation(self, rotate: Any) -> bool:
-        if isinstance(rotate, nn.Module):  # the `kernels` package makes it one
-            if not _only_runs_its_class(rotate):
-                return False
-            rotate = type(rotate).forward
-        return _is_stock(rotate) and _is_stock(self.names["rotate_half"])
+    def rotate(self, *args: Any, **kwargs: Any) -> Any:
+        original = rotate = self.names["apply_rotary_pos_emb"]
+        if isinstance(original, nn.Module):  # the `kernels` package makes it one
+            rotate = type(original).forward if _only_runs_its_class(original) else None
+        if len(args) == 4 and not (kwargs or is_watched()) and all(map(is_plain, args)):
+            is_partial = _is_partial_rotation(rotate, self.names.get("rotate_half"))
+            if is_partial is not None:
+                try:
+                    return _rotate(is_partial, *args)
+                except REFUSALS:
+                    pass
+        return original(*args, **kwargs)
 
     def get_interface(self, name: str, _default: object) -> Any:
         default = self.names["eager_attention_forward"]
@@ -95,18 +94,28 @@ class _Family:
         return _faster(self.names["ALL_ATTENTION_FUNCTIONS"][name])
 
 
-def _rotate(q: Tensor, k: Tensor, cos: Tensor, sin: Tensor) -> Any:
+@functools.lru_cache(maxsize=32)
+def _is_partial_rotation(rotate: Any, rotate_half: Any) -> bool | None:
+    """None for a rotation of another kind."""
+    for family, is_partial in _ROTATIONS.items():
+        if is_copy_of(rotate, family, "apply_rotary_pos_emb"):
+            return is_partial if is_copy_of(rotate_half, "llama", "rotate_half") else None
+    return None
+
+
+def _rotate(is_partial: bool, q: Tensor, k: Tensor, cos: Tensor, sin: Tensor) -> Any:
     # `rotary_embedding` would need a table, which goes stale when a hook edits `cos` or `sin`.
-    both = hotops.cat([q, k], 1)
-    size = q.shape[-1]
+    whole = hotops.cat([q, k], 1)
+    both = whole[..., : cos.shape[-1]] if is_partial else whole
+    size = both.shape[-1]
     first, second = both.split_with_sizes((size // 2, size - size // 2), -1)
     turned = hotops.cat([second.neg(), first], -1)
-    if not cos.shape[0] == sin.shape[0] == 1:  # otherwise they broadcast as they are
+    if not (cos.ndim == sin.ndim == 3 and cos.shape[0] == sin.shape[0] == 1):  # those broadcast
         cos, sin = cos.unsqueeze(1), sin.unsqueeze(1)
     hotops.mul(turned, sin, turned)
     hotops.mul(both, cos, both)
     hotops.add(both, turned, both)
-    return both.split_with_sizes((q.shape[1], k.shape[1]), 1)
+    return whole.split_with_sizes((q.shape[1], k.shape[1]), 1)
 
 
 def _faster(attend: Any) -> Any:
@@ -129,6 +138,7 @@ def _attend(
         not (options.get("dropout") or options.get("output_attentions") or is_watched())
         and options.get("position_bias") is None
         and options.get("softcap") is None
+        and options.get("s_aux") is None
         and functional.scaled_dot_product_attention is _TORCHS_ATTENTION
         and all(map(is_plain, (query, key, value)))
         and (mask is None or is_plain(mask))

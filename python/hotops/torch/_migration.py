@@ -8,7 +8,8 @@ from typing import Any
 from torch import nn
 
 from hotops.torch import _forward
-from hotops.torch._modules import FAMILIES
+
+_FAMILIES = {"llama": "Llama", "mistral": "Mistral", "qwen2": "Qwen2", "qwen3": "Qwen3"}
 
 
 def stored_class(name: str) -> type | None:
@@ -29,7 +30,7 @@ def stored_class(name: str) -> type | None:
 
 
 def _original(name: str) -> Any:
-    for family, prefix in FAMILIES.items():
+    for family, prefix in _FAMILIES.items():
         if name.startswith(prefix):
             module = importlib.import_module(f"transformers.models.{family}.modeling_{family}")
             return getattr(module, name, None)

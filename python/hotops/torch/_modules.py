@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -11,9 +12,9 @@ from torch.nn import functional
 
 import hotops
 from hotops.torch._attention import attention_forward
+from hotops.torch._experts import experts_forward
 from hotops.torch._guards import REFUSALS, is_plain, is_stock
-
-FAMILIES = {"llama": "Llama", "mistral": "Mistral", "qwen2": "Qwen2", "qwen3": "Qwen3"}
+from hotops.torch._likeness import is_copy_of
 
 _TORCHS_LINEAR = torch._C._nn.linear
 _TORCHS_SILU = functional.silu if is_stock(functional.silu) else None
@@ -50,6 +51,21 @@ def _rms_norm(module: Any, hidden_states: Tensor) -> Any:
     return type(module).forward(module, hidden_states)
 
 
+def _gemma_norm(module: Any, x: Tensor) -> Any:
+    weight = module.weight if is_plain(x) else None
+    if (
+        weight is not None
+        and is_plain(weight)
+        and x.dtype is not torch.float64  # which the original narrows
+        and is_copy_of(getattr(module._norm, "__func__", None), "gemma2", "Gemma2RMSNorm._norm")
+    ):
+        try:
+            return hotops.rms_norm(x, hotops.add(weight.float(), 1.0), module.eps)
+        except REFUSALS:
+            pass
+    return type(module).forward(module, x)
+
+
 def _silu(module: Any, input: Tensor) -> Any:
     is_in_place = module.__dict__.get("inplace")
     if is_plain(input) and functional.silu is _TORCHS_SILU and not is_in_place:
@@ -60,26 +76,36 @@ def _silu(module: Any, input: Tensor) -> Any:
     return type(module).forward(module, input)
 
 
-def _in_each_family(suffix: str) -> list[str]:
-    return [f"transformers.models.{f}.modeling_{f}.{name}{suffix}" for f, name in FAMILIES.items()]
-
-
-# By name, so that no family is imported for it, and no class that took another's place counts.
-_ATTENTIONS = _in_each_family("Attention")
+# By name, so that no class that took another's place counts.
 _FORWARDS: dict[str, Callable[..., Any]] = {
     "torch.nn.modules.linear.Linear": _linear,
     "torch.nn.modules.activation.SiLU": _silu,
     "transformers.activations.SiLUActivation": _silu,
 }
-_FORWARDS.update(dict.fromkeys(_in_each_family("RMSNorm"), _rms_norm))
+# Other families' norms are copies of these.
+_NORMS = [
+    ("llama", "LlamaRMSNorm.forward", _rms_norm),
+    ("olmo2", "Olmo2RMSNorm.forward", _rms_norm),
+    ("gemma2", "Gemma2RMSNorm.forward", _gemma_norm),
+]
+
+
+def is_of_a_family(cls: type[nn.Module]) -> bool:
+    return cls.__module__.startswith("transformers.models.")
 
 
 def fast_forward(cls: type[nn.Module]) -> Callable[..., Any] | None:
     """What does the work of `cls.forward` with hotops, given the same arguments."""
-    name = f"{cls.__module__}.{cls.__qualname__}"
     if not is_stock(cls.forward):
         return None
-    return attention_forward(cls.forward) if name in _ATTENTIONS else _FORWARDS.get(name)
+    if not is_of_a_family(cls):
+        return _FORWARDS.get(f"{cls.__module__}.{cls.__qualname__}")
+    names = inspect.unwrap(cls.forward).__code__.co_names
+    if "apply_rotary_pos_emb" in names and "ALL_ATTENTION_FUNCTIONS" in names:
+        return attention_forward(cls.forward)
+    if cls.__name__.endswith("RMSNorm"):
+        return next((f for file, name, f in _NORMS if is_copy_of(cls.forward, file, name)), None)
+    return experts_forward if hasattr(cls, "_apply_gate") else None
 
 
 def __getattr__(name: str) -> type:

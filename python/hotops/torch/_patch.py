@@ -7,22 +7,23 @@ from typing import Any, TypeVar
 import torch
 
 from hotops.torch import _forward
-from hotops.torch._modules import FAMILIES
+from hotops.torch._modules import fast_forward, is_of_a_family
 
 Model = TypeVar("Model", bound=torch.nn.Module)
 
 
 def patch(model: Model) -> Model:
-    """Makes a Llama, Mistral, Qwen2 or Qwen3 model run on hotops, in place, and returns it.
+    """Makes a transformers model run on hotops, in place, and returns it.
 
     The modules keep their classes, parameters and hooks, and nothing outside them changes.
     """
     outer = _outermost(model)
-    if outer is None or outer.config.model_type not in FAMILIES:
+    classes = set(map(type, model.modules())) if outer else ()
+    if not any(is_of_a_family(cls) and fast_forward(cls) for cls in classes):
         found = f"a '{outer.config.model_type}' model" if outer else f"a {type(model).__name__}"
         raise TypeError(
-            f"patch: 'model' is {found}, expected a transformers model of the type "
-            + " or ".join(FAMILIES)
+            f"patch: 'model' is {found}, expected a transformers model with RMS norms, rotary "
+            "attention or experts"
         )
     for module in model.modules():
         _forward.install(module)
