@@ -20,7 +20,7 @@ def registered(backend):
 
     cells = {}
     for operator in hotops._native.operator_names():
-        plan = getattr(hotops, operator.title().replace("_", ""))
+        plan = getattr(hotops, "".join(map(str.capitalize, operator.split("_"))))
         cells[operator] = ", ".join(map(str, plan.active_implementation_indices(backend))) or "no"
     return cells
 

@@ -8,7 +8,7 @@ namespace hotops::library {
 // Each row over its sum, unless that is 0.
 inline Value renormalized(const Value& weights) {
   const Value sums = row_sum(weights);
-  return weights / select(0 < sums, sums, 1);
+  return weights / select(equal(sums, 0), 1, sums);
 }
 
 // The two tables of indices that `topk_softmax` and `topk_sigmoid` give.

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "backends/library/composer.h"
+#include "ops/blocks.h"
+
+namespace hotops::library {
+
+// Products turn about so many weights into floats at a time.
+constexpr int64_t kMostFloatWeights = 1 << 24;
+
+// float32 `[..., values]` from uint8 `[..., bytes per row]`.
+Value dequantized(const Value& blocks, ops::BlockFormat format);
+
+}  // namespace hotops::library
