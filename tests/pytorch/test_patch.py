@@ -67,7 +67,12 @@ def test_each_family_gives_the_same_logits(integration, tmp_path, family):
 
 
 ROUTED = {"moe_intermediate_size": 20, "num_experts_per_tok": 2}
-GROUPED = ROUTED | {"n_routed_experts": 4, "first_k_dense_replace": 1, "n_group": 1, "topk_group": 1}
+GROUPED = ROUTED | {
+    "n_routed_experts": 4,
+    "first_k_dense_replace": 1,
+    "n_group": 1,
+    "topk_group": 1,
+}
 LATENT = {"q_lora_rank": 16, "kv_lora_rank": 16, "qk_rope_head_dim": 12, "num_key_value_heads": 6}
 ALL = {"linear", "rms_norm", "mul", "scaled_dot_product_attention"}
 OTHER_FAMILIES = {
