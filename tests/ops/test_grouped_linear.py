@@ -25,13 +25,13 @@ def random_weights(shape, format):
     return random_blocks(shape, format) if format else random_values(shape, seed=2)
 
 
-def assert_grouped(actual, x, weights, offsets, format):
+def assert_grouped(actual, x, weights, offsets, format, target=None):
     actual = to_torch(actual)
     assert (actual[: offsets[0]] == 0).all() and (actual[offsets[-1] :] == 0).all()
     for weight, (begin, end) in zip(weights, pairwise(offsets), strict=True):
         found, rows = actual[begin:end], x[begin:end].double()
         if format:
-            assert_within_bound(found, rows, weight, format)
+            assert_within_bound(found, x[begin:end], weight, format, target=target)
         else:
             columns = weight.double().T
             magnitude, slack = rows.abs() @ columns.abs(), slack_of_product(rows, columns)
@@ -48,7 +48,7 @@ def check_any_layout(target, draw, dtype, k, make_weights, format=None):
     placed = target.input(indices, draw(layouts(writable=True)))
     out = target.output((rows, n), dtype, draw(layouts(writable=True)))
     target.call(hotops.grouped_linear, x, weights, placed, format, out)
-    assert_grouped(out, x.initial, weights.initial, offsets, format)
+    assert_grouped(out, x.initial, weights.initial, offsets, format, target)
 
 
 @pytest.mark.smoke
@@ -162,7 +162,7 @@ def test_experts_with_many_rows(target, dtype, weight_kind):
     arguments = map(target.input, (x, weights, torch.tensor(offsets)))
     out = target.output((80, 133), dtype)
     target.call(hotops.grouped_linear, *arguments, format, out)
-    assert_grouped(out, x, weights, offsets, format)
+    assert_grouped(out, x, weights, offsets, format, target)
 
 
 @pytest.mark.accelerator_only("graphs")

@@ -101,7 +101,7 @@ def test_quantized_linear(target, format):
     assert_within_bound(result, x, blocks, format)
 
 
-@pytest.mark.cpu_only("a device keeps a plain copy")
+@pytest.mark.cpu_only("a device keeps a plain copy of floats")
 def test_the_cpu_has_kernels_of_its_own_for_it(target):
     x, values = torch.ones(2, 64), torch.ones(32, 64)
     assert hotops.Linear(x, hotops.pack(values)).kernel != hotops.Linear(x, values).kernel

@@ -66,7 +66,8 @@ def test_any_layout(target, data, format, dtype):
         bias = target.input(values, draw(layouts()))
     out = target.output((*rows, n), dtype, draw(layouts(writable=True)))
     target.call(hotops.quantized_linear, x, blocks, format, bias, out)
-    assert_within_bound(out, x.exact, blocks.initial, format, bias.exact if bias else 0.0)
+    bias = bias.exact if bias else 0.0
+    assert_within_bound(out, x.initial, blocks.initial, format, bias, target=target)
 
 
 @each_format

@@ -146,8 +146,14 @@ def _term_sizes(blocks, format):
     return 32 * (tops - offsets).abs() / _LAYOUTS[format].largest_code + offsets.abs()
 
 
-def assert_within_bound(actual, x, blocks, format, bias=0.0, *, is_rounded=True):
-    """The bound of docs/quantization.md. Without `is_rounded`, `x` must be `whole_steps`."""
+def assert_within_bound(actual, x, blocks, format, bias=0.0, *, is_rounded=True, target=None):
+    """The bound of docs/quantization.md. Without `is_rounded`, `x` must be `whole_steps`.
+
+    A `target` that is a device may round the weights to the 16 bits of `x`. Other formats than
+    fp8_e4m3 have room for that in what the CPU's rounding of `x` may cost.
+    """
+    rounds_weights = target and not target.is_cpu and x.dtype.itemsize == 2 and format == "fp8_e4m3"
+    weight_error = torch.finfo(x.dtype).eps / 2 if rounds_weights else 0
     actual, x, weight = to_torch(actual), x.double(), dequantized(blocks, format).double()
     k, stored = x.shape[-1], torch.finfo(actual.dtype)
     expected = x @ weight.T + bias
@@ -155,6 +161,7 @@ def assert_within_bound(actual, x, blocks, format, bias=0.0, *, is_rounded=True)
     allowed = (k / 16 + 12) * 2.0**-24 * (largest @ _term_sizes(blocks, format).T)
     if is_rounded:
         allowed += (largest / 254 * (format != "fp8_e4m3") + 2.0**-95) @ weight.abs().T
+    allowed += weight_error * (x.abs() @ weight.abs().T)
     allowed += stored.eps * (expected.abs() + allowed).clamp(min=stored.smallest_normal)
     assert actual.shape == expected.shape
     got, is_finite = actual.double(), expected.isfinite()

@@ -1,5 +1,6 @@
 #include "backends/device/backend.h"
 
+#include "backends/device/block_packer.h"
 #include "backends/device/retirement.h"
 #include "backends/device/transfer.h"
 #include "backends/device/workspace.h"
@@ -14,6 +15,10 @@ void try_on_device(int device, Body body) noexcept try {
   const DeviceScope scope(device);
   body();
 } catch (const std::exception&) {
+}
+
+const BlockPacker* packer_of(const Operand& packed) {
+  return packed.dtype == DType::kUInt8 ? block_packer() : nullptr;
 }
 
 class EventOrder final : public WorkOrder {
@@ -64,6 +69,25 @@ class DeviceBackend final : public Backend {
             void* stream) const override {
     const DeviceScope scope(to.device.id);
     Transfer(to, from).run(to_data, from_data, stream);
+  }
+
+  int64_t packed_bytes(const Operand& packed) const override {
+    const BlockPacker* const packer = packer_of(packed);
+    return packer ? packer->packed_bytes(packed) : Backend::packed_bytes(packed);
+  }
+
+  void pack(const Operand& packed, void* to, const Operand& source, const void* from,
+            void* stream) const override {
+    const DeviceScope scope(packed.device.id);
+    const BlockPacker* const packer = packer_of(packed);
+    packer ? packer->pack(packed, to, source, from, stream)
+           : Backend::pack(packed, to, source, from, stream);
+  }
+
+  void unpack(const Operand& packed, const void* from, void* to, void* stream) const override {
+    const DeviceScope scope(packed.device.id);
+    const BlockPacker* const packer = packer_of(packed);
+    packer ? packer->unpack(packed, from, to, stream) : Backend::unpack(packed, from, to, stream);
   }
 
   void order_after(Device device, void* waiting, void* working) const override {

@@ -1,6 +1,6 @@
 #include "backends/simt/kernels/epilogue.h"
 
-#include "backends/simt/elementwise/functions.cuh"
+#include "backends/simt/kernels/gate.cuh"
 #include "backends/simt/layout/units.cuh"
 
 namespace hotops::simt {
@@ -11,12 +11,6 @@ using ops::Gate;
 struct Terms {
   float first, second, residual;
 };
-
-__device__ __forceinline__ float activate(Gate gate, float x) {
-  if (gate == Gate::kSilu) return functions::silu(x);
-  if (gate == Gate::kGelu) return functions::gelu(x);
-  return gate == Gate::kGeluTanh ? functions::gelu_tanh(x) : x;
-}
 
 __global__ void __launch_bounds__(kUnitThreads) finish_sums(const EpilogueParams p) {
   stream_units(

@@ -4,7 +4,7 @@
 
 namespace hotops::simt {
 
-// The plan of `embedding` and of `unpack_rows`, since a packed weight is a plain copy here.
+// The plan of `embedding`, and of `unpack_rows` for all but packed blocks.
 struct EmbeddingPlan : RowLookup {
   static constexpr uint64_t kNans = ~uint64_t{0};  // in every float type
 

@@ -8,16 +8,23 @@
 namespace hotops::simt::quantized {
 namespace {
 
+OwnProduct::Operands operands_of(const ops::GroupedLinear::Spec& spec) {
+  return {spec.input, spec.weights, spec.bias, spec.offsets, ops::Epilogue(spec)};
+}
+
 // No BLAS can take its sizes from device memory, so every size runs in hotops' own kernels.
 struct GroupedLinear : OwnProduct {
-  explicit GroupedLinear(const ops::GroupedLinear::Spec& spec)
-      : OwnProduct({spec.input, spec.weights, ops::kAbsent, spec.offsets, spec.out},
-                   has_blocks(spec) ? ops::block_format(spec.format) : BlockFormat{}) {
-    if (spec.bias) fail(ErrorKind::kNotImplemented, "'bias' is given, expected None on a GPU");
+  static bool finishes(const ops::GroupedLinear::Spec& spec) {
+    return OwnProduct::finishes(operands_of(spec));
   }
 
+  explicit GroupedLinear(const ops::GroupedLinear::Spec& spec)
+      : OwnProduct(operands_of(spec),
+                   has_blocks(spec) ? ops::block_format(spec.format) : BlockFormat{}) {}
+
   void run(const ops::GroupedLinear::Args& args) const {
-    OwnProduct::run({args.input, args.weights, nullptr, args.offsets, args.out}, args.stream);
+    OwnProduct::run({args.input, args.weights, args.bias, args.offsets, nullptr, args.out},
+                    args.stream);
   }
 };
 

@@ -11,14 +11,14 @@
 
 namespace hotops::simt {
 
-// Gives an epilogue to a `Product` that knows none: that writes the sums to workspace, and one more
-// launch finishes them.
+// Gives an epilogue to a `Product` unless that `finishes` the call itself: it then writes the sums
+// to workspace, and one more launch finishes them.
 template <class Op, class Product>
 class WithEpilogue {
  public:
   explicit WithEpilogue(const typename Op::Spec& spec) {
     const ops::Epilogue epilogue(spec);
-    if (!epilogue.is_needed()) {
+    if (!epilogue.is_needed() || Product::finishes(spec)) {
       product_.emplace(spec);
       return;
     }
@@ -48,6 +48,8 @@ class WithEpilogue {
     p.residual = ops::residual_of(args);
     finish_(blocks_for_units(p.units.count), args.stream, p);
   }
+
+  std::string_view name() const { return product_->name(); }
 
  private:
   std::optional<Product> product_;

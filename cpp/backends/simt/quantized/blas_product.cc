@@ -1,5 +1,8 @@
 #include "backends/simt/quantized/blas_product.h"
 
+#include <variant>
+
+#include "backends/simt/packed/moves.h"
 #include "backends/simt/product/product.h"
 #include "backends/simt/product/steps.h"
 #include "backends/simt/quantized/conversion.h"
@@ -20,7 +23,10 @@ Problem with_float_weights(Problem problem) {
   return problem;
 }
 
-BlockConversion plan_dequantizing(const Problem& problem, Operand blocks, BlockFormat format) {
+using Dequantizing = std::variant<BlockConversion, packed::Dequantizing>;
+
+Dequantizing plan_dequantizing(const Problem& problem, Operand blocks, BlockFormat format) {
+  if (blocks.is_packed()) return packed::Dequantizing(blocks, problem.n.length, problem.dtypes[kA]);
   blocks.shape[0] = problem.n.length;
   Operand values = blocks;
   values.describe_new(problem.dtypes[kA], {problem.n.length, problem.k.length});
@@ -37,14 +43,15 @@ class Dequantized final : public product::Step {
   }
 
   void run(const product::Arguments& given, std::byte* scratch) const override {
-    conversion_.run(given.data[kB], scratch, given.stream);
+    std::visit([&](const auto& each) { each.run(given.data[kB], scratch, given.stream); },
+               conversion_);
     product::Arguments dequantized = given;
     dequantized.data[kB] = scratch;
     product_.run(dequantized);
   }
 
  private:
-  BlockConversion conversion_;
+  Dequantizing conversion_;
   product::Product product_;
 };
 
@@ -56,6 +63,10 @@ BlasProduct::BlasProduct(const Operand& input, const Operand& blocks, const Oper
   const Operand& dense = blocks_.layout();
   Problem problem(ops::make_linear_product(input, dense, bias, out), {&input, &dense, &bias, &out});
   problem.beta_is_one = true;
+  // Pieces of the product start at multiples of eight rows.
+  if (dense.is_packed()) {
+    problem.n.strides[kB] = packed::panels_of(dense).panel_bytes / packed::kPanelRows;
+  }
   const auto plan = [&](const Problem& piece) -> product::OwnedStep {
     return std::make_unique<Dequantized>(piece, dense, format);
   };

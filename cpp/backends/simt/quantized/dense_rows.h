@@ -22,6 +22,7 @@ class DenseRows {
     const bool has_blocks = tensor.dtype == DType::kUInt8;
     const int64_t length = tensor.shape[-1];
     const int64_t padded = has_blocks ? length : round_up(length, kPieceValues);
+    if (has_blocks && tensor.is_packed()) return;
     const bool is_aligned =
         has_aligned_rows(tensor, has_blocks ? alignment_of(format) : kPackBytes);
     if (tensor.empty() || (is_aligned && padded == length)) return;

@@ -77,7 +77,7 @@ __global__ void __launch_bounds__(kFewRowsThreads) multiply_few_rows(const Produ
       if (row >= task.rows.count) break;
       const TileRow total = reduce<kFewRowsThreads>(tile[row], p.width, Sum{});
       if (lane < kTileColumns) {
-        store_result(p, p.rows(task.row(row)), first_column + lane, total.at(lane));
+        store_result(p, task, p.rows(task.row(row)), first_column + lane, total.at(lane));
       }
     }
   });

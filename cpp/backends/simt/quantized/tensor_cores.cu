@@ -1,3 +1,5 @@
+// Experts of blocks that are not packed, which are too little aligned for asynchronous copies.
+
 #include "backends/simt/quantized/pieces.cuh"
 #include "backends/simt/quantized/tiles.cuh"
 
@@ -78,11 +80,6 @@ class TensorCoreTile {
     for (Rounded& weight : weights_) weight = {};
     if (piece >= task_.pieces(p_)) return;
     input_ = load(input_line_, piece);
-    if (!p_.storage.has_blocks()) {
-#pragma unroll
-      for (int i = 0; i < kOwnColumns; ++i) weights_[i] = load(weight_lines_[i], piece);
-      return;
-    }
 #pragma unroll
     for (int i = 0; i < kOwnColumns; ++i) {
       weights_[i] = round(unpack_piece(weight_lines_[i], p_.storage.format, piece));
@@ -133,10 +130,10 @@ class TensorCoreTile {
     for (int own_row = 0; own_row < kSquare / 8; ++own_row) {
       const int row = square_row() + own_row * 8 + lane() / 4;
       if (row >= task_.rows.count) break;
-      const Offsets<3> at = p_.rows(task_.row(row));
+      const RowPlaces at = p_.rows(task_.row(row));
 #pragma unroll
       for (int i = 0; i < kSquare / 4; ++i) {
-        store_result(p_, at, own_column + i / 2 * 8 + i % 2,
+        store_result(p_, task_, at, own_column + i / 2 * 8 + i % 2,
                      sums_[own_row / 2][i / 2][own_row % 2 * 2 + i % 2]);
       }
     }
@@ -163,15 +160,14 @@ __global__ void __launch_bounds__(kTileThreads, 2) multiply_on_tensor_cores(cons
 
 }  // namespace
 
-Kernel<ProductParams> tensor_core_kernel(DType dtype, int generation) {
-  if (!is_16_bit_float(dtype) || !ptx::can_run_on(generation)) return {};
+Kernel<ProductParams> tensor_core_kernel(DType dtype) {
   return kernel_of(dtype == DType::kFloat16 ? multiply_on_tensor_cores<Half>
                                             : multiply_on_tensor_cores<BFloat16>);
 }
 
 #else
 
-Kernel<ProductParams> tensor_core_kernel(DType, int) { return {}; }
+Kernel<ProductParams> tensor_core_kernel(DType) { return {}; }
 
 #endif
 

@@ -1,6 +1,7 @@
 #include "backends/simt/quantized/tiles.cuh"
 
 #include "backends/simt/layout/units.cuh"
+#include "backends/simt/packed/pieces.cuh"
 #include "backends/simt/quantized/pieces.cuh"
 
 namespace hotops::simt::quantized {
@@ -45,6 +46,19 @@ __device__ __forceinline__ void share(float (&to)[kStepValues][kLines], const Pi
   }
 }
 
+__device__ __forceinline__ PieceValues weights_of(const ProductParams& p, const Task& task,
+                                                  int64_t column, int64_t piece) {
+  if (p.is_in_panels) {
+    static_assert(packed::kHalfPiece == kPieceValues);
+    Pack<float> values[kPieceValues / 4];
+    packed::read_half_piece(p.panels, task.matrix(p), column, piece, values);
+    return bits_as<PieceValues>(values);
+  }
+  const char* const line = task.weights(p, column);
+  return p.storage.has_blocks() ? unpack_piece(line, p.storage.format, piece)
+                                : load_piece(line, p.storage.dtype, piece, p.storage.gap);
+}
+
 __global__ void __launch_bounds__(kTileThreads) multiply_tiles(const ProductParams p) {
   alignas(kPackBytes) __shared__ float inputs[kStepValues][kTileRows];
   alignas(kPackBytes) __shared__ float weights[kStepValues][kWideTileColumns];
@@ -53,7 +67,7 @@ __global__ void __launch_bounds__(kTileThreads) multiply_tiles(const ProductPara
   for_each_task<kTileThreads>(p, [&](const Task& task) {
     const int64_t first_column = task.column_tile * kWideTileColumns, pieces = task.pieces(p);
     const char* const input_line = task.input(p, thread % kTileRows);
-    const char* const weight_line = task.weights(p, first_column + thread % kWideTileColumns);
+    const int64_t column = lesser(first_column + thread % kWideTileColumns, p.n - 1);
     const bool loads_input = thread < kStepPieces * kTileRows;
     float sums[kRun][kRuns * kRun] = {};
     for (int64_t first = 0; first < pieces; first += kStepPieces) {
@@ -62,8 +76,7 @@ __global__ void __launch_bounds__(kTileThreads) multiply_tiles(const ProductPara
         input = load_piece(input_line, p.dtype, piece, gap);
       }
       if (const int64_t piece = first + thread / kWideTileColumns; piece < pieces) {
-        weight = p.storage.has_blocks() ? unpack_piece(weight_line, p.storage.format, piece)
-                                        : load_piece(weight_line, p.storage.dtype, piece, gap);
+        weight = weights_of(p, task, column, piece);
       }
       __syncthreads();
       if (loads_input) share(inputs, input);
@@ -87,11 +100,11 @@ __global__ void __launch_bounds__(kTileThreads) multiply_tiles(const ProductPara
 #pragma unroll
     for (int row = 0; row < kRun; ++row) {
       if (own_row + row >= task.rows.count) break;
-      const Offsets<3> at = p.rows(task.row(own_row + row));
+      const RowPlaces at = p.rows(task.row(own_row + row));
 #pragma unroll
       for (int i = 0; i < kRuns * kRun; ++i) {
         const int column = i / kRun * kLanes * kRun + own_column + i % kRun;
-        store_result(p, at, first_column + column, sums[row][i]);
+        store_result(p, task, at, first_column + column, sums[row][i]);
       }
     }
   });
