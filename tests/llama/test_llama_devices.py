@@ -1,6 +1,7 @@
 """The runner on an accelerator, against itself on the CPU."""
 
 import pytest
+import torch
 
 from hotops import _cli
 from hotops.llama import Model
@@ -13,6 +14,23 @@ def test_it_gives_the_cpus_logits(tiny, accelerator):
         for device in (accelerator.device, "cpu")
     )
     assert_within_rounding(found, expected)
+
+
+@pytest.mark.parametrize(
+    ("model_type", "stored", "options", "expected"),
+    [
+        ("llama", torch.float32, {}, "float32"),
+        ("llama", torch.float16, {}, "float16"),
+        ("llama", torch.bfloat16, {}, "bfloat16"),
+        ("llama", torch.bfloat16, {"cache_dtype": "float16"}, "float32"),
+        ("gemma2", torch.float16, {}, "bfloat16"),
+    ],
+    ids=str,
+)
+def test_the_default_dtype(accelerator, tmp_path, model_type, stored, options, expected):
+    folder = write_model(tmp_path, model_type, stored, num_hidden_layers=1)
+    assert Model(folder, device=accelerator.device, cache_tokens=64, **options).dtype == expected
+    assert Model(folder, cache_tokens=64, **options).dtype == "float32"
 
 
 def test_half_precision_beyond_the_first_recording(accelerator, tmp_path):

@@ -7,7 +7,14 @@ import torch
 
 import hotops
 from hotops.llama import CheckpointError, Model, Tokenizer
-from support.llama_models import EXPERTS, assert_refused, edit_json, edit_tensors, write_model
+from support.llama_models import (
+    EXPERTS,
+    LONG_ROPE,
+    assert_refused,
+    edit_json,
+    edit_tensors,
+    write_model,
+)
 
 LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 269060552\n"
 KEY_WEIGHT = "model.layers.1.self_attn.k_proj.weight"
@@ -16,14 +23,22 @@ KEY_WEIGHT = "model.layers.1.self_attn.k_proj.weight"
 @pytest.mark.parametrize(
     ("changes", "words"),
     [
-        ({"model_type": "gemma2"}, ["model_type", "gemma2"]),
+        ({"model_type": "falcon"}, ["model_type", "falcon"]),
         ({"hidden_act": "gelu"}, ["hidden_act", "gelu"]),
-        ({"quantization_config": {"quant_method": "awq"}}, ["quantization_config", "awq"]),
+        ({"quantization_config": {"quant_method": "hqq"}}, ["config.json", "quant_method", "hqq"]),
+        ({"quantization_config": "awq"}, ["quantization_config", "awq"]),
+        ({"use_bidirectional_attention": True}, ["use_bidirectional_attention"]),
+        ({"model_type": "gemma2", "hidden_activation": "relu"}, ["hidden_activation", "relu"]),
+        ({"model_type": "gemma3", "text_config": 5}, ["text_config", "5"]),
+        ({"model_type": "glm4_moe", "n_group": 3}, ["n_group", "3", "128 experts"]),
+        ({"model_type": "glm4_moe", "n_group": 32}, ["topk_group", "1", "8 experts"]),
+        ({"model_type": "phi3", "partial_rotary_factor": 0.25}, ["partial_rotary_factor", "even"]),
+        ({"model_type": "smollm3", "no_rope_layers": [1, 2]}, ["no_rope_layers", "0 or 1"]),
         ({"rope_interleaved": True}, ["rope_interleaved"]),
         ({"partial_rotary_factor": 0.5}, ["partial_rotary_factor", "0.5"]),
         ({"rope_parameters": {"partial_rotary_factor": 0.5}}, ["partial_rotary_factor"]),
-        ({"rope_parameters": {"rope_type": "yarn", "factor": 4}}, ["rope_type", "yarn"]),
-        ({"rope_scaling": {"rope_type": "longrope"}}, ["rope_type", "longrope"]),
+        ({"rope_parameters": {"rope_type": "yarn", "factor": -4}}, ["factor", "-4"]),
+        ({"rope_scaling": LONG_ROPE | {"long_factor": [1, 2]}}, ["long_factor", "6 positive"]),
         ({"rope_scaling": {"type": "dynamic", "factor": 2}}, ["rope_type", "dynamic"]),
         ({"rope_scaling": {"type": "linear"}}, ["Missing", "factor"]),
         ({"rope_scaling": {"rope_type": "llama3", "factor": 8}}, ["Missing", "low_freq_factor"]),

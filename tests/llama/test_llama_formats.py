@@ -33,7 +33,8 @@ def expected_logits(folder, dtype=torch.float32):
 
 
 def assert_matches_transformers(folder, device, expected=None):
-    logits = stepwise_logits(Model(folder, device=device, chunk_tokens=50), TOKENS, LAST)
+    model = Model(folder, device=device, dtype="float32", chunk_tokens=50)
+    logits = stepwise_logits(model, TOKENS, LAST)
     assert_within_rounding(logits, expected_logits(folder) if expected is None else expected)
 
 

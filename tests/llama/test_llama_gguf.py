@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from hotops._bench.model.gguf_copies import finish_writing
-from hotops.llama import CheckpointError, Model, Tokenizer, _loading
+from hotops.llama import CheckpointError, Model, Tokenizer, _gguf_file, _loading
 from hotops.llama._gguf_file import GgufFile
 from support import assert_same_bits
 from support.blocks import FORMATS
@@ -30,10 +30,11 @@ from support.llama_models import (
 TOKENS = random_tokens(70)
 LAST = 10  # so decoding crosses a page boundary
 KEY_WEIGHT = "blk.1.attn_k.weight"
-BLOCK_TYPES = [format.upper() for format in FORMATS]
+BLOCK_TYPES = [format.upper() for format in FORMATS if format.upper() in Type.__members__]
 
 
 def logits_of(model, device="cpu", **options):
+    options.setdefault("dtype", "float32")
     return stepwise_logits(Model(model, device=device, chunk_tokens=50, **options), TOKENS, LAST)
 
 
@@ -152,6 +153,23 @@ def test_quantizing_on_loading_gives_the_packages_weights(tmp_path, path, device
     assert_same_bits(logits_of(floats, device, quantize=format), logits_of(path, device))
 
 
+def test_types_without_a_kernel_load_as_q8_0(tmp_path, path, monkeypatch, caplog):
+    def convert(tensors):
+        for name, (data, kind) in tensors.items():
+            if kind != Type.F32:
+                tensors[name] = gguf.quantize(gguf.dequantize(data, kind), Type.Q8_0), Type.Q8_0
+
+    monkeypatch.setattr(_gguf_file, "_BAND", 5000)
+    folder = write_model(tmp_path, **BLOCK_SIZES | EXPERTS | {"hidden_size": 256})
+    write_gguf(folder, path, "TQ2_0", edit=convert)
+    expected = logits_of(path)
+    assert not caplog.messages
+    write_gguf(folder, path, "TQ2_0")
+    assert_same_bits(logits_of(path), expected)
+    (line,) = caplog.messages
+    assert "TQ2_0" in line and "q8_0" in line
+
+
 def test_what_cannot_be_quantized(tiny, tmp_path, path):
     def load(model):
         return Model(model, quantize="q4_0")
@@ -222,7 +240,7 @@ def test_folder_of_a_gguf_file(tiny, whole, tmp_path, beside):
 @pytest.mark.parametrize(
     ("name", "value", "words"),
     [
-        ("general.architecture", "gemma2", ["general.architecture", "gemma2"]),
+        ("general.architecture", "falcon", ["general.architecture", "falcon"]),
         ("general.type", "adapter", ["general.type", "adapter"]),
         ("llama.block_count", None, ["llama.block_count", "missing"]),
         ("llama.block_count", 2**31, ["llama.block_count", "2147483648"]),
@@ -234,7 +252,11 @@ def test_folder_of_a_gguf_file(tiny, whole, tmp_path, beside):
         ("llama.attention.causal", False, ["causal", "False"]),
         ("llama.feed_forward_length", 80, ["ffn_gate.weight", "(76, 42)", "(80, 42)"]),
         ("llama.rope.dimension_count", 6, ["dimension_count", "6"]),
-        ("llama.rope.scaling.type", "yarn", ["scaling.type", "yarn"]),
+        ("llama.rope.scaling.type", "ntk", ["scaling.type", "ntk"]),
+        ("llama.rope.scaling.type", "longrope", ["no tensor", "rope_factors_short"]),
+        ("llama.rope.scaling.yarn_log_multiplier", 0.1, ["yarn_log_multiplier", "0.1"]),
+        ("llama.rope.dimension_sections", [2, 2, 2, 0], ["dimension_sections"]),
+        ("llama.attention.sliding_window_pattern", 2, ["sliding_window_pattern"]),
         ("llama.logit_scale", 8.0, ["logit_scale", "8.0"]),
         ("llama.expert_count", 4, ["expert_used_count", "missing"]),
         ("llama.expert_group_count", 2, ["expert_group_count", "2"]),
@@ -253,7 +275,7 @@ def test_settings_that_are_refused(tiny, path, name, value, words):
 @pytest.mark.parametrize(
     ("name", "tensor", "words"),
     [
-        (KEY_WEIGHT, (np.zeros((24, 84), np.uint8), Type.Q2_K), ["Q2_K"]),
+        (KEY_WEIGHT, (np.zeros((24, 292), np.uint8), Type.Q8_K), ["Q8_K"]),
         (KEY_WEIGHT, (np.zeros((24, 42), np.uint8), Type.I8), ["I8"]),
         (KEY_WEIGHT, (np.zeros((1, 42), np.float32), Type.F32), ["(1, 42)"]),
         ("blk.0.attn_q_norm.weight", (np.ones(12, np.float32), Type.F32), ["no place"]),

@@ -125,7 +125,10 @@ def test_qwen_splits_as_in_transformers(byte_level, write):
     assert Tokenizer(write(byte_level, pre="qwen2")).encode(LONG_TEXT) == theirs.encode(LONG_TEXT)
 
 
-@pytest.mark.parametrize("pre", ["gpt-2", "smollm", "llama-bpe", "dbrx", "qwen2", "tekken", None])
+@pytest.mark.parametrize(
+    "pre",
+    ["gpt-2", "smollm", "llama-bpe", "dbrx", "qwen2", "tekken", "olmo", "glm4", "gpt-4o", None],
+)
 def test_tokens_are_those_of_llama_cpp(byte_level, write, tmp_path, pre):
     tool, text = llama_cpp_tool("llama-tokenize"), LONG_TEXT
     if pre is None:

@@ -22,10 +22,12 @@ from support.llama_models import (
     ALL_EXPERTS,
     BLOCK_SIZES,
     EXPERTS,
+    FAMILIES,
     assert_near_quantized,
     assert_within_rounding,
     random_tokens,
     write_model,
+    write_published,
 )
 
 PROMPTS = [random_tokens(62), [7]]
@@ -61,12 +63,14 @@ if __name__ == "__main__":
     np.savez(f"{{sys.argv[2]}}/{{sys.modules['torch'].distributed.get_rank()}}.npz", **results)
 """
 THREE_KV_HEADS = {"num_attention_heads": 9, "num_key_value_heads": 3}
+SHARED_DIFFERENTLY = ["phi3", "olmo2", "glm4_moe", "gpt_oss"]
 FLOAT_MODELS = {
     "uneven heads": THREE_KV_HEADS
     | {"hidden_size": 54, "tie_word_embeddings": True, "vocab_size": 261},
     "one KV head": {"num_attention_heads": 5, "num_key_value_heads": 1, "model_type": "qwen3"},
     "biases": {"attention_bias": True, "mlp_bias": True, "dtype": torch.bfloat16},
     "experts": EXPERTS,
+    **{name: FAMILIES[name] | {"model_type": name} for name in SHARED_DIFFERENTLY},
 }
 QUANTIZED_MODELS = {
     "blocks": BLOCK_SIZES | THREE_KV_HEADS | {"hidden_size": 288, "intermediate_size": 160},
@@ -101,6 +105,9 @@ def cases(tmp_path_factory):
         write_gguf(folder, folder / "model.gguf", "F16" if is_float else "Q4_0")
         cases[name] = str(folder), {} if is_float else {"quantize": "q8_0"}
         cases[f"{name}, GGUF"] = str(folder / "model.gguf"), {}
+    for name, kind in ("qwen3_moe", "awq"), ("gpt_oss", "mxfp4"):
+        write_published(folder := tmp_path_factory.mktemp("model"), kind, name)
+        cases[kind] = str(folder), {}
     cases["float16"] = cases["biases"][0], {"dtype": "float16"}
     return cases
 

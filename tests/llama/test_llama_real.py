@@ -28,7 +28,7 @@ def tokenizer(checkpoint):
 
 @pytest.fixture(scope="module")
 def model(checkpoint, device):
-    return Model(checkpoint, device=device, cache_tokens=1024, chunk_tokens=48)
+    return Model(checkpoint, device=device, dtype="float32", cache_tokens=1024, chunk_tokens=48)
 
 
 @pytest.fixture(scope="module")

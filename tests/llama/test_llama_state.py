@@ -202,8 +202,8 @@ def test_a_loaded_model_outlives_its_file(editable, gguf_file, name, change):
 def test_a_loaded_model_lets_go_of_its_file(tiny, monkeypatch):
     opened = weakref.WeakSet()
 
-    def open_weights(folder):
-        opened.add(weights := Checkpoint(folder))
+    def open_weights(*arguments):
+        opened.add(weights := Checkpoint(*arguments))
         return weights
 
     monkeypatch.setattr(_model, "Checkpoint", open_weights)

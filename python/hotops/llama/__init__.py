@@ -6,7 +6,7 @@
     for text in tokenizer.stream(step[0] for step in model.generate([prompt])):
         print(text, end="")
 
-Start reading at `_families/llama.py` and `_parts.py`, the forward pass, then `_engine.py`, which
+Start reading at `_families/llama.py` and the parts it imports, then `_engine.py`, which
 batches, and `_model.py`, which generates.
 """
 

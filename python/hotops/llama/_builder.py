@@ -45,10 +45,17 @@ class Builder:
     rows: int  # the most tokens in a step
     pages: int
     cache: KvCache
+    progress: Callable[[float], object] | None
     index: int | None = None  # of the layer whose tensors the roles name
     _stacks: dict[Projection, Stack] = field(default_factory=dict)
     _promised: dict[Hashable, tuple[Later[Any], Callable[[], object]]] = field(default_factory=dict)
     _blocks: dict[str, int] = field(default_factory=dict)
+    _scratches: dict[int, Tensor] = field(default_factory=dict)
+
+    @property
+    def number(self) -> int:
+        """Of the layer."""
+        return self.index or 0
 
     @property
     def longest(self) -> int:
@@ -72,19 +79,36 @@ class Builder:
         """Has `shape` for each token."""
         return self.empty(name, (self.rows, *shape), dtype or self.dtype)
 
-    def vector(self, role: str, size: int) -> Later[Tensor]:
-        stack = self.stack({role: whole(size)}, None, "float32")
+    def copies(self, name: str, width: int) -> Later[Tensor]:
+        """Has a row for each expert that each token goes to."""
+        return self.empty(name, (self.rows * self.config.experts_per_token, width), self.dtype)
+
+    def vector(self, role: str, size: int | Axis) -> Later[Tensor]:
+        stack = self.stack({role: size if isinstance(size, Axis) else whole(size)}, None, "float32")
         return self.later(lambda: plain_weight(stack))
 
+    def norm_weight(self, role: str, size: int) -> Later[Tensor]:
+        weight, offset = self.vector(role, size), self.config.norm_offset
+        return self.later(lambda: hotops.add(weight.value, offset)) if offset else weight
+
     def projection(
-        self, outputs: Mapping[str, Axis], inputs: Axis, bias: bool = False, experts: int = 0
+        self,
+        outputs: Mapping[str, Axis],
+        inputs: Axis,
+        bias: bool = False,
+        experts: int = 0,
+        *,
+        may_quantize: bool = True,
+        alternates: bool = False,  # the roles take turns, row by row
     ) -> Projection:
-        stack = self.stack(outputs, inputs, self.dtype, self.quantize, experts)
-        biases = self.stack(outputs, None, self.dtype, kind="bias") if bias else None
+        quantize = self.quantize if may_quantize else None
+        form: dict[str, Any] = {"experts": experts, "alternates": alternates}
+        stack = self.stack(outputs, inputs, self.dtype, quantize, scratch=self._scratch, **form)
+        biases = self.stack(outputs, None, self.dtype, is_bias=True, **form) if bias else None
         if not biases or inputs.share.start:  # of ranks that sum their results, the first adds it
             return stack
         return self.later(
-            lambda: [m._replace(bias=plain_weight(biases)[m.columns]) for m in stack.value]
+            lambda: [m._replace(bias=plain_weight(biases)[..., m.columns]) for m in stack.value]
         )
 
     def vocabulary(self, rows: Axis) -> tuple[Projection, Projection]:
@@ -115,8 +139,9 @@ class Builder:
         dtype: str,
         quantize: str | None = None,
         experts: int = 0,
-        kind: str = "weight",
+        is_bias: bool = False,
         is_packed: bool = True,  # if it is a matrix
+        **options: Any,  # of `Stack`
     ) -> Projection:
         """Joins this rank's rows of the roles in `outputs`. "a+b" is a tensor with those of two."""
         joints = (role for role in self.names.table if set(role.split("+")) == set(outputs))
@@ -126,7 +151,9 @@ class Builder:
             members = (joint or role).split("+")
             sizes = [outputs[member].size for member in members]
             start = sum(sizes[: members.index(role)])
-            name = self.names.of(joint or role, self.index).replace("weight", kind)
+            name = self.names.of(joint or role, self.index)
+            if is_bias:
+                name = name.replace("weight", "bias") if "weight" in name else f"{name}_bias"
             shape: tuple[int, ...] = (sum(sizes), inputs.size) if inputs else (sum(sizes),)
             if "{expert}" in name:  # a damaged file may claim more experts than it has tensors
                 each = range(min(experts, len(self.source.names)))
@@ -135,7 +162,9 @@ class Builder:
                 names, shape = (name,), (experts, *shape) if experts else shape
             rows = range(start + share.start, start + share.stop)
             windows.append(Window(names, shape, rows, inputs.share if inputs else None))
-        stack = Stack(windows, dtype, quantize, experts, is_packed and inputs is not None)
+        stack = Stack(
+            windows, dtype, quantize, experts, is_packed and inputs is not None, **options
+        )
         self._stacks[projection := Projection()] = stack
         return projection
 
@@ -150,12 +179,26 @@ class Builder:
     def load(self) -> None:
         source, stacks = self.source, list(self._stacks.values())
         used = {name for stack in stacks for window in stack.windows for name in window.names}
-        # An extra bias or norm means another architecture, which would run and give nonsense.
-        if used <= source.names and (extra := self.names.left_over(used)):
-            raise CheckpointError(f"{source.path}: tensor '{extra[0]}' has no place in the model")
-        loaded = load_stacks(source, stacks, self.ranks.device)
+        if used <= source.names:
+            self._refuse_others(used)
+        loaded = load_stacks(source, stacks, self.ranks.device, self.progress)
         for projection, matrices in zip(self._stacks, loaded, strict=True):
             projection.value = matrices
         for later, make in self._promised.values():
             later.value = make()
-        self._promised.clear()  # its cycles would keep the file open
+        self._promised.clear()  # the cycles of both would keep the file open
+        self._stacks.clear()
+
+    def _refuse_others(self, used: set[str]) -> None:
+        """An extra bias or norm means another architecture, which would run and give nonsense."""
+        source, config = self.source, self.config
+        spare = range(config.layers, config.layers + config.spare_layers)
+        for name in self.names.left_over(used, spare):
+            # AutoGPTQ gives every module a bias, of zeros where it had none.
+            if not (config.quantization and name.endswith(".bias")) or source.read(name).any():
+                raise CheckpointError(f"{source.path}: tensor '{name}' has no place in the model")
+
+    def _scratch(self, width: int) -> Tensor:
+        if width not in self._scratches:
+            self._scratches[width] = hotops.empty((self.rows, width), self.dtype, self.ranks.device)
+        return self._scratches[width]

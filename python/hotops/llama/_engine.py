@@ -23,6 +23,7 @@ class Network(Protocol):
     hidden_size: int
     vocab_size: int
     context_length: int
+    short_context: int  # a sequence that outgrows it is computed again; 0 for none
     dtype: str
     cache: KvCache
 
@@ -40,8 +41,8 @@ class Engine:
     ) -> None:
         self.steps = 0  # that were begun
         self._network, self._ranks, self._chunk_tokens = network, ranks, chunk_tokens
-        device = ranks.device
-        self._batch = PagedBatch(pages, max_batch, max(chunk_tokens, max_batch), device)
+        device, rows = ranks.device, max(chunk_tokens, max_batch)
+        self._batch = PagedBatch(pages, max_batch, rows, network.short_context, device)
         # Logits are float32 whatever the activations are: in 16 bits, the best two often tie.
         self._last_states = hotops.empty((max_batch, network.hidden_size), "float32", device)
         logits = hotops.empty((max_batch, network.vocab_size), "float32", device)
@@ -69,24 +70,15 @@ class Engine:
             )
         self._batch.check_room(lengths)
 
-    def prefill(self, prompts: list[list[int]], use: Callable[[Tensor], Result]) -> Result:
+    def prefill(
+        self, prompts: list[list[int]], use: Callable[[Tensor], Result], reuse: bool = False
+    ) -> Result:
         if self._is_unfinished:
             self._recover()
         self.steps += 1
         self._is_unfinished, self._routine_steps = True, 0
-        self._batch.restart(len(prompts))
-        waiting, done, add_up = [prompt.copy() for prompt in prompts], 0, self._ranks.add_up
-        while done < len(waiting):
-            pieces, room = [], self._chunk_tokens
-            for tokens in waiting:
-                pieces.append(tokens[:room])
-                del tokens[:room]
-                room -= len(pieces[-1])
-            step = self._batch.append_pieces(pieces, [not tokens for tokens in waiting])
-            states = self._network.forward(step, add_up)
-            hotops.copy(states, self._last_states[done : done + len(states)])
-            done += len(states)
-        self._write_logits(self._last_states[:done], add_up)
+        self._run_in_chunks(self._batch.restart(prompts, reuse), gives_logits=True)
+        self._write_logits(self._last_states[: len(prompts)], self._ranks.add_up)
         return self._finish(self.prefill, prompts, use)
 
     def decode(self, tokens: list[int | None], use: Callable[[Tensor], Result]) -> Result:
@@ -99,6 +91,8 @@ class Engine:
             self.check_lengths([length + (token is not None) for length, token in pairs])
         self.steps += 1
         self._is_unfinished = True
+        if not is_routine:
+            self._run_in_chunks(batch.rewind_outgrown(tokens), gives_logits=False)
         batch.append_tokens(tokens)
         if is_routine:
             self._routine_steps -= 1
@@ -106,6 +100,19 @@ class Engine:
         else:
             self._replay_or_record()
         return self._finish(self.decode, tokens, use)
+
+    def _run_in_chunks(self, waiting: list[list[int]], gives_logits: bool) -> None:
+        done = 0
+        while any(waiting):
+            pieces, room = [], self._chunk_tokens
+            for tokens in waiting:
+                pieces.append(tokens[:room])
+                del tokens[:room]
+                room -= len(pieces[-1])
+            step = self._batch.append_pieces(pieces, [gives_logits and not t for t in waiting])
+            states = self._network.forward(step, self._ranks.add_up)
+            hotops.copy(states, self._last_states[done : done + len(states)])
+            done += len(states)
 
     def _replay_or_record(self) -> None:
         batch, recorded = self._batch, self._recorded
@@ -117,7 +124,7 @@ class Engine:
             recorded[shape] = RecordedStep(self._run_decode_step, self._ranks.add_up)
         self._step = recorded[shape]
         room = self._network.context_length - max(batch.lengths)
-        self._routine_steps = min(batch.room_in_pages(), room)
+        self._routine_steps = min(batch.routine_room(), room)
 
     def _run_decode_step(self, add_up: AddUp) -> None:
         self._write_logits(self._network.forward(self._batch.decode_step(), add_up), add_up)

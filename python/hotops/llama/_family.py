@@ -1,5 +1,6 @@
 """What a family of models states: its settings, its tensors' names, and its block."""
 
+from collections.abc import Mapping
 from typing import ClassVar
 
 from hotops import Tensor
@@ -14,11 +15,18 @@ class Family(Config):
     """An instance is one model's settings. A family with more of them is a dataclass too."""
 
     model_type: ClassVar[str]  # in config.json
+    wrapper_type: ClassVar[str | None] = None  # of a model that has this one as its `text_config`
     architecture: ClassVar[str | None] = None  # in a GGUF file
     experts_setting: ClassVar[str | None] = None  # in config.json, if it has experts
     heeds: ClassVar[tuple[str, ...]] = ()  # settings that others ignore, or are refused for
-    gguf_interleaves: ClassVar[bool] = False  # the converter reorders rows of queries and keys
     names: ClassVar[dict[str, tuple[str, str]]] = NAMES
+    transposed: ClassVar[tuple[str, ...]] = ()  # float matrices that a folder has inputs first
+    outgrows_float16: ClassVar[bool] = False  # so that is never its default dtype
+    # What its GGUF files leave unsaid.
+    gguf_interleaves: ClassVar[bool] = False  # the converter reorders rows of queries and keys
+    gguf_window_period: ClassVar[int] = 0  # the last of so many layers has no window
+    gguf_window_base: ClassVar[float | None] = None  # layers with a window turn by it, unscaled
+    gguf_defaults: ClassVar[Mapping[str, object]] = {}  # for keys that older files lack
 
     @classmethod
     def edit_folder(cls, values: dict[str, object]) -> None:
@@ -28,6 +36,10 @@ class Family(Config):
     def read_own(cls, settings: Settings) -> dict[str, object]:
         """Gives the fields that are its own, or that it reads in its own way."""
         return {}
+
+    def beginning(self, model: Builder) -> list[Part]:
+        """Finds the embeddings in `State.residual`."""
+        return []
 
     def block(self, layer: Builder) -> list[Part]:
         raise NotImplementedError

@@ -1,9 +1,12 @@
 """The settings and the tensors of a GGUF file, whole or split."""
 
+import functools
+import logging
+import math
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,12 +21,15 @@ if TYPE_CHECKING:
     from hotops.llama._gguf_reader import Reader
 
 _PART_NAME = re.compile(r"(.*)-\d{5}-of-(\d{5})\.gguf")
+_STAND_IN: Final = "q8_0"  # for the types that have no kernel
+_BAND = 1 << 20  # values of those that are converted at a time
 
 
 class GgufFile:
     def __init__(self, path: Path) -> None:
         readers = _open_parts(path)
         self.path = path
+        self._has_announced = False
         self.settings = Settings(str(path), readers[0])
         self._reader_of: dict[str, Reader] = {}
         for reader in readers:
@@ -41,12 +47,18 @@ class GgufFile:
         if name not in self.names:
             raise CheckpointError(f"{self.path} has no tensor '{name}'")
         kind, shape, *_ = self._reader_of[name].tensors[name]
-        if kind not in FLOATS and kind.lower() not in BLOCKS:
-            known = ", ".join([*FLOATS, *map(str.upper, BLOCKS)])
+        if _has_kernel(kind):
+            return FLOATS.get(kind, kind.lower()), shape
+        if not _can_convert(kind):
             raise CheckpointError(
-                f"{self.path}: tensor '{name}' has the type {kind}, expected one of {known}"
+                f"{self.path}: tensor '{name}' has the type {kind}, expected floats or blocks that "
+                "the gguf package can dequantize"
             )
-        return FLOATS.get(kind, kind.lower()), shape
+        self._announce_conversion()
+        return _STAND_IN, shape
+
+    def input_order(self, name: str) -> None:
+        """As in a folder, but a file's columns are always in order."""
 
     def size_of(self, name: str) -> int:
         """In bytes."""
@@ -66,15 +78,57 @@ class GgufFile:
         if out.dtype == "bfloat16":
             require("ml_dtypes")  # importing it teaches NumPy bfloat16, and is slow
         reader, array = self._reader_of[name], np.asarray(out)
-        data, (_, shape, offset, _) = array.view(np.uint8), reader.tensors[name]
+        data, (kind, shape, offset, _) = array.view(np.uint8), reader.tensors[name]
         for matrix in np.ndindex(data.shape[:-2]):
             row = 0
             # `out` may lack the first axes, and then takes one index of each.
             indices = (*[0] * (len(shape) - data.ndim), *matrix, 0)
             for size, start, index in zip(shape, starts, indices, strict=False):
                 row = row * size + start + index
-            reader.read_into(data[matrix], offset + row * data.shape[-1])
+            if _has_kernel(kind):
+                reader.read_into(data[matrix], offset + row * data.shape[-1])
+            else:
+                self._convert_rows(name, row, np.atleast_2d(data[matrix]))
         return array
+
+    def _convert_rows(self, name: str, first: int, out: NDArray[np.uint8]) -> None:
+        gguf, reader = require("gguf"), self._reader_of[name]
+        kind, shape, offset, size = reader.tensors[name]
+        row_size, step = size // math.prod(shape[:-1]), max(1, _BAND // shape[-1])
+        for start in range(0, len(out), step):
+            band = out[start : start + step]
+            stored = np.empty((len(band), row_size), np.uint8)
+            reader.read_into(stored, offset + (first + start) * row_size)
+            values = gguf.dequantize(stored, gguf.GGMLQuantizationType[kind])
+            try:
+                hotops.quantize(values, _STAND_IN, band)
+            except ValueError as error:
+                raise CheckpointError(f"{self.path}: tensor '{name}': {error}") from error
+
+    def _announce_conversion(self) -> None:
+        if not self._has_announced:
+            self._has_announced = True
+            kinds = {reader.tensors[name].kind for name, reader in self._reader_of.items()}
+            lacking = ", ".join(sorted(kind for kind in kinds if not _has_kernel(kind)))
+            logging.getLogger("hotops").warning(
+                "hotops has no kernel for %s, so those tensors of %s load as %s, which is larger",
+                *(lacking, self.path.name, _STAND_IN),
+            )
+
+
+def _has_kernel(kind: str) -> bool:
+    return kind in FLOATS or kind.lower() in BLOCKS
+
+
+@functools.cache
+def _can_convert(name: str) -> bool:
+    gguf = require("gguf")
+    kind = gguf.GGMLQuantizationType[name]
+    try:
+        gguf.dequantize(np.zeros(gguf.GGML_QUANT_SIZES[kind][1], np.uint8), kind)
+    except NotImplementedError:
+        return False
+    return True
 
 
 def _open_parts(path: Path) -> list["Reader"]:

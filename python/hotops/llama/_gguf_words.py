@@ -26,9 +26,9 @@ def _words_and(number: str) -> str:
     return "|".join([_CONTRACTION, word, number, marks, _SPACES])
 
 
-def _cased_words_and(number: str) -> str:
-    words = f"{_BEFORE_WORD}{_UPPER}*{_LOWER}+|{_BEFORE_WORD}{_UPPER}+{_LOWER}*"
-    return "|".join([words, number, r" ?[^\s\p{L}\p{N}]+[\r\n/]*", _SPACES])
+def _cased_words_and(number: str, ending: str = "") -> str:
+    words = (f"{_BEFORE_WORD}{_UPPER}{up}{_LOWER}{low}{ending}" for up, low in ("*+", "+*"))
+    return "|".join([*words, number, r" ?[^\s\p{L}\p{N}]+[\r\n/]*", _SPACES])
 
 
 class _Splitting(NamedTuple):
@@ -40,13 +40,15 @@ class _Splitting(NamedTuple):
 
 
 _SPLITTINGS = {
-    "gpt-2": _Splitting((_GPT2,)),
+    **dict.fromkeys(["gpt-2", "olmo"], _Splitting((_GPT2,))),
     **dict.fromkeys(["smollm", "starcoder", "refact"], _Splitting((r"\p{N}", _GPT2))),
     **dict.fromkeys(
         ["llama-bpe", "llama3", "llama-v3"],
         _Splitting((_words_and(r"\p{N}{1,3}"),), whole_words=True, adds_start=True),
     ),
     **dict.fromkeys(["dbrx", "smaug-bpe"], _Splitting((_words_and(r"\p{N}{1,3}"),))),
+    "glm4": _Splitting((_words_and(r"\p{N}{1,3}"),), whole_words=True),
+    "gpt-4o": _Splitting((_cased_words_and(r"\p{N}{1,3}", f"(?:{_CONTRACTION})?"),)),
     **dict.fromkeys(["qwen2", "deepseek-r1-qwen"], _Splitting((_words_and(r"\p{N}"),))),
     "tekken": _Splitting((_cased_words_and(r"\p{N}"),), whole_words=True, adds_start=True),
 }

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, cast
 
@@ -38,6 +38,11 @@ class Window(NamedTuple):
     rows: range  # a vector's elements count as rows
     columns: range | None = None
 
+    @property
+    def is_stacked(self) -> bool:
+        """Whether the tensor has all the experts."""
+        return len(self.shape) == 2 + (self.columns is not None)
+
 
 class Stack(NamedTuple):
     """Windows whose rows follow each other in one operator's weight."""
@@ -47,6 +52,16 @@ class Stack(NamedTuple):
     quantize: str | None = None
     experts: int = 0  # the length of a leading axis, if there is one
     is_packed: bool = False
+    alternates: bool = False  # the windows take turns, row by row
+    # Gives a buffer for rows of so many inputs, if the product can take them in another order.
+    scratch: Callable[[int], Tensor] | None = None
+
+
+class InputOrder(NamedTuple):
+    """The product takes the columns `indices` of its input, gathered into `buffer`."""
+
+    indices: Tensor
+    buffer: Tensor
 
 
 class Matrix(NamedTuple):
@@ -56,6 +71,7 @@ class Matrix(NamedTuple):
     format: BlockFormat | None  # None for floats
     columns: slice  # of the product with the stack
     bias: Tensor | None = None
+    order: InputOrder | None = None
 
 
 @dataclass(eq=False)
@@ -66,22 +82,37 @@ class _Run:
     format: str
     shape: tuple[int, ...]  # in elements of that format
     columns: slice
-    is_packed: bool
+    stack: Stack
+    order: bytes  # the indices of its inputs as int32, unless they are in order
 
     @property
     def blocks(self) -> BlockFormat | None:
         return cast(BlockFormat, self.format) if self.format in BLOCKS else None
 
 
-def load_stacks(source: Source, stacks: Sequence[Stack], device: str) -> list[list[Matrix]]:
+def load_stacks(
+    source: Source, stacks: Sequence[Stack], device: str, progress: Callable[[float], object] | None
+) -> list[list[Matrix]]:
     """Checks every tensor, and then makes as few matrices of each stack as its formats allow."""
     joined = [list(_join(source, stack)) for stack in stacks]
     # The largest come first, so that the plain copy of one adds nothing to the peak.
     runs = sorted(itertools.chain(*joined), key=lambda r: (-math.prod(r.shape), r.shape, r.format))
-    weights: dict[_Run, Tensor | PackedWeight] = {}
+    matrices, done, total = {}, 0, sum(math.prod(run.shape) for run in runs)
     for _, alike in itertools.groupby(runs, lambda run: (run.shape, run.format)):
-        weights.update(_load_alike(source, alike, device))
-    return [[Matrix(weights[run], run.blocks, run.columns) for run in each] for each in joined]
+        for run, weight in _load_alike(source, alike, device):
+            matrices[run] = Matrix(weight, run.blocks, run.columns, None, _load_order(run, device))
+            done += math.prod(run.shape)
+            if progress:
+                progress(done / total)
+    return [[matrices[run] for run in each] for each in joined]
+
+
+def _load_order(run: _Run, device: str) -> InputOrder | None:
+    if not run.order or not run.stack.scratch:
+        return None
+    order = np.frombuffer(run.order, np.int32)
+    indices = hotops.copy(order, out=hotops.empty(order.shape, "int32", device))
+    return InputOrder(indices, run.stack.scratch(len(order)))
 
 
 def _load_alike(
@@ -92,13 +123,15 @@ def _load_alike(
     for run in runs:
         if plain is None:
             plain = hotops.empty(run.shape, element_dtype(run.format), device)
-        outs = [plain[expert] for expert in range(len(plain))] if len(run.shape) == 3 else [plain]
+        outs = [plain[expert] for expert in range(len(plain))] if run.stack.experts else [plain]
         row = 0
-        for window in run.windows:
+        for turn, window in enumerate(run.windows):
             rows = slice(row, row := row + len(window.rows))
+            if run.stack.alternates:
+                rows = slice(turn, None, len(run.windows))
             for expert, out in enumerate(outs):
                 _fill(source, window, expert, run.format, out[rows])
-        if run.is_packed:
+        if run.stack.is_packed:
             yield run, hotops.pack(plain, run.blocks)
         else:
             yield run, plain
@@ -117,16 +150,39 @@ def are_same_matrix(source: Source, first: str, second: str) -> bool:
 
 
 def _join(source: Source, stack: Stack) -> Iterator[_Run]:
+    def form_of(window: Window) -> tuple[str, bytes]:
+        format = _loaded_format(_stored_format(source, window), window, stack)
+        return format, _order_of(source, window, stack)
+
     row = 0
-    for format, run in itertools.groupby(
-        stack.windows, lambda window: _loaded_format(_stored_format(source, window), window, stack)
-    ):
+    for (format, order), run in itertools.groupby(stack.windows, form_of):
         windows = list(run)
+        if stack.alternates and len(windows) < len(stack.windows):
+            names = " and ".join(f"'{window.names[0]}'" for window in stack.windows)
+            raise CheckpointError(f"{source.path}: tensors {names} differ in type")
         rows = sum(len(each.rows) for each in windows)
         shape = [stack.experts] * bool(stack.experts) + [rows]
         if (columns := windows[0].columns) is not None:
             shape.append(elements_for(len(columns), format))
-        yield _Run(windows, format, tuple(shape), slice(row, row := row + rows), stack.is_packed)
+        yield _Run(windows, format, tuple(shape), slice(row, row := row + rows), stack, order)
+
+
+def _order_of(source: Source, window: Window, stack: Stack) -> bytes:
+    for name in window.names:
+        if (order := source.input_order(name)) is None:
+            continue
+        if stack.experts or not stack.scratch:
+            raise CheckpointError(
+                f"tensor '{name}' has an activation order ('desc_act' or 'actorder'), which is "
+                "not implemented for experts or the vocabulary"
+            )
+        if window.columns != range(len(order)):
+            raise CheckpointError(
+                f"tensor '{name}' has an activation order ('desc_act' or 'actorder'), which "
+                "scatters its groups, so ranks cannot share it"
+            )
+        return order.astype(np.int32).tobytes()
+    return b""
 
 
 def _stored_format(source: Source, window: Window) -> str:
@@ -163,10 +219,11 @@ def _loaded_format(stored: str, window: Window, stack: Stack) -> str:
 
 
 def _fill(source: Source, window: Window, expert: int, format: str, out: Tensor) -> None:
-    is_stacked = len(window.shape) == 3
+    is_stacked = window.is_stacked
     name, leading = (window.names[0], [expert]) if is_stacked else (window.names[expert], [])
     is_as_stored = source.describe(name)[0] == format and window.columns == range(window.shape[-1])
-    if is_as_stored and isinstance(source, GgufFile) and out.device == "cpu":
+    is_dense = out.device == "cpu" and out.strides[0] == out.shape[-1]
+    if is_as_stored and is_dense and isinstance(source, GgufFile):
         source.read_rows(name, [*leading, window.rows.start], out)
         return
     columns = [slice(window.columns.start, window.columns.stop)] if window.columns else []

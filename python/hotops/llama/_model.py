@@ -10,7 +10,7 @@ from typing import cast
 
 import hotops
 from hotops import Tensor
-from hotops._formats import QUANTIZE_FORMATS
+from hotops._formats import BLOCKS, QUANTIZE_FORMATS
 from hotops.llama._builder import Builder
 from hotops.llama._cache import KvCache
 from hotops.llama._checkpoint import Checkpoint
@@ -21,6 +21,7 @@ from hotops.llama._files import WEIGHT_INDEX, WEIGHTS, ModelName, find_file, fin
 from hotops.llama._folder_tokenizer import folder_end_tokens
 from hotops.llama._gguf_config import read_gguf_config
 from hotops.llama._gguf_file import GgufFile
+from hotops.llama._loading import Source
 from hotops.llama._names import Names
 from hotops.llama._paging import pages_for
 from hotops.llama._ranks import OneRank, TorchRanks
@@ -39,7 +40,8 @@ class Model:
         model: A GGUF file, a Hugging Face folder, or the name of a model to download.
         device: Where the weights and buffers live.
         dtype: Of the activations. With "float32" the weights keep their stored type; with
-            "bfloat16" or "float16" those that are floats are converted to it.
+            "bfloat16" or "float16" those that are floats are converted to it. By default it is
+            "float32" on the CPU, and the checkpoint's own type on a device.
         cache_dtype: Of the KV cache, which may have 16 bits under float32 activations. By default
             it is `dtype`, but "float16" for a quantized model on the CPU, until that overflows.
         quantize: A format that `hotops.quantize` makes, to convert float weights as they load.
@@ -48,6 +50,7 @@ class Model:
         max_batch: The most prompts in a batch.
         cache_tokens: The size of the KV cache, which a batch's sequences share.
         chunk_tokens: The most prompt tokens in one forward pass.
+        progress: Is called with the share of the weights that has loaded, from 0 to 1.
     """
 
     config: Config
@@ -57,32 +60,36 @@ class Model:
         model: ModelName,
         *,
         device: str = "cpu",
-        dtype: str = "float32",
+        dtype: str | None = None,
         cache_dtype: str | None = None,
         quantize: str | None = None,
         tensor_parallel: bool = False,
         max_batch: int = 16,
         cache_tokens: int = 8192,
         chunk_tokens: int = 512,
+        progress: Callable[[float], object] | None = None,
     ) -> None:
-        _check_dtype("dtype", dtype)
-        if cache_dtype is not None:
-            _check_dtype("cache_dtype", cache_dtype)
-        self._cache = cache = KvCache(dtype, cache_dtype)
+        _check_dtypes(dtype, cache_dtype)
         if quantize not in (None, *QUANTIZE_FORMATS):
             raise ValueError(f"'quantize' is {quantize!r}, expected one of {QUANTIZE_FORMATS}")
         _check_counts(max_batch=max_batch, cache_tokens=cache_tokens, chunk_tokens=chunk_tokens)
         self._max_batch = max_batch
         self._ranks = ranks = TorchRanks(device) if tensor_parallel else OneRank(device)
         family, file = read_family(model)
-        source = file or Checkpoint(find_folder(model, WEIGHT_FILES))
+        source = file or Checkpoint(
+            find_folder(model, WEIGHT_FILES), family.quantization, family.transposed
+        )
         ends = dict.fromkeys(family.eos_tokens + (() if file else folder_end_tokens(model)))
         eos_tokens = tuple(token for token in ends if 0 <= token < family.vocab_size)
         self.config = dataclasses.replace(family, eos_tokens=eos_tokens)
         pages = min(pages_for(cache_tokens), max_batch * pages_for(family.context_length))
         rows = max(chunk_tokens, max_batch)
         names = Names(family.names, source.names, is_gguf=file is not None)
-        builder = Builder(source, names, family, ranks, dtype, quantize, rows, pages, cache)
+        self._dtype = dtype = dtype or _default_dtype(family, source, names, device, cache_dtype)
+        self._cache = cache = KvCache(dtype, cache_dtype)
+        builder = Builder(
+            source, names, family, ranks, dtype, quantize, rows, pages, cache, progress
+        )
         self._engine = Engine(Transformer(family, builder), ranks, max_batch, pages, chunk_tokens)
         self._turn = threading.Lock()
         self._batch_thread = 0  # that began the batch
@@ -95,15 +102,24 @@ class Model:
         return self._engine.lengths
 
     @property
+    def dtype(self) -> str:
+        """The dtype of the activations."""
+        return self._dtype
+
+    @property
     def cache_dtype(self) -> str:
         """The dtype that the KV cache has now."""
         return self._cache.dtype
 
-    def prefill(self, prompts: Sequence[Sequence[int]]) -> Tensor:
-        """Starts a batch, and gives each prompt's next-token logits, float32 [batch, vocab]."""
+    def prefill(self, prompts: Sequence[Sequence[int]], *, reuse_cache: bool = False) -> Tensor:
+        """Starts a batch, and gives each prompt's next-token logits, float32 [batch, vocab].
+
+        With `reuse_cache`, a single prompt that follows a single sequence keeps the keys and values
+        of the start that they share.
+        """
         checked = self._checked_prompts(prompts)
         with self._turn:
-            return cast(Tensor, self._begin_batch(checked, hotops.copy))
+            return cast(Tensor, self._begin_batch(checked, hotops.copy, reuse_cache))
 
     def decode(self, tokens: Sequence[int | None]) -> Tensor:
         """Adds a token to each sequence of the batch, and gives logits as `prefill` does.
@@ -129,6 +145,7 @@ class Model:
         top_p: float | None = None,
         seed: int | None = None,
         stop_tokens: Collection[int] | None = None,
+        reuse_cache: bool = False,
     ) -> Iterator[list[int | None]]:
         """Yields, step by step, the next token of each prompt, or None for one that has ended.
 
@@ -145,14 +162,19 @@ class Model:
         sampler = Sampler(len(checked), self._ranks, temperature, top_k, top_p, seed)
         stop = self._checked_stops(stop_tokens)
         limits = [min(max_tokens, self.config.context_length - len(p) + 1) for p in checked]
-        return self._steps(checked, limits, sampler, stop)
+        return self._steps(checked, limits, sampler, stop, reuse_cache)
 
     def _steps(
-        self, prompts: list[list[int]], limits: list[int], sampler: Sampler, stop: frozenset[int]
+        self,
+        prompts: list[list[int]],
+        limits: list[int],
+        sampler: Sampler,
+        stop: frozenset[int],
+        reuse: bool,
     ) -> Iterator[list[int | None]]:
         engine, ended = self._engine, list[int]()
         with self._turn:
-            drawn, steps = self._begin_batch(prompts, sampler.draw), engine.steps
+            drawn, steps = self._begin_batch(prompts, sampler.draw, reuse), engine.steps
         for count in itertools.count(1):
             tokens: list[int | None] = [*drawn]
             for row in ended:
@@ -170,10 +192,12 @@ class Model:
                     raise RuntimeError("the model was used for something else in mid-generation")
                 drawn, steps = engine.decode(tokens, sampler.draw), engine.steps
 
-    def _begin_batch(self, prompts: list[list[int]], use: Callable[[Tensor], Result]) -> Result:
+    def _begin_batch(
+        self, prompts: list[list[int]], use: Callable[[Tensor], Result], reuse: bool
+    ) -> Result:
         self._batch_thread = threading.get_ident()
         self._began_here.set(self._batch_thread)
-        return self._engine.prefill(prompts, use)
+        return self._engine.prefill(prompts, use, reuse)
 
     def _checked_prompts(self, prompts: Sequence[Sequence[int]]) -> list[list[int]]:
         if not 1 <= len(prompts) <= self._max_batch:
@@ -215,9 +239,27 @@ def read_family(model: ModelName) -> tuple[Family, GgufFile | None]:
     return read_config(find_folder(model, CONFIG_FILES)), None
 
 
-def _check_dtype(name: str, dtype: str) -> None:
-    if dtype not in ("float32", "bfloat16", "float16"):
-        raise ValueError(f"'{name}' is {dtype!r}, expected 'float32', 'bfloat16' or 'float16'")
+def _default_dtype(
+    family: Family, source: Source, names: Names, device: str, cache_dtype: str | None
+) -> str:
+    """A device's tensor cores need 16 bits. The embeddings tell which kind the model has."""
+    if device.startswith("cpu"):
+        return "float32"
+    is_in_head = family.tied_embeddings and names.has("head")
+    dtype, _ = source.describe(names.of("head" if is_in_head else "embedding"))
+    if dtype in BLOCKS or (dtype == "float16" and family.outgrows_float16):
+        dtype = "bfloat16"
+    return dtype if cache_dtype in (None, dtype) else "float32"
+
+
+def _check_dtypes(dtype: str | None, cache_dtype: str | None) -> None:
+    for name, given in {"dtype": dtype, "cache_dtype": cache_dtype}.items():
+        if given not in (None, "float32", "bfloat16", "float16"):
+            raise ValueError(f"'{name}' is {given!r}, expected 'float32', 'bfloat16' or 'float16'")
+    if cache_dtype and dtype not in (None, "float32", cache_dtype):
+        raise ValueError(
+            f"'cache_dtype' is {cache_dtype!r}, expected None or {dtype!r} like 'dtype'"
+        )
 
 
 def _check_counts(**counts: int) -> None:

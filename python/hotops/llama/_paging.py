@@ -1,6 +1,8 @@
 """The host's bookkeeping for a paged KV cache: which page and slot each token goes to."""
 
 from collections.abc import Sequence
+from itertools import starmap, takewhile
+from operator import eq
 from typing import NamedTuple
 
 from hotops import Tensor
@@ -17,7 +19,7 @@ class Step(NamedTuple):
     """One forward pass over new tokens of several sequences, laid end to end."""
 
     tokens: Tensor
-    positions: Tensor
+    positions: Tensor  # rows of the rotary tables
     slots: Tensor
     query_starts: Tensor  # running totals of each sequence's new tokens
     key_starts: Tensor  # and of all its tokens
@@ -29,10 +31,18 @@ class Step(NamedTuple):
 
 
 class PagedBatch:
-    """A batch of growing sequences, which take pages from one pool as they need them."""
+    """A batch of growing sequences, which take pages from one pool as they need them.
 
-    def __init__(self, pages: int, max_batch: int, max_rows: int, device: str) -> None:
+    The positions of a sequence that is longer than `short_context` start there, and not at 0.
+    """
+
+    def __init__(
+        self, pages: int, max_batch: int, max_rows: int, short_context: int, device: str
+    ) -> None:
         self.lengths: list[int] = []
+        self._tokens: list[list[int]] = []
+        self._first_positions: list[int] = []
+        self._short_context = short_context
         self.committed_lengths: tuple[int, ...] = ()
         self._pages = pages
         self._pages_taken = self._pages_uploaded = 0
@@ -43,10 +53,27 @@ class PagedBatch:
         self._host_lists = [row.data for row in self._lists.array]
         self._host_table = self._table.array.data
 
-    def restart(self, sequences: int) -> None:
+    def restart(self, prompts: Sequence[Sequence[int]], reuse: bool) -> list[list[int]]:
+        """Gives the tokens of each prompt that are still to be appended."""
+        kept = self._cached_start(prompts[0]) if reuse and len(prompts) == 1 else 0
         self.committed_lengths = ()
-        self.lengths = [0] * sequences
-        self._pages_taken = self._pages_uploaded = 0
+        self.lengths = [kept] * len(prompts)
+        self._tokens = [list(prompt[:kept]) for prompt in prompts]
+        self._first_positions = [self._first_position(len(prompt)) for prompt in prompts]
+        self._pages_taken, self._pages_uploaded = pages_for(kept), 0
+        return [list(prompt[kept:]) for prompt in prompts]
+
+    def rewind_outgrown(self, tokens: Sequence[int | None]) -> list[list[int]]:
+        """A sequence that `tokens` take past the short context starts again, in the same pages.
+
+        Gives the tokens of each sequence that must be appended again first.
+        """
+        waiting: list[list[int]] = [[] for _ in tokens]
+        for row, token in enumerate(tokens):
+            if token is not None and self.lengths[row] == self._short_context:
+                self.lengths[row], self._first_positions[row] = 0, self._short_context
+                waiting[row] += self._tokens[row]
+        return waiting
 
     def commit(self) -> None:
         """Notes that the cache holds every token that was appended."""
@@ -55,6 +82,7 @@ class PagedBatch:
     def roll_back(self) -> None:
         """Forgets the tokens since the last `commit`, whose pages were the last to be taken."""
         self.lengths = list(self.committed_lengths)
+        self._tokens = [tokens[:n] for tokens, n in zip(self._tokens, self.lengths, strict=False)]
         self._pages_taken, self._pages_uploaded = sum(map(pages_for, self.lengths)), 0
 
     def check_room(self, lengths: Sequence[int]) -> None:
@@ -65,9 +93,10 @@ class PagedBatch:
                 f"{PAGE_SIZE}, but 'cache_tokens' gives {self._pages * PAGE_SIZE}"
             )
 
-    def room_in_pages(self) -> int:
-        """How many more tokens every sequence can take with no new page or `decode_shape`."""
-        return min(-length % PAGE_SIZE for length in self.lengths)
+    def routine_room(self) -> int:
+        """How many more tokens every sequence takes with no new page, `decode_shape` or rewind."""
+        short = [self._short_context - n for n in self.lengths if n <= self._short_context]
+        return min(short + [-length % PAGE_SIZE for length in self.lengths])
 
     def append_pieces(self, pieces: Sequence[Sequence[int]], are_last: Sequence[bool]) -> Step:
         """Adds a piece to each sequence, and keeps the final row of those that are its last."""
@@ -107,13 +136,28 @@ class PagedBatch:
         rows, key_bound = self.decode_shape()
         return self._step(rows, list(range(rows)), 1, key_bound)
 
+    def _first_position(self, length: int) -> int:
+        return self._short_context if length > self._short_context else 0
+
+    def _cached_start(self, prompt: Sequence[int]) -> int:
+        """How many of its tokens the last batch's only sequence has keys for, but for the last."""
+        if len(self.committed_lengths) != 1:
+            return 0
+        (length,) = self.committed_lengths
+        # A rewind that was interrupted leaves the two disagreeing.
+        firsts = {self._first_positions[0], *map(self._first_position, (length, len(prompt)))}
+        pairs = zip(self._tokens[0], prompt[:-1], strict=False)
+        return sum(1 for _ in takewhile(bool, starmap(eq, pairs))) if len(firsts) == 1 else 0
+
     def _write_row(self, row: int, sequence: int, token: int) -> None:
         lists, position = self._host_lists, self.lengths[sequence]
         column, offset = divmod(position, PAGE_SIZE)
-        if offset == 0:
-            self._host_table[sequence, column] = self._pages_taken
-            self._pages_taken += 1
-        lists[0][row], lists[1][row] = token, position
+        if position == len(tokens := self._tokens[sequence]):  # and is not a rewound one
+            tokens.append(token)
+            if offset == 0:
+                self._host_table[sequence, column] = self._pages_taken
+                self._pages_taken += 1
+        lists[0][row], lists[1][row] = token, self._first_positions[sequence] + position
         lists[2][row] = self._host_table[sequence, column] * PAGE_SIZE + offset
         self.lengths[sequence] = position + 1
 

@@ -28,9 +28,7 @@ class Settings(NamedTuple):
         return value
 
     def positive(self, name: str, default: float | None = None) -> float:
-        value = self.get(name, default)
-        is_number = isinstance(value, int | float) and not isinstance(value, bool)
-        if not is_number or not 0 < value <= sys.float_info.max:
+        if not _is_positive(value := self.get(name, default)):
             raise self.refusal(name, "a positive number")
         return float(value)
 
@@ -39,6 +37,32 @@ class Settings(NamedTuple):
         if not value.is_integer() or value > most:
             raise self.refusal(name, f"an integer up to {most}")
         return int(value)
+
+    def positive_or(self, name: str, otherwise: float) -> float:
+        """For a setting in which 0 means the same as none."""
+        return self.positive(name) if self.get(name) else otherwise
+
+    def count(self, name: str) -> int:
+        return self.size(name) if self.get(name) else 0
+
+    def positives(self, name: str, count: int) -> list[float]:
+        values = self.get(name)
+        if (
+            not isinstance(values, list)
+            or len(values) != count
+            or not all(map(_is_positive, values))
+        ):
+            raise self.refusal(name, f"{count} positive numbers")
+        return values
+
+    def pattern(self, name: str, layers: int, period: int) -> tuple[bool, ...]:
+        """Gives a flag for each layer, from a list or a period, whose last layer has False."""
+        if not isinstance(flags := self.get(name), list):
+            period = period if flags is None else self.count(name)
+            return tuple(not period or (layer + 1) % period > 0 for layer in range(layers))
+        if len(flags) < layers or any(flag not in (0, 1) for flag in flags):
+            raise self.refusal(name, f"0 or 1 for each of {layers} layers")
+        return tuple(map(bool, flags[:layers]))
 
     def tokens(self, name: str) -> tuple[int, ...]:
         value = self.get(name, [])
@@ -53,3 +77,8 @@ class Settings(NamedTuple):
         return CheckpointError(
             f"{self.file}: '{self.prefix}{name}' is {found}, expected {expected}"
         )
+
+
+def _is_positive(value: Any) -> bool:
+    is_number = isinstance(value, int | float) and not isinstance(value, bool)
+    return is_number and 0 < value <= sys.float_info.max

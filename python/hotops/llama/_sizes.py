@@ -1,8 +1,11 @@
 """The sizes and settings that every family has, whichever kind of file they come from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from hotops.checkpoints import Scheme
+from hotops.llama._rotary import Rotary
 from hotops.llama._settings import Settings
 
 # What config.json and a GGUF file call each.
@@ -36,8 +39,12 @@ class Config:
     mlp_bias: bool
     eos_tokens: tuple[int, ...]
     windows: tuple[int, ...] = field(repr=False)  # the most tokens that a query sees, by layer
-    rotary_frequencies: tuple[float, ...] = field(repr=False)  # radians per position
+    rotaries: tuple[Rotary, ...] = field(repr=False)  # by layer
+    short_context: int  # a longer sequence takes LongRoPE's other frequencies; 0 without it
     rotary_interleaved: bool = False  # neighbouring features pair, and not those of the two halves
+    norm_offset: float = 0  # is added to the weights of norms
+    spare_layers: int = 0  # follow the others in the files, to predict further tokens
+    quantization: Scheme | None = field(default=None, repr=False, compare=False)  # of a folder
 
 
 def read_sizes(settings: Settings, experts: int) -> dict[str, Any]:
@@ -60,5 +67,15 @@ def read_sizes(settings: Settings, experts: int) -> dict[str, Any]:
     return {**sizes, "experts": experts, "norm_eps": settings.positive(eps)}
 
 
-def plain_frequencies(base: float, head_size: int, slowing: float = 1) -> list[float]:
-    return [base ** (-index / head_size) / slowing for index in range(0, head_size, 2)]
+def fields_by_layer(
+    context: int, windows: Sequence[int], rotaries: Sequence[Rotary]
+) -> dict[str, Any]:
+    """Gives more fields of `Config`. A window of 0 is none."""
+    # Qwen's instructions add YaRN to a model's settings, and leave its context length as it was.
+    context = max(context, *(rotary.reach for rotary in rotaries))
+    return {
+        "context_length": context,
+        "windows": tuple(min(window or context, context) for window in windows),
+        "rotaries": tuple(rotaries),
+        "short_context": max(rotary.short_context for rotary in rotaries),
+    }

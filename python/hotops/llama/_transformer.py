@@ -18,12 +18,13 @@ class Transformer:
     def __init__(self, family: Family, model: Builder) -> None:
         self.hidden_size, self.vocab_size = family.hidden_size, family.vocab_size
         self.context_length, self.dtype = family.context_length, model.dtype
-        self.cache = model.cache
+        self.short_context, self.cache = family.short_context, model.cache
         self._family, self._is_shared = family, model.ranks.count > 1
         self._vocabulary = share_features("a vocabulary", family.vocab_size, model.ranks)
         self._table, self._head = model.vocabulary(self._vocabulary)
         blocks = [family.block(replace(model, index=index)) for index in range(family.layers)]
-        self._parts = [part for block in (*blocks, family.ending(model)) for part in block]
+        blocks = [family.beginning(model), *blocks, family.ending(model)]
+        self._parts = [part for block in blocks for part in block]
         self._streams = [
             model.buffer("residual", self.hidden_size, dtype="float32"),
             model.buffer("hidden", self.hidden_size, dtype="float32"),
@@ -40,7 +41,7 @@ class Transformer:
         hotops.unpack_rows(step.tokens, table, self._table_rows[:rows] if format else residual)
         if format:
             hotops.dequantize(self._table_rows[:rows], format, residual)
-        state = State(step, add_up if self._is_shared else None, residual, wide, hidden)
+        state = State(step, add_up if self._is_shared else None, residual, hidden, wide)
         for part, state.next_part in zip(self._parts, [*self._parts[1:], None], strict=True):
             if len(state.wide):
                 part(state)

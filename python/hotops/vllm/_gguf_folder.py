@@ -8,12 +8,14 @@ from typing import Any
 
 from vllm import envs
 
+from hotops.llama._families import FAMILIES
 from hotops.llama._files import find_file
 from hotops.llama._gguf_config import read_gguf_config
 from hotops.llama._gguf_file import GgufFile
 from hotops.vllm._gguf_tokenizer import tokenizer_files
 
 LOAD_FORMAT = "hotops_gguf"
+_FAMILIES = [f for f in FAMILIES if f.model_type in ("llama", "mixtral", "qwen2", "qwen3")]
 
 
 def redirect_gguf(arguments: Any) -> None:
@@ -21,7 +23,9 @@ def redirect_gguf(arguments: Any) -> None:
     if (path := find_file(arguments.model)) is None:
         return
     file = GgufFile(path)
-    files = _model_files(read_gguf_config(file))
+    if (config := read_gguf_config(file, _FAMILIES)).short_context:
+        raise ValueError(f"{path}: hotops cannot serve a GGUF file that has LongRoPE")
+    files = _model_files(config)
     if arguments.tokenizer is None:
         files |= tokenizer_files(file.settings)
     arguments.served_model_name = arguments.served_model_name or [arguments.model]

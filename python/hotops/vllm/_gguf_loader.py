@@ -49,9 +49,7 @@ class _Filler:
             self._vector(body.norm.weight, "output_norm.weight")
         for index in range(body.start_layer, body.end_layer):
             self._block(body.layers[index], f"blk.{index}.")
-        positions = torch.arange(self._longest, dtype=torch.float64)
-        angles = positions.outer(positions.new_tensor(self._config.rotary_frequencies))
-        table = torch.cat([angles.cos(), angles.sin()], 1).to(self._device, torch.float32)
+        table = torch.from_numpy(self._config.rotaries[0].table(self._longest)).to(self._device)
         for layer in body.layers[body.start_layer : body.end_layer]:
             layer.self_attn.rotary_emb.cos_sin_cache = table
         others = set(range(self._config.layers)) - set(range(body.start_layer, body.end_layer))

@@ -94,7 +94,7 @@ def measure(model: str, patterns: list[str], threads: int, quick: bool, options:
             field.entrants["load"].append(Entrant("hotops", "hotops", "float32", size, load_anew))
         if any(name.endswith(RIVAL) for name in names):
             field.add_builds(peers, {stored: file.path}, {stored: size})
-        targets = _targets(file, stored)
+        targets = _targets(file, config, stored)
         field.add_rows({name: targets[name] for name in names})
     if _MEMORY_ROW in names:
         if not peaks:
@@ -104,11 +104,13 @@ def measure(model: str, patterns: list[str], threads: int, quick: bool, options:
     return report
 
 
-def _targets(file: GgufFile, stored: str) -> dict[str, float | None]:
+def _targets(file: GgufFile, config: Config, stored: str) -> dict[str, float | None]:
     targets = dict(ROWS)
     is_large = sum(math.prod(file.describe(name)[1]) for name in file.names) >= 10**9
     if stored not in BLOCKS:  # every library is near the limit of the arithmetic
         targets[f"prefill/{RIVAL}"] = 1.25
+    if config.experts:
+        targets |= {f"{phase}/{RIVAL}": 1.1 for phase in ("prefill", "decode", _BATCH_PHASE)}
     if not is_large:  # much of it may stay in the caches
         targets[BANDWIDTH_ROW] = None
     if not (is_large and stored == "q4_k"):  # llama.cpp only maps what it does not repack
@@ -131,7 +133,7 @@ def _cache_tokens(work: Work) -> int:
 def _count_bytes(file: GgufFile, config: Config) -> Counter[str]:
     """The bytes of each format in the matrices that decoding a token reads."""
     counts: Counter[str] = Counter()
-    for name in file.names:
+    for name in (name for name in file.names if name.endswith(".weight")):
         format, shape = file.describe(name)
         if len(shape) == 3:
             counts[format] += file.size_of(name) // shape[0] * config.experts_per_token

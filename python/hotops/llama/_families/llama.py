@@ -1,8 +1,10 @@
 from typing import ClassVar
 
+from hotops.llama._attention import attention, rotary
 from hotops.llama._builder import Builder
 from hotops.llama._family import Family
-from hotops.llama._parts import Norm, Part, attention, mlp, rotary
+from hotops.llama._mlps import mlp
+from hotops.llama._parts import Norm, Part
 
 
 class Llama(Family):

@@ -1,7 +1,9 @@
+from hotops.llama._attention import attention, rotary
 from hotops.llama._builder import Builder
 from hotops.llama._families.mistral import Mistral
+from hotops.llama._mlps import experts, gated_experts, softmax_route
 from hotops.llama._names import NAMES
-from hotops.llama._parts import Norm, Part, attention, experts, rotary
+from hotops.llama._parts import Norm, Part
 
 
 def _in_moe(*names: str) -> str:
@@ -28,4 +30,5 @@ class Mixtral(Mistral):
 
     def block(self, layer: Builder) -> list[Part]:
         attend = attention(layer, rotary(layer))
-        return [Norm(layer, "attention_norm"), attend, Norm(layer, "mlp_norm"), experts(layer)]
+        feed = experts(layer, softmax_route(layer), gated_experts(layer, self.intermediate_size))
+        return [Norm(layer, "attention_norm"), attend, Norm(layer, "mlp_norm"), feed]
