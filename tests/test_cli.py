@@ -208,6 +208,10 @@ def test_a_bad_variable_is_one_line(variable):
     assert_one_line(run(env={variable: "plenty"}), 2, f"{variable} is 'plenty'")
 
 
+def test_version():
+    assert succeed("--version") == f"hotops {hotops.__version__}\n"
+
+
 def test_a_closed_pipe_is_one_line():
     reader, writer = os.pipe()
     os.close(reader)
@@ -234,6 +238,6 @@ def test_ctrl_c_is_one_line_and_leaves_no_process():
         os.killpg(process.pid, 0)
 
 
-@pytest.mark.parametrize("words", [["generate"], ["bench", "model"]])
+@pytest.mark.parametrize("words", [["generate"], ["chat"], ["bench", "model"]])
 def test_the_model_commands_are_wired_in(words, numpy_only):
     assert "--model" in succeed(*words, "--help", env=numpy_only)

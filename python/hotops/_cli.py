@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NoReturn
 
 import hotops
-from hotops import _demo, _generate, _native
+from hotops import _chat, _demo, _generate, _native
 from hotops._bench import commands
 
 # 1 is kept for a guardrail that fails. The last two are what a shell reports for those signals.
@@ -51,6 +51,7 @@ def _build_parser() -> argparse.ArgumentParser:
         prog="python -m hotops",
         description="With no command, checks and times hotops on each installed framework.",
     )
+    parser.add_argument("--version", action="version", version=f"hotops {hotops.__version__}")
     parser.set_defaults(run=lambda _: _demo.run())
     top = parser.add_subparsers(title="commands", metavar="COMMAND")
 
@@ -59,9 +60,13 @@ def _build_parser() -> argparse.ArgumentParser:
             name, help=summary, description=f"{summary[0].upper()}{summary[1:]}."
         )
 
-    generate = add(top, "generate", "stream text from a Llama-family model")
+    generate = add(top, "generate", "stream text from a language model")
     _generate.add_arguments(generate)
     generate.set_defaults(run=_generate.run)
+
+    chat = add(top, "chat", "talk with a language model, a line at a time")
+    _chat.add_arguments(chat)
+    chat.set_defaults(run=_chat.run)
 
     server = add(top, "serve", "serve a model with vLLM: serve MODEL [vLLM's flags]")
     server.set_defaults(run=_serve)

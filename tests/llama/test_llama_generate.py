@@ -157,6 +157,46 @@ def test_sampling_flags(generate, tiny, flags, options):
     assert out == reply(tiny, "Hello", 30, seed=0, **options)
 
 
+@pytest.mark.parametrize("is_gguf", [False, True])
+def test_sampling_takes_the_models_settings(generate, editable, is_gguf):
+    own = {"temperature": 2.5, "top_k": 3, "top_p": 0.75}
+    edit_json(editable / "generation_config.json", **own)
+    model = editable / "model.gguf" if is_gguf else editable
+    keys = (f"general.sampling.{name}" for name in ("temp", "top_k", "top_p"))
+    write_gguf(editable, editable / "model.gguf", settings=zip(keys, own.values(), strict=True))
+    for flags, options in [
+        ([], {}),
+        (["--sample", "--temperature=0"], {}),
+        (["--seed=1"], own | {"seed": 1}),
+        (["--seed=1", "--top-k=0"], own | {"seed": 1, "top_k": 0}),
+    ]:
+        out = generate(model, "Hello", "--max-tokens=30", *flags)[1]
+        assert out == reply(editable, "Hello", 30, **options)
+    assert len({generate(model, "Hello", "--max-tokens=40", "--sample")[1] for _ in range(3)}) > 1
+
+
+def test_a_bad_sampling_setting_matters_only_to_sampling(generate, editable):
+    edit_json(editable / "generation_config.json", top_p=7)
+    assert generate(editable, "Hello", "--max-tokens=1")[0] == 0
+    assert "generation_config.json: 'top_p' is 7" in generate(editable, "Hello", "--sample")[2]
+
+
+def test_system_message(generate, editable):
+    assert "has no chat template" in generate(editable, "Hello", "--system=Be brief")[2]
+    template = "{% for m in messages %}{{ m.role }}:{{ m.content }};{% endfor %}"
+    (editable / "chat_template.jinja").write_text(template)
+    _, out, _ = generate(editable, "Hello", "--max-tokens=12", "--system=Be brief")
+    assert out == reply(editable, "system:Be brief;user:Hello;", 12)
+
+
+def test_a_terminal_shows_the_loading(generate, tiny, monkeypatch):
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    err = generate(tiny, "Hello", "--raw", "--max-tokens=1")[2]
+    shares = list(map(int, re.findall(r"\rLoading the model: (\d+)%", err)))
+    assert shares == sorted(set(shares)) and shares[0] < 50 and shares[-1] == 100
+    assert re.search(r"%\r +\rprefill", err)
+
+
 def test_chat_template_kwargs(generate, editable):
     (editable / "chat_template.jinja").write_text("{{ messages[0].content }}{{ mood }}")
     _, out, _ = generate(editable, "Hello", "--max-tokens=12", '--chat-template-kwargs={"mood": 5}')
@@ -256,6 +296,7 @@ def test_empty_message_is_a_prompt_only_inside_a_template(generate, chat_model):
         (["x", "--tokenizer="], "--tokenizer: it is empty"),
         (["x", "--chat-template-kwargs=[]"], "'[]' is not a JSON object"),
         (["x", '--chat-template-kwargs={"a": 1}'], "not allowed with argument --raw"),
+        (["x", "--system=y"], "--system: not allowed with argument --raw"),
         (["x", "--top-p", "2"], "'top_p' is 2"),
         (["x", "--device", "abacus"], "abacus"),
         (["x", "--model", "./absent"], "'./absent' is not a folder"),

@@ -10,7 +10,7 @@ from typing import Any
 import hotops
 from hotops._bench.harness.selection import matching
 from hotops._bench.model import options
-from hotops._generate import DEFAULT_MODEL
+from hotops._replies import DEFAULT_MODEL
 
 SUMMARIES = {
     "calls": "the cost of one small call, beside each framework's own",
