@@ -40,7 +40,7 @@ enum class CodeKind : uint8_t {
 struct BlockLayout {
   int length, bytes, zero;
   BlockPart scale;               // `d`: a float32, a float16, or a byte `e` for 2^(e - 128)
-  BlockPart offset, zero_point;  // `m`, and the other, in float16. No format has both
+  BlockPart offset, zero_point;  // both float16, and no format has both. `m` is the offset
   BlockPart factors, high_factors, low, high;
   FactorKind factor_kind;
   CodeKind code_kind;

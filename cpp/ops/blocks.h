@@ -42,10 +42,12 @@ static constexpr float scale_at(const uint8_t* part) {
   }
 }
 
+// Item `index + step`, where both are among the same 16. A loop over `step` can take vectors.
 template <int kBits, int kRun>
-static constexpr int item_at(const uint8_t* part, int index) {
+static constexpr int item_at(const uint8_t* part, int index, int step = 0) {
   constexpr int kShares = 8 / kBits;
-  const int byte = part[index / (kShares * kRun) * kRun + index % kRun];
+  if (kRun % 16 != 0) index += step, step = 0;
+  const int byte = (part + (index / (kShares * kRun) * kRun + index % kRun))[step];
   return kBits == 8 ? static_cast<int8_t>(byte)
                     : byte >> (index / kRun % kShares * kBits) & ((1 << kBits) - 1);
 }
@@ -102,21 +104,36 @@ static constexpr Scaling scaling_at(const uint8_t* block, int index) {
 template <BlockFormat kFormat>
 static constexpr BlockLayout kLayoutOf = layout_of(kFormat);
 
-// What the code of value `index` of a block stands for.
+struct Float8Values {
+  float of[256];
+};
+static constexpr Float8Values float8_values() {
+  Float8Values values{};
+  for (int bits = 0; bits < 256; ++bits) {
+    values.of[bits] = half_value(half_bits_of(Float8E4M3{static_cast<uint8_t>(bits)}));
+  }
+  return values;
+}
+static constexpr Float8Values kFloat8Values = float8_values();
+
 template <BlockFormat kFormat>
-static constexpr float code_at(const uint8_t* block, int index) {
+static constexpr float zero_point_of(const uint8_t* block) {
+  constexpr BlockPart kPart = kLayoutOf<kFormat>.zero_point;
+  return kPart.bits == 0 ? 0 : half_at(block, kPart.at);
+}
+
+// What the code of value `index + step` of a block stands for, before the zero point.
+template <BlockFormat kFormat>
+static constexpr float code_at(const uint8_t* block, int index, int step = 0) {
   constexpr BlockPart kLow = kLayoutOf<kFormat>.low, kHigh = kLayoutOf<kFormat>.high;
-  constexpr BlockPart kZeroPoint = kLayoutOf<kFormat>.zero_point;
-  int code = item_at<kLow.bits, kLow.run>(block + kLow.at, index);
+  int code = item_at<kLow.bits, kLow.run>(block + kLow.at, index, step);
   if constexpr (kHigh.bits != 0) {
-    code |= item_at<kHigh.bits, kHigh.run>(block + kHigh.at, index) << kLow.bits;
+    code |= item_at<kHigh.bits, kHigh.run>(block + kHigh.at, index, step) << kLow.bits;
   }
   if constexpr (kLayoutOf<kFormat>.code_kind == CodeKind::kFloat8) {
-    return half_value(half_bits_of(Float8E4M3{static_cast<uint8_t>(code)}));
+    return kFloat8Values.of[code & 255];
   } else if constexpr (kLayoutOf<kFormat>.code_kind == CodeKind::kListed) {
     return kLayoutOf<kFormat>.table[code];
-  } else if constexpr (kZeroPoint.bits != 0) {
-    return static_cast<float>(code) - half_at(block, kZeroPoint.at);
   } else {
     return static_cast<float>(code - kLayoutOf<kFormat>.zero);
   }
@@ -126,7 +143,8 @@ static constexpr float value_at(BlockFormat format, const uint8_t* block, int in
   return visit_format(format, [=](auto tag) {
     constexpr BlockFormat kFormat = decltype(tag)::value;
     const Scaling scaling = scaling_at<kFormat>(block, index);
-    return scaling.scale * code_at<kFormat>(block, index) + scaling.offset;
+    return scaling.scale * (code_at<kFormat>(block, index) - zero_point_of<kFormat>(block)) +
+           scaling.offset;
   });
 }
 

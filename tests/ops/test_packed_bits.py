@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 import hotops
 from support import FLOATS, assert_same_bits, random_values
-from support.blocks import FORMATS, block_length, random_blocks
+from support.blocks import FORMATS, UNLIKE_FORMATS, block_length, random_blocks
 
 pytestmark = pytest.mark.cpu_only("a device chooses its kernel by the number of rows")
-each_kind = pytest.mark.parametrize("kind", [*FORMATS, *FLOATS], ids=str)
+each_kind = pytest.mark.parametrize("kind", [*UNLIKE_FORMATS, *FLOATS], ids=str)
 
 # On both sides of the kernels' tiles, of their changes of method, and of a task's height.
 ROW_COUNTS = [2, 3, 4, 5, 7, 9, 13, 16, 17, 33, 70, 131, 300]

@@ -1,4 +1,4 @@
-"""quantized_linear against the float64 product with what the `gguf` package reads."""
+"""quantized_linear against the float64 product with what the format's reference reads."""
 
 import pytest
 import torch
@@ -17,6 +17,7 @@ from support import (
 )
 from support.blocks import (
     FORMATS,
+    UNLIKE_FORMATS,
     assert_within_bound,
     block_length,
     random_blocks,
@@ -27,6 +28,7 @@ from support.blocks import (
 
 pytestmark = pytest.mark.operator("quantized_linear")
 each_format = pytest.mark.parametrize("format", FORMATS)
+unlike_formats = pytest.mark.parametrize("format", UNLIKE_FORMATS)
 
 
 def product(target, x, blocks, format):
@@ -81,7 +83,7 @@ def test_the_largest_integer_sums_do_not_overflow(target, format):
     assert_right_alone_and_together(target, x, blocks, format, is_rounded=False)
 
 
-@each_format
+@unlike_formats
 def test_zeros_outliers_and_extreme_magnitudes(target, format):
     sizes = torch.tensor([0, 1, 1, 1, 1e-42, 1e-30, 1e-27, 1e30])
     x = random_values((len(sizes), 512)) * sizes[:, None]
@@ -93,7 +95,7 @@ def test_zeros_outliers_and_extreme_magnitudes(target, format):
     assert (result[0] == 0).all() and (result[:, 5] == 0).all()
 
 
-@each_format
+@unlike_formats
 def test_infinity_and_nan_in_the_input(target, format):
     x = random_values((8, 512))
     x[0, 3], x[1, 511], x[2, 290] = torch.nan, torch.inf, -torch.inf
@@ -106,7 +108,7 @@ def test_infinity_and_nan_in_the_input(target, format):
     assert_right_alone_and_together(target, x, blocks, format)
 
 
-@pytest.mark.parametrize("format", [format for format in FORMATS if format != "mxfp4"])
+@unlike_formats
 def test_a_scale_that_is_not_finite_spoils_only_its_column(target, format):
     blocks = random_blocks((20, 256), format)
     spoil_scale(blocks[9], format, torch.inf)
@@ -141,7 +143,7 @@ def test_the_bias_may_be_the_output(target, rows):
 
 
 @pytest.mark.cpu_only("promised on the CPU only")
-@each_format
+@unlike_formats
 def test_an_output_has_the_same_bits_in_any_call(target, format):
     x, blocks = random_values((270, 768)), random_blocks((1100, 768), format)
     hotops.set_num_threads(1)

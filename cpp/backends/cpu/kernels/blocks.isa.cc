@@ -39,10 +39,12 @@ template <BlockFormat kFormat>
 void dequantize(float* __restrict values, const uint8_t* __restrict block, int64_t count) {
   constexpr int kLength = block_length(kFormat);
   for (; count > 0; count -= kLength, values += kLength, block += block_bytes(kFormat)) {
+    const float zero = ops::zero_point_of<kFormat>(block);
     for (int first = 0; first < kLength; first += 16) {
       const ops::Scaling scaling = ops::scaling_at<kFormat>(block, first);
-      for (int i = first; i < first + 16; ++i) {
-        values[i] = scaling.scale * ops::code_at<kFormat>(block, i) + scaling.offset;
+      for (int i = 0; i < 16; ++i) {
+        values[first + i] =
+            scaling.scale * (ops::code_at<kFormat>(block, first, i) - zero) + scaling.offset;
       }
     }
   }
