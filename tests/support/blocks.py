@@ -42,7 +42,6 @@ _OWN_SIZES = {"int4_g32": (32, 22), "int4_g128": (128, 70), "fp8_e4m3": (64, 68)
 FORMATS = tuple(_LAYOUTS)
 # Between them they have every kind of dot product, scale and offset.
 UNLIKE_FORMATS = ("q8_0", "q4_0", "q5_k", "q6_k", "q2_k", "iq4_xs", "int4_g128", "fp8_e4m3")
-GGUF_FORMATS = tuple(format for format in FORMATS if format not in _OWN_SIZES)
 
 
 def _kind(format):

@@ -8,7 +8,6 @@ from hotops._bench.workloads.base import Workload, close_to
 from hotops._bench.workloads.products import STREAMED_WEIGHT_SHAPE
 from hotops._formats import BLOCKS, BlockFormat, elements_for
 
-
 # The byte of a scale that has more than float16's range, and what makes that scale about 1/128.
 _WIDE_EXPONENTS = {
     "mxfp4": (0, 121),
