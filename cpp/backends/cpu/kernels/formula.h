@@ -14,12 +14,16 @@ using FormulaKernel = void (*)(void* out, const void* x, const void* y, int64_t 
                                double second);
 
 // For a reducing formula. Rows are dense. `totals` is aligned to 128 bytes, and is used in whole
-// vectors.
+// vectors. A row's last vector is loaded whole if it ends before `readable`, which may be null.
 struct ReductionKernels {
   static constexpr int kMostRows = 8, kMostColumns = 1024;
 
-  double (*sum_row)(const void* row, int64_t count);
-  void (*add_rows)(double* totals, const void* const* rows, int count, int64_t columns);
+  // Sets a total for each of `count` rows, which are `stride` bytes apart.
+  void (*sum_rows)(double* totals, const void* first, int64_t stride, int64_t count, int64_t length,
+                   const void* readable);
+  // Adds the rows to the totals, kMostRows at a time.
+  void (*add_rows)(double* totals, const void* const* rows, int count, int64_t columns,
+                   const void* readable);
   void (*finish)(void* out, const double* totals, int64_t columns, int64_t terms);
 };
 

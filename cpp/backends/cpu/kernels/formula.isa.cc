@@ -70,6 +70,27 @@ FormulaKernel kernel_for(DType dtype, bool y_is_number) {
   return visit_float(dtype, pick);
 }
 
+// The lower or upper half of each group of `2 * kWidth` lanes.
+template <int kWidth, int kHalf>
+struct HalfOfGroups {
+  static constexpr int of(int lane, int) {
+    return (lane / kWidth * 2 + kHalf) * kWidth + lane % kWidth;
+  }
+};
+
+// The sum of each vector's lanes, in the order of `sum_lanes`. There is a vector for each lane.
+template <int kCount, class V>
+HOTOPS_INLINE V sum_lanes_of_each(V* vectors) {
+  constexpr int kHalf = kCount / 2;
+#pragma GCC unroll 8
+  for (int i = 0; i < kHalf; ++i) {
+    const V a = vectors[2 * i], b = vectors[2 * i + 1];
+    vectors[i] = shuffle<HalfOfGroups<kHalf, 0>>(a, b) + shuffle<HalfOfGroups<kHalf, 1>>(a, b);
+  }
+  if constexpr (kHalf > 1) return sum_lanes_of_each<kHalf>(vectors);
+  return vectors[0];
+}
+
 template <int kFormula, class T>
 struct Reduction {
   using W = Wide<T>;
@@ -80,20 +101,76 @@ struct Reduction {
     return functions::compute<kFormula>(x, x, x, x);
   }
 
-  static double sum_row(const void* row, int64_t count) {
-    return sum_over<W>(count, [=](int64_t i, auto lanes) { return term(row, i, lanes); });
+  // Whether a whole vector may be loaded, here and in each earlier row.
+  HOTOPS_INLINE static bool is_whole(const void* row, int64_t i, auto lanes, const void* readable) {
+    const auto end = reinterpret_cast<uintptr_t>(row) + (i + kLanes<W>)*sizeof(T);
+    return std::is_same_v<decltype(lanes), AllLanes> ||
+           end <= reinterpret_cast<uintptr_t>(readable);
   }
 
-  static void add_rows(double* totals, const void* const* rows, int count, int64_t columns) {
-    const auto add = [=](int height) HOTOPS_INLINE_LAMBDA {
-      for_each_vector<W>(columns, [=](int64_t i, auto lanes) HOTOPS_INLINE_LAMBDA {
-        Vec<W> sum = term(rows[0], i, lanes);
-        for (int j = 1; j < height; ++j) sum += term(rows[j], i, lanes);
-        *reinterpret_cast<Totals*>(totals + i) += __builtin_convertvector(sum, Totals);
-      });
+  // Short rows share the work of adding up their lanes, which changes no bit.
+  static void sum_rows(double* totals, const void* first, int64_t stride, int64_t count,
+                       int64_t length, const void* readable) {
+    const auto terms_of = [=](int64_t index) HOTOPS_INLINE_LAMBDA {
+      return [=](int64_t i, auto lanes) HOTOPS_INLINE_LAMBDA {
+        const void* const row = static_cast<const char*>(first) + index * stride;
+        return is_whole(row, i, lanes, readable) ? term(row, i, AllLanes{}) : term(row, i, lanes);
+      };
     };
-    count == ReductionKernels::kMostRows ? add(ReductionKernels::kMostRows)
-                                         : add(count);  // unrolls
+    int64_t done = 0;
+    for (; length <= kSumBlock && done + kLanes<W> <= count; done += kLanes<W>) {
+      Vec<W> sums[kLanes<W>];
+#pragma GCC unroll 1
+      for (int j = 0; j < kLanes<W>; ++j) {
+        sums[j] = fold<W>(0, length, 0, terms_of(done + j), [](auto x, auto y) { return x + y; });
+      }
+      *reinterpret_cast<Totals*>(totals + done) =
+          __builtin_convertvector(sum_lanes_of_each<kLanes<W>>(sums), Totals);
+    }
+    for (; done < count; ++done) totals[done] = sum_over<W>(length, terms_of(done));
+  }
+
+  // One vector of columns. Its totals stay in registers, which GCC denies to a whole `Totals`.
+  HOTOPS_INLINE static void add_columns(double* totals, const void* const* rows, int count,
+                                        int64_t i, auto lanes, const void* readable) {
+    constexpr int kMost = ReductionKernels::kMostRows, kParts = sizeof(Totals) / sizeof(F64);
+    F64 parts[kParts];
+    for (int part = 0; part < kParts; ++part)
+      parts[part] = load(totals + i + part * kLanes<double>);
+    for (; count > 0; count -= kMost, rows += kMost) {
+      Vec<W> sum;
+      if (count >= kMost && is_whole(rows[kMost - 1], i, lanes, readable)) [[likely]] {
+        sum = term(rows[0], i, AllLanes{});
+#pragma GCC unroll 8
+        for (int j = 1; j < kMost; ++j) sum += term(rows[j], i, AllLanes{});
+      } else {
+        sum = term(rows[0], i, lanes);
+        const int height = lesser(count, kMost);
+#pragma GCC unroll 1
+        for (int j = 1; j < height; ++j) sum += term(rows[j], i, lanes);
+      }
+      [&]<int... kLane>(std::integer_sequence<int, kLane...>) HOTOPS_INLINE_LAMBDA {
+        parts[0] += __builtin_convertvector(__builtin_shufflevector(sum, sum, kLane...), F64);
+        if constexpr (kParts > 1) {
+          parts[1] += __builtin_convertvector(
+              __builtin_shufflevector(sum, sum, (kLanes<double> + kLane)...), F64);
+        }
+      }(std::make_integer_sequence<int, kLanes<double>>());
+    }
+    for (int part = 0; part < kParts; ++part)
+      store(totals + i + part * kLanes<double>, parts[part]);
+  }
+
+  static void add_rows(double* totals, const void* const* rows, int count, int64_t columns,
+                       const void* readable) {
+    // Narrow rows stay in the cache while they are gone over once for each vector.
+    constexpr int kMost = ReductionKernels::kMostRows;
+    const int height = columns * sizeof(T) <= 256 ? 8 * kMost : kMost;
+    for (int first = 0; first < count; first += height) {
+      for_each_vector<W>(columns, [=](int64_t i, auto lanes) HOTOPS_INLINE_LAMBDA {
+        add_columns(totals, rows + first, lesser(height, count - first), i, lanes, readable);
+      });
+    }
   }
 
   static void finish(void* out, const double* totals, int64_t columns, int64_t terms) {
@@ -112,7 +189,7 @@ ReductionKernels reduction_kernels(int formula, DType dtype) {
       formula, [=]<class Index>(Index) {
         return visit_float(dtype, []<class T>(T) {
           using R = Reduction<Index::value, T>;
-          return ReductionKernels{R::sum_row, R::add_rows, R::finish};
+          return ReductionKernels{R::sum_rows, R::add_rows, R::finish};
         });
       });
 }

@@ -10,13 +10,22 @@ namespace {
 
 constexpr int kMostRows = ReductionKernels::kMostRows, kWidest = ReductionKernels::kMostColumns;
 constexpr int64_t kPieceAlong = 16384, kPieceAcross = 256;
+// So few results fill no vector, so this many terms of each stand side by side.
+constexpr int64_t kFewResults = 8, kSideBySide = 8;
 
 Shape in_bytes(const Operand& tensor) { return byte_strides(tensor, tensor.rank()); }
 
-Walk walk_of(const Operand& terms, bool by_runs) {
-  if (!by_runs) return Walk::over_positions(terms.shape, std::array{in_bytes(terms)});
+// A step is a whole run of terms.
+Walk walk_of(const Operand& terms) {
   const std::array strides{row_major_strides(terms.shape), in_bytes(terms)};
-  return Walk::over_runs(terms.shape, strides, terms.shape.count());
+  return Walk::over_runs(terms.shape, strides, greater(terms.shape.count(), 1));
+}
+
+// The end of the last of some rows, if no page can be missing between them.
+const void* readable_until(const void* last_row, int64_t row_bytes, int64_t stride) {
+  constexpr int64_t kLeastPage = 4096;
+  if (stride <= 0 || stride > kLeastPage) return nullptr;
+  return static_cast<const std::byte*>(last_row) + row_bytes;
 }
 
 }  // namespace
@@ -26,51 +35,98 @@ Reduction::Reduction(const ops::ReductionSpec& spec)
       dtype_(spec.out.dtype),
       count_(spec.terms.shape.count()),
       is_along_rows_(spec.sums_last_axis && count_ > 0),
-      piece_length_(is_along_rows_ ? kPieceAlong : kPieceAcross),
+      is_narrow_(!is_along_rows_ && spec.out.shape.count() <= kFewResults && count_ > kPieceAcross),
+      piece_length_(is_along_rows_ ? kPieceAlong : kPieceAcross * (is_narrow_ ? kSideBySide : 1)),
       pieces_(ceil_div(count_, piece_length_)),
       strips_(Walk::over_runs(
           spec.rows.shape, std::array{in_bytes(spec.rows), in_bytes(spec.totals)},
           is_along_rows_ ? std::clamp<int64_t>(kPieceAlong / count_, 1, kWidest) : kWidest)),
-      terms_(walk_of(spec.terms, is_along_rows_)),
+      terms_(walk_of(spec.terms)),
       from_input_(dtype_, strips_.longest_run(), strips_.stride_in_run(0), dtype_),
       to_out_(dtype_, strips_.longest_run(), strips_.stride_in_run(1), dtype_),
-      scratch_bytes_(greater(to_out_.scratch_bytes(),
-                             is_along_rows_ ? kPieceAlong * size_of(dtype_)
-                                            : kMostRows * from_input_.scratch_bytes())),
+      scratch_bytes_(
+          greater(to_out_.scratch_bytes(), is_along_rows_ || is_narrow_
+                                               ? kPieceAlong * size_of(dtype_)
+                                               : kMostRows * from_input_.scratch_bytes())),
       effort_{(spec.formula.is_cheap ? 0.1 : 0.5) * spec.input.shape.count() +
-              (is_along_rows_ ? 8.0 : 0.5) * spec.out.shape.count()} {}
+              (is_along_rows_ ? 3.0 : 0.5) * spec.out.shape.count()} {}
 
-const std::byte* Reduction::gather(const std::byte* row, int64_t begin, int64_t end,
-                                   std::byte* scratch) const {
-  const int64_t run = terms_.longest_run(), stride = terms_.stride_in_run(1),
-                size = size_of(dtype_);
-  if (run == count_ && stride == size) return row + begin * size;
+void Reduction::gather(std::byte* to, int64_t step, const std::byte* row, int64_t begin,
+                       int64_t end) const {
+  const int64_t run = terms_.longest_run(), stride = terms_.stride_in_run(1);
   terms_.visit(begin / run, ceil_div(end, run), [&](const Walk::Offsets& at, int64_t, int64_t) {
     const int64_t first = greater(begin, at[0]), last = lesser(end, at[0] + run);
-    copy_run(scratch + (first - begin) * size, size, row + at[1] + (first - at[0]) * stride, stride,
+    copy_run(to + (first - begin) * step, step, row + at[1] + (first - at[0]) * stride, stride,
              last - first, dtype_);
   });
-  return scratch;
+}
+
+void Reduction::sum_narrow(double* totals, const std::byte* strip, int64_t width, int64_t begin,
+                           int64_t end, std::byte* scratch) const {
+  static_assert(kPieceAcross * kSideBySide * kFewResults <= kPieceAlong);
+  const int64_t size = size_of(dtype_), row_bytes = width * size, step = strips_.stride_in_run(0);
+  const bool is_dense = terms_.longest_run() == count_ && terms_.stride_in_run(1) == row_bytes &&
+                        (width == 1 || step == size);
+  for (int64_t i = 0; !is_dense && i < width; ++i)
+    gather(scratch + i * size, row_bytes, strip + i * step, begin, end);
+  const std::byte* next = is_dense ? strip + begin * row_bytes : scratch;
+  const auto add = [&](double* to, int64_t count, int64_t side_by_side) {
+    const void* rows[kPieceAcross];
+    for (int64_t i = 0; i < count; ++i)
+      rows[i] = std::exchange(next, next + side_by_side * row_bytes);
+    kernels_.add_rows(to, rows, count, side_by_side * width, next);
+  };
+  alignas(128) double partial[kSideBySide * kFewResults] = {};
+  add(partial, (end - begin) / kSideBySide, kSideBySide);
+  add(totals, (end - begin) % kSideBySide, 1);
+  for (int64_t j = 0; j < kSideBySide; ++j) {
+    std::transform(totals, totals + width, partial + j * width, totals, std::plus());
+  }
 }
 
 void Reduction::sum_piece(double* totals, const std::byte* strip, int64_t width, int64_t piece,
                           std::byte* scratch) const {
   const int64_t begin = piece * piece_length_, end = lesser(count_, begin + piece_length_);
   std::memset(totals, 0, round_up(width * sizeof(double), 128));
+  if (count_ == 0) return;
+  if (is_narrow_) return sum_narrow(totals, strip, width, begin, end, scratch);
+  const int64_t run = terms_.longest_run(), stride = terms_.stride_in_run(1),
+                size = size_of(dtype_);
   if (is_along_rows_) {
-    for (int64_t i = 0; i < width; ++i, strip += strips_.stride_in_run(0)) {
-      totals[i] = kernels_.sum_row(gather(strip, begin, end, scratch), end - begin);
+    const int64_t step = strips_.stride_in_run(0), length = end - begin;
+    if (run == count_ && stride == size) {
+      strip += begin * size;
+      const void* readable = readable_until(strip + (width - 1) * step, length * size, step);
+      return kernels_.sum_rows(totals, strip, step, width, length, readable);
+    }
+    for (int64_t i = 0; i < width; ++i, strip += step) {
+      gather(scratch, size, strip, begin, end);
+      kernels_.sum_rows(totals + i, scratch, 0, 1, length, nullptr);
     }
     return;
   }
-  const void* rows[kMostRows];
-  int held = 0;
-  terms_.visit(begin, end, [&](const Walk::Offsets& at, int64_t, int64_t term) {
-    rows[held] =
-        from_input_.read(strip + at[0], width, scratch + held * from_input_.scratch_bytes());
-    if (++held < kMostRows && term + 1 < end) return;
-    kernels_.add_rows(totals, rows, std::exchange(held, 0), width);
+  const void* rows[kPieceAcross];
+  int count = 0;
+  terms_.visit(begin / run, ceil_div(end, run), [&](const Walk::Offsets& at, int64_t, int64_t) {
+    const int64_t first = greater(begin, at[0]) - at[0], last = lesser(end - at[0], run);
+    const std::byte* row = strip + at[1] + first * stride;
+    for (const void*& each : std::span(rows + count, last - first))
+      each = std::exchange(row, row + stride);
+    count += last - first;
   });
+  if (!from_input_.is_needed()) {
+    const void* readable =
+        readable_until(rows[count - 1], width * size, run == count_ ? stride : 0);
+    return kernels_.add_rows(totals, rows, count, width, readable);
+  }
+  for (int first = 0; first < count; first += kMostRows) {
+    const int height = lesser(kMostRows, count - first);
+    for (int j = 0; j < height; ++j) {
+      rows[j] = from_input_.read(static_cast<const std::byte*>(rows[first + j]), width,
+                                 scratch + j * from_input_.scratch_bytes());
+    }
+    kernels_.add_rows(totals, rows, height, width, nullptr);
+  }
 }
 
 void Reduction::run(const void* input, void* out) const {

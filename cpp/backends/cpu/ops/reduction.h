@@ -20,17 +20,19 @@ class Reduction {
   // Sums one piece for each result of a strip.
   void sum_piece(double* totals, const std::byte* strip, int64_t width, int64_t piece,
                  std::byte* scratch) const;
-  // The terms from `begin` to `end` of one sum, dense.
-  const std::byte* gather(const std::byte* row, int64_t begin, int64_t end,
-                          std::byte* scratch) const;
+  void sum_narrow(double* totals, const std::byte* strip, int64_t width, int64_t begin, int64_t end,
+                  std::byte* scratch) const;
+  // Copies the terms from `begin` to `end` of one sum, to places that are `step` bytes apart.
+  void gather(std::byte* to, int64_t step, const std::byte* row, int64_t begin, int64_t end) const;
 
   ReductionKernels kernels_;
   DType dtype_;
   int64_t count_;  // of terms in a sum
   // Then vectors hold the terms of one sum, and else one term of neighbouring sums.
   bool is_along_rows_;
+  bool is_narrow_;  // then they hold several terms of each of a few sums
   int64_t piece_length_, pieces_;
-  Walk strips_, terms_;  // along rows, a step of `terms_` is a whole run
+  Walk strips_, terms_;
   Staging from_input_, to_out_;
   int64_t scratch_bytes_;
   Effort effort_;

@@ -48,13 +48,14 @@ HOTOPS_INLINE Vec<W> fold(int64_t begin, int64_t end, W neutral, Term term, Comb
   return combine(combine(a, b), combine(c, d));
 }
 
+constexpr int64_t kSumBlock = 2048;
+
 // In blocks, so that a long row loses no more precision than a short one.
 template <class W, class Term>
 HOTOPS_INLINE double sum_over(int64_t count, Term term) {
-  constexpr int64_t kBlock = 2048;
   double total = 0;
-  for (int64_t begin = 0; begin < count; begin += kBlock) {
-    total += sum_lanes(fold<W>(begin, lesser(count, begin + kBlock), 0, term,
+  for (int64_t begin = 0; begin < count; begin += kSumBlock) {
+    total += sum_lanes(fold<W>(begin, lesser(count, begin + kSumBlock), 0, term,
                                [](auto x, auto y) { return x + y; }));
   }
   return total;
