@@ -59,11 +59,16 @@ HOTOPS_INLINE To saturate(double value) {
 template <class Hub, class From>
 void read_block(Hub* __restrict hub, const void* __restrict from) {
   if constexpr (kIsFloat8<From>) {
+    // With one more bit of exponent, E4M3 is a float16 that is 256 times too small, or else a NaN.
+    constexpr bool kIsE4M3 = std::is_same_v<From, Float8E4M3>;
     Half halves[kBlock];
     for (int i = 0; i < kBlock; ++i) {
-      halves[i].bits = half_bits_of(From{static_cast<const uint8_t*>(from)[i]});
+      const uint16_t bits = static_cast<const uint8_t*>(from)[i], size = bits & 0x7f;
+      const uint16_t smaller = (bits & 0x80) << 8 | size << 7 | ((size + 1) & 0x80) << 7;
+      halves[i].bits = kIsE4M3 ? smaller : bits << 8;
     }
     read_block<Hub, Half>(hub, halves);
+    for (int i = 0; kIsE4M3 && i < kBlock; ++i) hub[i] *= 256;
   } else if constexpr (kIs16BitFloat<From>) {
     float wide[kBlock];
     convert_floats<float, From>(wide, {}, from, {}, kBlock);
