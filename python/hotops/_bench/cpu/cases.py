@@ -10,6 +10,7 @@ from hotops._bench.harness.arrays import ITEM_SIZES
 from hotops._bench.harness.bandwidth import beyond_cache_bytes
 from hotops._bench.harness.machine import is_installed
 from hotops._bench.workloads import (
+    arithmetic,
     attention,
     convolutions,
     experts,
@@ -17,6 +18,7 @@ from hotops._bench.workloads import (
     products,
     quantized,
     references,
+    routing,
     rows,
     sampling,
 )
@@ -167,6 +169,19 @@ def _row_cases(threads: int, dtype: str, tokens: int, quick: bool) -> Iterator[C
     for name in ("rms_norm", "layer_norm", "silu_and_mul", *references.ACTIVATIONS):
         wanted = 2.0 if name in ("rms_norm", "silu_and_mul") else least
         yield case(name, partial(rows.row_wise, name=name), tokens, width, least=wanted)
+    for name in arithmetic.REFERENCES:
+        yield case(name, partial(arithmetic.elementwise, name=name), tokens, width)
+    yield case("swigluoai_and_mul", arithmetic.swigluoai_and_mul, tokens, width)
+    for name, dim in product(("sum", "mean"), (0, 1)):
+        build = partial(arithmetic.reduction, name=name, dim=dim)
+        yield case(f"{name}-axis-{dim}", build, tokens, width)
+        if name == "sum" and tokens > 1:
+            yield case(f"sum-axis-{dim}", build, tokens * width // 16, 3)
+    for name in ("topk_sigmoid", "grouped_topk"):
+        yield case(name, partial(routing.router, name=name), tokens, 256)
+    for name in ("moe_align_block_size", "get_cutlass_moe_mm_data") if dtype == "float32" else ():
+        lists = _on_host(routing.expert_lists, tokens, 256, name=name)
+        yield Case(f"{name}/int32/{stage}/{tokens}x256", lists, least, threads)
     yield case("fused_add_rms_norm", rows.fused_add_rms_norm, tokens, width)
     yield case("causal_softmax", rows.causal_softmax, 32 if tokens == 1 else 8, tokens, keys)
     yield case("rotary_embedding", attention.rotary_embedding, tokens)
