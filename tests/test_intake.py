@@ -214,7 +214,7 @@ def test_a_new_class_at_the_address_of_a_dead_one_gets_its_own_route():
     for base in [Duck, ExportOnly, object] * 10:
         kind = type("Passing", (base,), {})
         if base is object:
-            with pytest.raises(TypeError, match=r"'other' .*Passing.*expected a tensor"):
+            with pytest.raises(TypeError, match=r"'other' .*Passing.*expected .*a tensor"):
                 hotops.add(x, kind())
         else:
             assert_same_bits(hotops.add(x, kind(x)), x + x)
