@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.nn import functional
 
@@ -112,13 +112,20 @@ each_float = pytest.mark.parametrize("dtype", FLOATS, ids=dtype_name)
 
 
 @each_case()
-@given(data=st.data(), dtype=st.sampled_from(FLOATS))
-def test_any_layout(target, case, data, dtype):
-    dtype = target.narrowed(dtype)
-    shape = data.draw(shapes(min_rank=int(case.has_pairs)))
-    values = case.inputs(random_values(shape, dtype, scale=3))
-    inputs = [target.input(each, data.draw(layouts())) for each in values]
-    case.check(target, *inputs, out=target.output(shape, dtype, data.draw(layouts(writable=True))))
+def test_any_layout(target, case):
+    # A family's members share the code for layouts, so one of each tries many.
+    is_thorough = case.id in ("add", "silu", "silu_and_mul", "swigluoai_and_mul")
+
+    @settings(max_examples=40 if is_thorough else 8)
+    @given(data=st.data(), dtype=st.sampled_from(target.floats))
+    def check(data, dtype):
+        shape = data.draw(shapes(min_rank=int(case.has_pairs)))
+        values = case.inputs(random_values(shape, dtype, scale=3))
+        inputs = [target.input(each, data.draw(layouts())) for each in values]
+        out = target.output(shape, dtype, data.draw(layouts(writable=True)))
+        case.check(target, *inputs, out=out)
+
+    check()
 
 
 @each_case("unary", *PAIRED)
