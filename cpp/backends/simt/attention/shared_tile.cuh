@@ -1,6 +1,6 @@
 #pragma once
 
-// Brings lines of queries, keys and values to shared memory, as 16-bit floats of type T.
+// Brings lines of queries, keys and values to shared memory, in the queries' 16-bit dtype.
 
 #include "backends/simt/attention/packs.cuh"
 #include "backends/simt/device/async_copy.cuh"
@@ -9,7 +9,7 @@ namespace hotops::simt::attention {
 
 // kLines of kSize elements, which a block of kBlock threads copies together. Eight threads take 128
 // consecutive bytes of a row.
-template <class T, int kLines, int kSize, int kBlock>
+template <int kLines, int kSize, int kBlock>
 class SharedTile {
   static constexpr int kCopiers = 8, kStretch = kCopiers * kPackBytes;
   static constexpr int kLinesAtOnce = kBlock / kCopiers;
@@ -36,18 +36,18 @@ class SharedTile {
   }
 
   // Each thread widens what it copied, in place, so it needs a wait but no barrier.
-  __device__ __forceinline__ void widen(DType dtype) const {
+  __device__ __forceinline__ void widen(const Description& plan) const {
     const int side = landing_side();
 #pragma unroll 1
     for (int place = first_place(); place < kSize; place += kStretch) {
-#pragma unroll 2
+#pragma unroll 1
       for (int line = 0; line < kLines; line += kLinesAtOnce) {
         char* const both = own_line_ + 2 * (line * kPitch + place);
         const Words bytes = Words::load(both + side * kPackBytes);
         const Pack<uint32_t, 2> low{{bytes.items[0], bytes.items[1]}};
         const Pack<uint32_t, 2> high{{bytes.items[2], bytes.items[3]}};
-        widened(side == 0 ? low : high, dtype).store(both + side * kPackBytes);
-        widened(side == 0 ? high : low, dtype).store(both + (1 - side) * kPackBytes);
+        widened(side == 0 ? low : high, plan).store(both + side * kPackBytes);
+        widened(side == 0 ? high : low, plan).store(both + (1 - side) * kPackBytes);
       }
     }
   }
@@ -98,12 +98,13 @@ class SharedTile {
     }
   }
 
-  __device__ __forceinline__ static Words widened(Pack<uint32_t, 2> bytes, DType dtype) {
-    Words pairs = attention::widen(bytes, dtype);
-    if constexpr (std::is_same_v<T, BFloat16>) {
+  __device__ __forceinline__ static Words widened(Pack<uint32_t, 2> bytes,
+                                                  const Description& plan) {
+    Words pairs = attention::widen(bytes, plan.key.dtype);
+    if (plan.query.dtype == DType::kBFloat16) {
 #pragma unroll
       for (uint32_t& pair : pairs.items) {
-        pair = round_pair<T>(low_of<Half>(pair), high_of<Half>(pair));
+        pair = round_pair<BFloat16>(low_of<Half>(pair), high_of<Half>(pair));
       }
     }
     return pairs;

@@ -42,15 +42,15 @@ struct WideHeads {
   static constexpr bool kHoldsQueries = true;
 };
 
-template <class T, class Shape>
+template <class Shape>
 struct TensorCoreShared {
   static constexpr int kWarps = Shape::kRowWarps * Shape::kKeyWarps * Shape::kColumnWarps;
   static constexpr int kBlock = kWarps * kCrew;
   static constexpr int kRows = Shape::kRowWarps * Shape::kBands * 16;
   static constexpr int kKeys = Shape::kKeyWarps * Shape::kWarpKeys;
-  using QueryTile = SharedTile<T, kRows, Shape::kKeySize, kBlock>;
-  using KeyTile = SharedTile<T, kKeys, Shape::kKeySize, kBlock>;
-  using ValueTile = SharedTile<T, kKeys, Shape::kValueSize, kBlock>;
+  using QueryTile = SharedTile<kRows, Shape::kKeySize, kBlock>;
+  using KeyTile = SharedTile<kKeys, Shape::kKeySize, kBlock>;
+  using ValueTile = SharedTile<kKeys, Shape::kValueSize, kBlock>;
 
   // Queries that go to registers pass through the last tile of values, before it is needed.
   static constexpr int kFirstValue = Shape::kStages * KeyTile::kElements;

@@ -11,17 +11,14 @@ namespace hotops::simt::attention {
 
 namespace {
 
-template <class T, class Shape>
-constexpr int kBlockOf = TensorCoreShared<T, Shape>::kBlock;
-
-template <class T, class Shape>
-__global__ void __launch_bounds__((kBlockOf<T, Shape>), Shape::kBlocksPerProcessor)
+template <class Shape>
+__global__ void __launch_bounds__(TensorCoreShared<Shape>::kBlock, Shape::kBlocksPerProcessor)
     attend_on_tensor_cores(const Params p) {
 #if HOTOPS_USES_SM80
-  auto& shared = *reinterpret_cast<TensorCoreShared<T, Shape>*>(dynamic_shared());
+  auto& shared = *reinterpret_cast<TensorCoreShared<Shape>*>(dynamic_shared());
   for (int64_t block = blockIdx.x; block < p.blocks; block += gridDim.x) {
     share_task(p, block, p.tiling.pieces, shared.task);
-    if (shared.task.rows > 0) TensorCoreTiler<T, Shape>(p, shared).run();
+    if (shared.task.rows > 0) TensorCoreTiler<Shape>(p, shared).run();
   }
 #else
   __trap();
@@ -29,11 +26,10 @@ __global__ void __launch_bounds__((kBlockOf<T, Shape>), Shape::kBlocksPerProcess
 }
 
 template <class Shape>
-Path path_for(DType dtype) {
-  using Shared = TensorCoreShared<Half, Shape>;
+Path path_for() {
+  using Shared = TensorCoreShared<Shape>;
   static_assert(sizeof(Shared) <= 99 << 10, "what every card from sm_80 on gives a block");
-  return {kernel_of(dtype == DType::kFloat16 ? attend_on_tensor_cores<Half, Shape>
-                                             : attend_on_tensor_cores<BFloat16, Shape>),
+  return {kernel_of(attend_on_tensor_cores<Shape>),
           Shared::kBlock,
           sizeof(Shared),
           Shared::kRows,
@@ -44,20 +40,19 @@ Path path_for(DType dtype) {
 }  // namespace
 
 Path tensor_core_path(const Description& plan, int64_t rows, int generation) {
-  const DType dtype = plan.query.dtype;
-  if (!is_16_bit_float(dtype) || !ptx::can_run_on(generation)) return {};
+  if (!is_16_bit_float(plan.query.dtype) || !ptx::can_run_on(generation)) return {};
   const int64_t size = greater(plan.key_size, plan.value_size);
   if (rows <= kFewRows) {
-    return size <= 64    ? path_for<FewRows<64>>(dtype)
-           : size <= 128 ? path_for<FewRows<128>>(dtype)
-           : size <= 256 ? path_for<FewRows<256>>(dtype)
-                         : path_for<WideHeads<16>>(dtype);
+    return size <= 64    ? path_for<FewRows<64>>()
+           : size <= 128 ? path_for<FewRows<128>>()
+           : size <= 256 ? path_for<FewRows<256>>()
+                         : path_for<WideHeads<16>>();
   }
-  return size <= 64                              ? path_for<ManyRows<64, 64>>(dtype)
-         : size <= 128                           ? path_for<ManyRows<128, 128>>(dtype)
-         : size <= 192 && plan.value_size <= 128 ? path_for<ManyRows<192, 128>>(dtype)
-         : size <= 256                           ? path_for<ManyRows<256, 256>>(dtype)
-                                                 : path_for<WideHeads<32>>(dtype);
+  return size <= 64                              ? path_for<ManyRows<64, 64>>()
+         : size <= 128                           ? path_for<ManyRows<128, 128>>()
+         : size <= 192 && plan.value_size <= 128 ? path_for<ManyRows<192, 128>>()
+         : size <= 256                           ? path_for<ManyRows<256, 256>>()
+                                                 : path_for<WideHeads<32>>();
 }
 
 #else

@@ -1,7 +1,8 @@
 #pragma once
 
 // Attention in 16-bit floats on NVIDIA's tensor cores. Scores and sums stay in registers, as the
-// fragments of device/fragments.cuh.
+// fragments of device/fragments.cuh. One kernel serves both dtypes, which differ in little but the
+// two products.
 
 #include "backends/simt/attention/results.cuh"
 #include "backends/simt/attention/tensor_core_shapes.cuh"
@@ -9,9 +10,9 @@
 
 namespace hotops::simt::attention {
 
-template <class T, class Shape>
+template <class Shape>
 class TensorCoreTiler {
-  using Shared = TensorCoreShared<T, Shape>;
+  using Shared = TensorCoreShared<Shape>;
   using KeyTile = typename Shared::KeyTile;
   using ValueTile = typename Shared::ValueTile;
   static constexpr int kBlock = Shared::kBlock, kKeys = Shared::kKeys, kStages = Shape::kStages;
@@ -21,7 +22,6 @@ class TensorCoreTiler {
   static constexpr int kTerms = Shape::kKeySize / Shape::kColumnWarps;
   static constexpr int kColumns = kValueSize / Shape::kColumnWarps;
   static constexpr int kOwnRows = 2 * kBands, kOwnKeys = kWarpKeys / 4;
-  static constexpr DType kDType = std::is_same_v<T, Half> ? DType::kFloat16 : DType::kBFloat16;
 
   using Scores = float[kBands][kWarpKeys / 8][4];
 
@@ -46,20 +46,21 @@ class TensorCoreTiler {
 
       if (turn >= 0) {
         wait_for_copies<kPending>();
-        if (p_.plan.cache_width == 1) KeyTile(keys(turn)).widen(p_.plan.key.dtype);
+        if (p_.plan.cache_width == 1) KeyTile(keys(turn)).widen(p_.plan);
       }
       __syncthreads();
       if (turn > -lead && later_slot - kKeys < task_.context.end) copy_values(later - 1);
       commit_copies();
       Scores scores = {};
-      if (multiplies) multiply_keys(scores, turn);
+      if (multiplies && is_half()) multiply_keys<Half>(scores, turn);
+      if (multiplies && !is_half()) multiply_keys<BFloat16>(scores, turn);
       if (threadIdx.x < kKeys) {
         shared_.offsets[later & 1].set(p_.plan, threadIdx.x, place, shared_.task);
       }
 
       if (takes_queries || (turn >= 0 && !reads_once())) {
         wait_for_copies<kPending>();
-        if (turn >= 0 && p_.plan.cache_width == 1) ValueTile(values(turn)).widen(p_.plan.key.dtype);
+        if (turn >= 0 && p_.plan.cache_width == 1) ValueTile(values(turn)).widen(p_.plan);
       }
       __syncthreads();
       if (!reads_once() && later_slot < task_.context.end) copy_keys(later);
@@ -78,14 +79,18 @@ class TensorCoreTiler {
       } else if (hides) {
         apply_window(scores, slot);
       }
-      weigh(scores);
-      add_values(scores, turn);
+      raise_tallies(scores);
+      if (is_half()) {
+        add_values<Half>(scores, turn);
+      } else {
+        add_values<BFloat16>(scores, turn);
+      }
     }
     write();
   }
 
  private:
-  __device__ __forceinline__ static int warp() { return threadIdx.x / kCrew; }
+  __device__ __forceinline__ static int warp() { return ptx::unhoisted_thread() / kCrew; }
   __device__ __forceinline__ static int column_warp() { return warp() % Shape::kColumnWarps; }
   __device__ __forceinline__ static int key_warp() {
     return warp() / Shape::kColumnWarps % Shape::kKeyWarps;
@@ -99,6 +104,8 @@ class TensorCoreTiler {
   __device__ __forceinline__ bool has_rows() const {
     return Shape::kRowWarps == 1 || first_row() < task_.rows;
   }
+
+  __device__ __forceinline__ bool is_half() const { return p_.plan.query.dtype == DType::kFloat16; }
 
   // Values that lie in the keys need no tile, so theirs takes every other step's keys.
   __device__ __forceinline__ bool reads_once() const {
@@ -121,6 +128,7 @@ class TensorCoreTiler {
     return !changes_scores(p_) && task_.scale > 0 && task_.scale < 1e30f;
   }
   __device__ __forceinline__ float late_scale() const { return scales_late() ? task_.scale : 1; }
+  __device__ __forceinline__ float to_exponent() const { return late_scale() * 1.44269504f; }
 
   __device__ __forceinline__ void start() {
     typename Shared::QueryTile(queries()).copy(
@@ -162,6 +170,7 @@ class TensorCoreTiler {
     }
   }
 
+  template <class T>
   __device__ __forceinline__ void multiply_keys(Scores& scores, int turn) const {
     constexpr int kPitch = KeyTile::kPitch;
     const uint16_t* const own =
@@ -211,8 +220,8 @@ class TensorCoreTiler {
   // A tensor core cannot skip a hidden key, and 0 times infinity or NaN is NaN. So those are
   // cleared among the values, and noted for the rows that do see them.
   __device__ __forceinline__ void set_infinities_aside(int turn, int64_t first_slot) const {
-    constexpr uint32_t kInfinity = std::is_same_v<T, Half> ? 0x7c00 : 0x7f80;
-    constexpr uint32_t kExponents = kInfinity * 0x10001, kSigns = 0x80008000;
+    constexpr uint32_t kSigns = 0x80008000;
+    const uint32_t infinity = is_half() ? 0x7c00 : 0x7f80, exponents = infinity * 0x10001;
 #pragma unroll 1
     for (unsigned at = ptx::unhoisted_thread() * 8; at < kKeys * kValueSize; at += kBlock * 8) {
       const int key = at / kValueSize, column = at % kValueSize;
@@ -220,13 +229,13 @@ class TensorCoreTiler {
       const Words pack = Words::load(eight);
       uint32_t carries = 0;  // out of exponents that are all ones
 #pragma unroll
-      for (const uint32_t word : pack.items) carries |= (word & kExponents) + (kSigns - kExponents);
+      for (const uint32_t word : pack.items) carries |= (word & exponents) + (kSigns - exponents);
       if ((carries & kSigns) == 0) continue;
       uint32_t found = 0;
 #pragma unroll 1
       for (int i = 0; i < 8; ++i) {
-        if ((eight[i] & kInfinity) != kInfinity) continue;
-        found |= ((eight[i] & 0x7fff) > kInfinity ? 3u : 1u << (eight[i] >> 15)) << 2 * i;
+        if ((eight[i] & infinity) != infinity) continue;
+        found |= ((eight[i] & 0x7fff) > infinity ? 3u : 1u << (eight[i] >> 15)) << 2 * i;
         eight[i] = 0;
       }
 #pragma unroll 1
@@ -262,26 +271,26 @@ class TensorCoreTiler {
     }
   }
 
-  // The rows take turns in the first one's registers, so that the loop can stay rolled.
+  // Batches of a row's scores take turns in the first registers. The loop can so stay rolled, and
+  // the addresses of a batch's mask fit beside the sums.
   __device__ __forceinline__ void adjust(Scores& scores, int64_t first_slot) const {
+    constexpr int kCount = kOwnRows * kOwnKeys, kBatch = lesser(kOwnKeys, 8);
+    const auto score = [&](int i) -> float& { return at(scores, i / kOwnKeys, i % kOwnKeys); };
 #pragma unroll 1
-    for (int row = 0; row < kOwnRows; ++row) {
-      float scaled[kOwnKeys];
+    for (int first = 0; first < kCount; first += kBatch) {
+      float batch[kBatch];
 #pragma unroll
-      for (int i = 0; i < kOwnKeys; ++i) scaled[i] = at(scores, 0, i) * task_.scale;
-      sight_of(row, first_slot).adjust(scaled, KeyOf{});
+      for (int i = 0; i < kBatch; ++i) batch[i] = score(i) * task_.scale;
+      sight_of(first / kOwnKeys, first_slot + KeyOf{}(first % kOwnKeys)).adjust(batch, KeyOf{});
 #pragma unroll
-      for (int i = 0; i < kOwnKeys; ++i) {
+      for (int i = 0; i < kCount - kBatch; ++i) score(i) = score(i + kBatch);
 #pragma unroll
-        for (int next = 1; next < kOwnRows; ++next) at(scores, next - 1, i) = at(scores, next, i);
-        at(scores, kOwnRows - 1, i) = scaled[i];
-      }
+      for (int i = 0; i < kBatch; ++i) score(kCount - kBatch + i) = batch[i];
     }
   }
 
   // The four lanes of a row agree on its highest score, but add up their totals only in the end.
-  __device__ __forceinline__ void weigh(Scores& scores) {
-    const float to_exponent = late_scale() * 1.44269504f;
+  __device__ __forceinline__ void raise_tallies(Scores& scores) {
     float highest[kOwnRows];
     bool has_risen = false;
 #pragma unroll
@@ -297,27 +306,33 @@ class TensorCoreTiler {
       for (int row = 0; row < kOwnRows; ++row) {
         Tally& tally = tallies_[row];
         const float factor =
-            ptx::exp2_flushed((tally.highest - shift_for(highest[row])) * to_exponent);
+            ptx::exp2_flushed((tally.highest - shift_for(highest[row])) * to_exponent());
         tally = {highest[row], tally.total * factor};
 #pragma unroll
         for (int i = 0; i < kColumns / 4; ++i) at(sums_, row, i) *= factor;
       }
     }
+  }
+
+  __device__ __forceinline__ void weigh(Scores& scores) {
+    const float factor = to_exponent();
 #pragma unroll
     for (int row = 0; row < kOwnRows; ++row) {
-      const float shift = shift_for(highest[row]);
+      const float shift = shift_for(tallies_[row].highest);
       float total = 0;
 #pragma unroll
       for (int i = 0; i < kOwnKeys; ++i) {
         float& score = at(scores, row, i);
-        total += score = ptx::exp2_flushed((score - shift) * to_exponent);
+        total += score = ptx::exp2_flushed((score - shift) * factor);
       }
       tallies_[row].total += total;
     }
   }
 
   // Two fragments of weights, side by side, have the layout of one left operand.
-  __device__ __forceinline__ void add_values(const Scores& weights, int turn) {
+  template <class T>
+  __device__ __forceinline__ void add_values(Scores& weights, int turn) {
+    weigh(weights);
     constexpr int kPitch = ValueTile::kPitch;
     const uint16_t* const own =
         values(turn) + key_warp() * kWarpKeys * kPitch + column_warp() * kColumns;
@@ -362,7 +377,7 @@ class TensorCoreTiler {
       const Floats sums = joined_sums(row, column);
       const int64_t offset = shared_.results.offsets[row];
       if (is_whole) {
-        store_results(p_, kDType, offset, column, sums, shared_.results.factors[row]);
+        store_results(p_, p_.plan.out.dtype, offset, column, sums, shared_.results.factors[row]);
       } else {
         sums.store(p_.partials.sums + offset + column);
       }
