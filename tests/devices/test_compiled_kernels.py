@@ -19,7 +19,7 @@ HOT_KERNELS = {
     "attend_on_tensor_cores<ManyRows<": [TENSOR_CORES, FRAGMENT_LOAD, ASYNC_COPY],
     "attend_on_tensor_cores<FewRows<": [TENSOR_CORES, FRAGMENT_LOAD, ASYNC_COPY],
     "attend_on_tensor_cores<WideHeads<": [TENSOR_CORES, FRAGMENT_LOAD, ASYNC_COPY],
-    "attend_tiles<": [WIDE_LOAD],
+    "attend_tiles<": [WIDE_LOAD, ASYNC_COPY],
     "decode<(float|Half|BFloat16),": [WIDE_LOAD],
     "decode<unsigned char,": [r"LDG\.E\S*\.64"],
 }

@@ -62,17 +62,6 @@ __device__ __forceinline__ uint32_t round_pair(float low, float high) {
   return pair;
 }
 
-template <class T>
-__device__ __forceinline__ uint32_t fma_pairs(uint32_t a, uint32_t b, uint32_t c) {
-  uint32_t pair;
-  if constexpr (std::is_same_v<T, Half>) {
-    asm("fma.rn.f16x2 %0, %1, %2, %3;" : "=r"(pair) : "r"(a), "r"(b), "r"(c));
-  } else {
-    asm("fma.rn.bf16x2 %0, %1, %2, %3;" : "=r"(pair) : "r"(a), "r"(b), "r"(c));
-  }
-  return pair;
-}
-
 // The float16 pair of two E4M3, from sm_89 on.
 __device__ __forceinline__ uint32_t widen_e4m3_pair(uint16_t bytes) {
   uint32_t pair;

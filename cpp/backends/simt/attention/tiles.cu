@@ -5,6 +5,7 @@
 // keys or columns in registers.
 
 #include "backends/simt/attention/results.cuh"
+#include "backends/simt/device/async_copy.cuh"
 
 namespace hotops::simt::attention {
 namespace {
@@ -40,11 +41,21 @@ __device__ __forceinline__ void store_eight(float* to, const Words& pack, bool i
   }
 }
 
+// The caller then waits for copies, since float32 needs no registers on its way.
 __device__ __forceinline__ void stage(Square& to, const Source& from, DType dtype, int first_column,
                                       const int64_t* offsets) {
   constexpr int kInFlight = 4;
   const int per_line = from.width * kSide / kPackBytes, lines = kThreads / per_line;
   const int place = threadIdx.x % per_line * kPackBytes, column = place / from.width;
+  if (from.width == 4 && from.is_packed) {
+    const int at = first_column * 4 + place;
+#pragma unroll 4
+    for (int line = threadIdx.x / per_line; line < kSide; line += lines) {
+      const bool has = from.has(offsets[line], at);
+      copy_async(&to[line][column], from.data + (has ? offsets[line] + at : 0), has);
+    }
+    return commit_copies();
+  }
 #pragma unroll 1
   for (int line = threadIdx.x / per_line; line < kSide; line += kInFlight * lines) {
     Words packs[kInFlight];
@@ -114,6 +125,7 @@ class Tiler {
             shared_.query_offsets);
       stage(shared_.right, keys_of(p_, task_, p_.plan.cache_width), p_.plan.key.dtype, first,
             shared_.offsets.keys);
+      wait_for_copies<0>();
       __syncthreads();
       if (has_rows()) multiply_keys(scores, size - first < kSide ? size - first : kSide);
     }
@@ -193,6 +205,7 @@ class Tiler {
       if (column > first_column_) __syncthreads();
       stage(shared_.right, values_of(p_, task_, p_.plan.cache_width), p_.plan.value.dtype, column,
             shared_.offsets.values);
+      wait_for_copies<0>();
       __syncthreads();
       if (has_rows() && is_written(p_, column + across_ * 4)) add_chunk(sums, keys);
     });

@@ -35,8 +35,6 @@ __device__ __forceinline__ void load_right_by_term(uint32_t (&b)[4], const uint1
   ptx::ldmatrix_x4_trans(b, tile + crew_lane() % 16 * pitch + crew_lane() / 16 * 8);
 }
 
-#endif
-
 // Adds 16 terms to the sums. In shared memory, `left` has a line for each row, and `right` one for
 // each column. The whole crew calls it together.
 template <class T, int kBands, int kAcross>
@@ -44,7 +42,6 @@ __device__ __forceinline__ void multiply_shared(float (&sums)[kBands][kAcross][4
                                                 const uint16_t* left, int left_pitch,
                                                 const uint16_t* right, int right_pitch) {
   static_assert(kAcross % 2 == 0);
-#if HOTOPS_USES_SM80
   uint32_t a[kBands][4];
 #pragma unroll
   for (int band = 0; band < kBands; ++band) {
@@ -60,31 +57,8 @@ __device__ __forceinline__ void multiply_shared(float (&sums)[kBands][kAcross][4
       ptx::mma<T>(sums[band][across + 1], a[band], {b[2], b[3]});
     }
   }
-#else
-  using Terms = Pack<uint32_t, 2>;
-#pragma unroll 1
-  for (int term = 0; term < 16; term += 4) {
-    Terms rows[2 * kBands];
-#pragma unroll
-    for (int row = 0; row < 2 * kBands; ++row) {
-      rows[row] = Terms::load(left + (row * 8 + fragment_row(0)) * left_pitch + term);
-    }
-#pragma unroll
-    for (int column = 0; column < 2 * kAcross; ++column) {
-      const int line = column / 2 * 8 + fragment_column(column % 2);
-      const Terms b = Terms::load(right + line * right_pitch + term);
-#pragma unroll
-      for (int row = 0; row < 2 * kBands; ++row) {
-        float& sum = sums[row / 2][column / 2][row % 2 * 2 + column % 2];
-#pragma unroll
-        for (int i = 0; i < 2; ++i) {
-          sum = fmaf(low_of<T>(rows[row].items[i]), low_of<T>(b.items[i]), sum);
-          sum = fmaf(high_of<T>(rows[row].items[i]), high_of<T>(b.items[i]), sum);
-        }
-      }
-    }
-  }
-#endif
 }
+
+#endif
 
 }  // namespace hotops::simt

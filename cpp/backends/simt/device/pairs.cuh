@@ -25,30 +25,6 @@ __device__ __forceinline__ uint32_t round_pair(float low, float high) {
 #endif
 }
 
-// Subnormal numbers are kept.
-template <class T>
-__device__ __forceinline__ uint32_t fma_pairs(uint32_t a, uint32_t b, uint32_t c) {
-#if HOTOPS_USES_SM80 && !defined(HOTOPS_EMULATED)
-  return ptx::fma_pairs<T>(a, b, c);
-#else
-  return round_pair<T>(fmaf(low_of<T>(a), low_of<T>(b), low_of<T>(c)),
-                       fmaf(high_of<T>(a), high_of<T>(b), high_of<T>(c)));
-#endif
-}
-
-// For bfloat16, sm_80 has only the fused instruction.
-template <class T>
-__device__ __forceinline__ uint32_t multiply_pairs(uint32_t a, uint32_t b) {
-  constexpr uint32_t kMinusZeros = 0x80008000;
-  return fma_pairs<T>(a, b, kMinusZeros);
-}
-
-template <class T>
-__device__ __forceinline__ uint32_t subtract_pairs(uint32_t a, uint32_t b) {
-  constexpr uint32_t kMinusOnes = std::is_same_v<T, Half> ? 0xbc00bc00 : 0xbf80bf80;
-  return fma_pairs<T>(b, kMinusOnes, a);
-}
-
 // Byte i of the result is the byte of `low` (0 to 3) or `high` (4 to 7) that nibble i names.
 __device__ __forceinline__ uint32_t pick_bytes(uint32_t low, uint32_t high, uint32_t selectors) {
 #if HOTOPS_USES_SM80 && !defined(HOTOPS_EMULATED)
