@@ -104,8 +104,6 @@ def exact_logits(weights, tokens):
     ],
 )
 def test_a_batch_is_prefilled_and_decoded(accelerator, tmp_path, stored, dtype, allowed):
-    if stored.startswith("Q") and not accelerator.has("quantized_linear"):
-        pytest.skip("the support table lists quantized_linear as missing")
     weights = write_model(tmp_path / "model.gguf", stored)
     model = Model(
         tmp_path / "model.gguf",
