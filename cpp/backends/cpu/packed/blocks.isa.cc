@@ -10,8 +10,8 @@ namespace {
 
 using packed::KernelDescriptor;
 
-// How far a single tile prefetches.
-constexpr int64_t kPrefetchBytes = 4096;
+// How far a single tile prefetches, in one stream and in each of several.
+constexpr int64_t kPrefetchBytes = 4096, kStreamPrefetchBytes = 1024;
 // The pieces of a stretch that is not expanded. Any block's divide it.
 constexpr int64_t kDirectDepth = kPanelColumns <= 16 ? 32 : 16;
 
@@ -58,7 +58,7 @@ void multiply_in_streams(const Plan& plan, const Task& task, const TileKernels& 
                                     .sums = task.sums + first * kPanelSumBytes,
                                     .sums_stride = task.sums_stride,
                                     .is_first = true,
-                                    .ahead = address_of(columns) + kPrefetchBytes,
+                                    .ahead = address_of(columns) + kStreamPrefetchBytes,
                                     .step = ceil_div(plan.panel_bytes, pieces * tiles.prefetches),
                                     .prefetches_once = false,
                                     .streams = streams,

@@ -71,7 +71,7 @@ struct Plan {
   float row_nanoseconds, column_nanoseconds, sum_nanoseconds;
 };
 
-// Hardware prefetches several long streams faster than software can one: by a third on Zen 3.
+// Memory delivers several long streams faster than one: by up to a third on Zen 3.
 constexpr int kStreams = 4;
 
 // Cuts `count` panels into equally long streams, and the few left over into one each. Calls

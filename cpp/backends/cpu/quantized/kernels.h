@@ -26,7 +26,7 @@ struct BlockTile {
   uintptr_t ahead;       // what it prefetches first
   int64_t step;          // from one prefetch to the next
   bool prefetches_once;  // for each piece, which only a full tile heeds
-  // Up to kMostStreamedRows take several packed panels side by side, and then prefetch nothing.
+  // Up to kMostStreamedRows take several packed panels side by side, and prefetch in each.
   int streams = 1;
   int64_t stream_stride = 0, stream_sums_stride = 0;
 };

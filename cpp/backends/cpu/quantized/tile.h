@@ -182,12 +182,11 @@ void multiply_streams(const BlockTile& given) {
       sums[i / kPanelVectors * row_stride + i % kPanelVectors] = F32{};
     }
   }
-  uintptr_t ahead = tile.ahead;
   Panel::for_each_turn(tile, [&](auto columns, int64_t piece, int stream) HOTOPS_INLINE_LAMBDA {
-    if (tile.streams == 1) {
-      HOTOPS_UNROLL
-      for (int i = 0; i < Panel::kPrefetches; ++i, ahead += tile.step) Panel::prefetch(ahead);
-    }
+    const uintptr_t ahead =
+        tile.ahead + piece * Panel::kPrefetches * tile.step + stream * tile.stream_stride;
+    HOTOPS_UNROLL
+    for (int i = 0; i < Panel::kPrefetches; ++i) Panel::prefetch(ahead + i * tile.step);
     F32* sums[kRows];
     HOTOPS_UNROLL
     for (int row = 0; row < kRows; ++row) {
