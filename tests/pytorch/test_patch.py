@@ -87,6 +87,7 @@ OTHER_FAMILIES = {
     "glm4_moe": (GROUPED, ALL | {"grouped_linear"}),
     "gpt_oss": ({"num_local_experts": 5}, {"linear", "rms_norm", "grouped_linear"}),
     "deepseek_v3": (GROUPED | LATENT, ALL - {"mul"} | {"grouped_linear"}),
+    "afmoe": (ROUTED | {"num_experts": 4}, ALL | {"grouped_linear"}),  # it names attention's mask
     "cohere": ({}, ALL - {"mul", "rms_norm"}),
 }
 
@@ -108,6 +109,40 @@ def test_other_families_are_known_by_their_code(integration, monkeypatch, tmp_pa
     found, expected = (greedy(model, prompts, 3) for model in (patched, plain))
     assert_within_rounding(torch.stack(found.logits), torch.stack(expected.logits))
     assert ran == expected_operators
+
+
+@torch.no_grad()
+def test_experts_run_on_hotops_unless_their_implementation_is_replaced(integration, monkeypatch):
+    config = transformers.MixtralConfig(
+        vocab_size=9, hidden_size=32, intermediate_size=16, num_hidden_layers=1
+    )
+    config.num_attention_heads = config.num_key_value_heads = 2
+    experts = transformers.MixtralModel(config).eval().layers[0].mlp.experts
+    arguments = torch.randn(3, 32), torch.tensor([[0, 1], [7, 0], [2, 3]]), torch.rand(3, 2)
+    expected = experts(*arguments)
+    integration._forward.install(experts)
+    assert hotops_calls(lambda: experts(*arguments)) == 4
+    torch.testing.assert_close(experts(*arguments), expected)
+    registry = transformers.integrations.moe.ALL_EXPERTS_FUNCTIONS
+    monkeypatch.setitem(registry._local_mapping, config._experts_implementation, lambda *_: "own")
+    assert experts(*arguments) == "own"
+
+
+@torch.no_grad()
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: transformers.models.llama.modeling_llama.LlamaRMSNorm(8),
+        lambda: transformers.models.gemma2.modeling_gemma2.Gemma2RMSNorm(8),
+        torch.nn.SiLU,
+    ],
+)
+def test_results_have_the_originals_strides(integration, make):
+    plain, patched, x = make(), make(), torch.randn(2, 8, 3, 8)
+    integration._forward.install(patched)
+    for view in x, x.transpose(1, 2), x.transpose(1, 3), x.transpose(1, 2)[:, :2]:
+        assert hotops_calls(partial(patched, view)) > 0
+        torch.testing.assert_close(patched(view), plain(view), check_stride=True)
 
 
 def test_a_real_model_gives_the_same_greedy_tokens(integration, checkpoint):

@@ -127,20 +127,25 @@ def _faster(attend: Any) -> Any:
 
 def _attend(
     original: Callable[..., Any],
+    /,
     module: nn.Module,
     query: Tensor,
     key: Tensor,
     value: Tensor,
-    mask: Tensor | None,
+    attention_mask: Tensor | None,
+    *more: Any,
     **options: Any,
 ) -> Any:
+    """The parameters have the original's names, by which some families pass them."""
+    mask = attention_mask
     if (
-        not (options.get("dropout") or options.get("output_attentions") or is_watched())
+        not (more or options.get("dropout") or options.get("output_attentions") or is_watched())
         and options.get("position_bias") is None
         and options.get("softcap") is None
         and options.get("s_aux") is None
         and functional.scaled_dot_product_attention is _TORCHS_ATTENTION
         and all(map(is_plain, (query, key, value)))
+        and query.ndim == key.ndim == value.ndim == 4
         and (mask is None or is_plain(mask))
     ):
         batch, heads, queries, _ = query.shape
@@ -149,10 +154,8 @@ def _attend(
             causal = getattr(module, "is_causal", True)
         # transformers leaves a mask out only where aligning the causal one top left gives the same.
         causal = bool(causal) and mask is None and queries > 1
-        out, scale = (
-            query.new_empty((batch, queries, heads, value.shape[-1])),
-            options.get("scaling"),
-        )
+        out = query.new_empty((batch, queries, heads, value.shape[-1]))
+        scale = options.get("scaling")
         try:
             hotops.scaled_dot_product_attention(
                 query, key, value, mask, 0.0, causal, scale, True, out.transpose(1, 2)
@@ -160,4 +163,4 @@ def _attend(
             return out, None
         except REFUSALS:
             pass
-    return original(module, query, key, value, mask, **options)
+    return original(module, query, key, value, mask, *more, **options)

@@ -9,7 +9,7 @@ from torch import Tensor
 import hotops
 from hotops.torch._guards import REFUSALS, is_plain, is_stock
 
-_STOCK_IMPLEMENTATIONS = ("eager", "grouped_mm", "batched_mm")
+_STOCK_IMPLEMENTATIONS = ("auto", "grouped_mm", "batched_mm")
 
 
 def experts_forward(module: Any, *args: Any, **kwargs: Any) -> Any:
@@ -26,10 +26,18 @@ def _is_ordinary(module: Any) -> bool:
     return bool(
         state.get("has_gate")
         and not (state.get("has_post_expert_norm") or state.get("_is_expert_parallel"))
-        and module.config._experts_implementation in _STOCK_IMPLEMENTATIONS
+        and _is_stock_implementation(module.config._experts_implementation)
         and is_stock(getattr(module._apply_gate, "__func__", None))
         and all(map(is_plain, module.parameters()))
     )
+
+
+def _is_stock_implementation(name: str | None) -> bool:
+    from transformers.integrations.moe import ALL_EXPERTS_FUNCTIONS
+
+    if name not in ALL_EXPERTS_FUNCTIONS:
+        return name == "eager"
+    return name in _STOCK_IMPLEMENTATIONS and is_stock(ALL_EXPERTS_FUNCTIONS[name])
 
 
 def _routed(module: Any, tokens: Tensor, chosen: Tensor, weights: Tensor) -> Any:

@@ -36,4 +36,5 @@ def _work_of(function: Any) -> tuple[Any, ...]:
     constants = [None if each is function.__doc__ else each for each in code.co_consts]
     inner = [cell.cell_contents for cell in function.__closure__ or ()]
     called = [_work_of(each) for each in inner if inspect.isfunction(each)]
-    return code.co_code, code.co_names, constants, function.__defaults__, called
+    parameters = code.co_varnames[: code.co_argcount]  # callers may name them
+    return code.co_code, code.co_names, parameters, constants, function.__defaults__, called

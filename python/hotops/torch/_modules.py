@@ -41,11 +41,17 @@ def _linear(module: Any, input: Tensor) -> Any:
     return type(module).forward(module, input)
 
 
+def _out_for(x: Tensor) -> Tensor | None:
+    """torch keeps the order of the axes in memory, on which a later `view` may rely."""
+    return None if x.is_contiguous() else torch.empty_like(x)
+
+
 def _rms_norm(module: Any, hidden_states: Tensor) -> Any:
     weight = module.weight if is_plain(hidden_states) else None  # torch.fx records a read
     if weight is not None and is_plain(weight) and hidden_states.dtype is weight.dtype:
         try:
-            return hotops.rms_norm(hidden_states, weight, module.variance_epsilon)
+            eps = module.variance_epsilon
+            return hotops.rms_norm(hidden_states, weight, eps, _out_for(hidden_states))
         except REFUSALS:
             pass
     return type(module).forward(module, hidden_states)
@@ -60,7 +66,7 @@ def _gemma_norm(module: Any, x: Tensor) -> Any:
         and is_copy_of(getattr(module._norm, "__func__", None), "gemma2", "Gemma2RMSNorm._norm")
     ):
         try:
-            return hotops.rms_norm(x, hotops.add(weight.float(), 1.0), module.eps)
+            return hotops.rms_norm(x, hotops.add(weight.float(), 1.0), module.eps, _out_for(x))
         except REFUSALS:
             pass
     return type(module).forward(module, x)
@@ -70,7 +76,7 @@ def _silu(module: Any, input: Tensor) -> Any:
     is_in_place = module.__dict__.get("inplace")
     if is_plain(input) and functional.silu is _TORCHS_SILU and not is_in_place:
         try:
-            return hotops.silu(input)
+            return hotops.silu(input, _out_for(input))
         except REFUSALS:
             pass
     return type(module).forward(module, input)
