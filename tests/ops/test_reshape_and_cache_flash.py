@@ -101,6 +101,14 @@ def test_float32_is_rounded_to_nearest_and_never_to_infinity(target, dtype, size
         assert cache.read()[0, 1].isnan().all() == (dtype == torch.float16)
 
 
+def test_one_overflow_anywhere_in_a_row_spoils_only_itself(target):
+    size = 83
+    rows = target.input(torch.ones(size, size).fill_diagonal_(-65520)[:, None])
+    caches = [target.inout(torch.zeros(1, size, 1, size, dtype=torch.float16)) for _ in "kv"]
+    store(target, rows, rows, target.input(torch.arange(size)), *caches)
+    assert_same_values(caches[0].read()[0], cached_as(rows.initial, torch.float16))
+
+
 @pytest.mark.parametrize("dtype", FLOAT8S, ids=dtype_name)
 def test_float8_is_rounded_to_nearest_and_clamped(target, dtype):
     exact = torch.arange(128, dtype=torch.uint8).view(dtype).float()

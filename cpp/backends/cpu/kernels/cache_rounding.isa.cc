@@ -6,8 +6,16 @@
 namespace hotops::cpu::HOTOPS_ISA {
 namespace {
 
+// Noticing an overflow is cheaper than replacing it, so a row that has one is stored twice.
 template <class T>
 void narrow_to_16_bits(void* to, const float* from, int64_t count, float overflow) {
+  I32 largest{};
+  store_each(static_cast<T*>(to), count, [&](int64_t i, auto lanes) {
+    const F32 x = load(from + i, lanes);
+    largest = max(largest, bits_as<I32>(x) & 0x7fffffff);
+    return x;
+  });
+  if (!any(largest >= bits_as<int32_t>(overflow))) return;
   store_each(static_cast<T*>(to), count, [=](int64_t i, auto lanes) {
     const F32 x = load(from + i, lanes);
     const I32 bits = bits_as<I32>(x);
