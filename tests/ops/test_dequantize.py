@@ -31,6 +31,13 @@ def test_any_bytes(target, format):
     assert_same_values(result, dequantized(blocks, format))
 
 
+def test_a_weight_that_is_composed_in_pieces(target):
+    rows = random_blocks((1, 3, 32), "q8_0")
+    blocks = rows.repeat(1, 1, 2**24 // 96 + 1 if target.is_composed else 2)
+    result = to_torch(target.call(hotops.dequantize, target.input(blocks), "q8_0"))
+    assert (result.view(3, -1, 32) == dequantized(rows, "q8_0").view(3, 1, 32)).all()
+
+
 def test_every_format_is_tested_and_in_the_manual():
     assert {name: (block_length(name), block_bytes(name)) for name in FORMATS} == BLOCKS
     page = (Path(__file__).parents[2] / "docs/quantization.md").read_text(encoding="utf-8")

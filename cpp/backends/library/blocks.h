@@ -5,7 +5,7 @@
 
 namespace hotops::library {
 
-// Products turn about so many weights into floats at a time.
+// About so many weights become floats at a time.
 constexpr int64_t kMostFloatWeights = 1 << 24;
 
 // float32 `[..., values]` from uint8 `[..., bytes per row]`.

@@ -27,7 +27,6 @@ struct Recipe {
     const int64_t size = ceil_div(rows, experts);
     const Tiles tiles(segments, size);
     const Value members = minimum(tiles.firsts.unsqueezed(1) + arange(composer, size), rows - 1);
-    const Value x = widened(gather(input, members));
 
     const Value products = composer.temporary(DType::kFloat32, {tiles.count, size, n});
     const int64_t at_once = greater(kMostFloatWeights / greater(n * k, 1), 1);
@@ -35,8 +34,8 @@ struct Recipe {
       const int64_t count = lesser(at_once, tiles.count - first);
       Value own = gather(weights, tiles.owners.sliced(0, first, count));
       if (has_blocks(spec)) own = dequantized(own, ops::block_format(spec.format));
-      assign(products.sliced(0, first, count),
-             matmul(x.sliced(0, first, count), own.swapped(1, 2)));
+      const Value x = widened(gather(input, members.sliced(0, first, count)));
+      assign(products.sliced(0, first, count), matmul(x, own.swapped(1, 2)));
     }
     Value sums = gather(*products.viewed({tiles.count * size, n}), tiles.places);
     if (spec.bias) sums = sums + gather(composer[spec.bias], segments.owners);
