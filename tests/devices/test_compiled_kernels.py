@@ -22,6 +22,8 @@ HOT_KERNELS = {
     "attend_tiles<": [WIDE_LOAD, ASYNC_COPY],
     "decode<(float|Half|BFloat16),": [WIDE_LOAD],
     "decode<unsigned char,": [r"LDG\.E\S*\.64"],
+    "multiply_pipelined<": [TENSOR_CORES, ASYNC_COPY, r"LDS\.128"],
+    "multiply_packed_rows<": [WIDE_LOAD],
 }
 each_kernel = pytest.mark.parametrize("pattern", HOT_KERNELS)
 

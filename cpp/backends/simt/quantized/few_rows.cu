@@ -83,13 +83,18 @@ __global__ void __launch_bounds__(kFewRowsThreads) multiply_few_rows(const Produ
   });
 }
 
+template <class Tag>
+constexpr int kLargerTile = kFewRows;
+template <BlockFormat kFormat>
+constexpr int kLargerTile<ops::FormatTag<kFormat>> = has_few_rows_kernel(kFormat) ? kFewRows : 1;
+
 }  // namespace
 
 Kernel<ProductParams> few_rows_kernel(Storage storage, int tile_rows) {
   const auto kernel_for = [=](auto tag) {
     using Weights = Piece<decltype(tag)>;
     return kernel_of(tile_rows == 1 ? multiply_few_rows<Weights, 1>
-                                    : multiply_few_rows<Weights, kFewRows>);
+                                    : multiply_few_rows<Weights, kLargerTile<decltype(tag)>>);
   };
   return storage.has_blocks() ? ops::visit_format(storage.format, kernel_for)
                               : visit_device_float(storage.dtype, kernel_for);

@@ -90,7 +90,7 @@ OwnProduct::Tile OwnProduct::choose_kernel(const Operands& operands) {
     name_ = block.tile_rows <= kLeastRows ? "pipelined_rows" : "pipelined_tiles";
     return {block.tile_rows, block.weights};
   }
-  const int rows = tile_rows_for(operands);
+  int rows = tile_rows_for(operands);
   if (rows == kTileRows) {
     const bool is_fast = has_tensor_cores(p.dtype, device_limits().generation);
     multiply_ = {is_fast ? tensor_core_kernel(p.dtype) : tile_kernel(), kTileThreads};
@@ -98,10 +98,11 @@ OwnProduct::Tile OwnProduct::choose_kernel(const Operands& operands) {
     return {rows, kWideTileColumns};
   }
   if (p.is_in_panels) {
-    multiply_ = {packed_rows_kernel(), kPackedRowsThreads};
+    multiply_ = {packed_rows_kernel(rows), kPackedRowsThreads};
     name_ = "packed_rows";
     return {rows, arrange_packed_rows(p, rows)};
   }
+  if (p.storage.has_blocks() && !has_few_rows_kernel(p.storage.format)) rows = 1;
   p.width = product::few_rows_width(
       ceil_div(p.rows.count, rows) * ceil_div(p.n, product::kTileColumns), p.pieces);
   multiply_ = {few_rows_kernel(p.storage, rows), product::kFewRowsThreads};

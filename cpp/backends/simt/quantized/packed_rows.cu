@@ -13,47 +13,42 @@ using packed::kPanelRows;
 using packed::kRecordPieces;
 
 constexpr int kGroups = kPackedRowsColumns / kPanelRows;
-using Sums = float[kFewRows][kGroups];
 
-__device__ __forceinline__ void add_piece(const ProductParams& p, const Task& task,
-                                          packed::Pieces<kGroups>& pieces,
-                                          const char* const (&inputs)[kFewRows], int64_t first,
-                                          Sums& sums) {
-#pragma unroll 1
-  for (int half = 0; half < 2; ++half) {
-    Pack<float> weights[kGroups][4];
-    const auto dequantize = [&](auto is_float8) {
+// Adds the first half of each piece, for the inputs from `first` on.
+template <bool kIsFloat8, int kRows>
+__device__ __forceinline__ void add_half(const ProductParams& p,
+                                         const packed::Pieces<kGroups>& pieces,
+                                         const char* const (&inputs)[kRows], int64_t first,
+                                         float (&sums)[kRows][kGroups]) {
 #pragma unroll
-      for (int i = 0; i < kGroups * 4; ++i) {
-        weights[i / 4][i % 4] = pieces.template values<decltype(is_float8)::value>(i / 4, i % 4);
-      }
-    };
-    p.panels.format.codes == ops::CodeKind::kFloat8 ? dequantize(std::true_type{})
-                                                    : dequantize(std::false_type{});
-    pieces.drop_half();
+  for (int octet = 0; octet < packed::kHalfPiece / kOctet; ++octet) {
+    Octet terms[kRows];
 #pragma unroll
-    for (int row = 0; row < kFewRows; ++row) {
-      if (row >= task.rows.count) break;
-      const PieceValues input = load_piece(inputs[row], p.dtype, 2 * first + half, kOctet);
+    for (int row = 0; row < kRows; ++row) {
+      terms[row] = load_octet(inputs[row], p.dtype, first + octet * kOctet);
+    }
 #pragma unroll
-      for (int i = 0; i < packed::kHalfPiece; ++i) {
+    for (int i = 0; i < 2 * kGroups; ++i) {
+      const int word = i / kGroups, group = i % kGroups;
+      const Pack<float> weights = pieces.values<kIsFloat8>(group, 2 * octet + word);
 #pragma unroll
-        for (int group = 0; group < kGroups; ++group) {
-          sums[row][group] = fmaf(input.octets[i / kOctet].items[i % kOctet],
-                                  weights[group][i / 4].items[i % 4], sums[row][group]);
-        }
+      for (int j = 0; j < 4 * kRows; ++j) {
+        float& sum = sums[j % kRows][group];
+        sum = fmaf(terms[j % kRows].items[4 * word + j / kRows], weights.items[j / kRows], sum);
       }
     }
   }
 }
 
+template <int kRows>
 __device__ __forceinline__ void add_records(const ProductParams& p, const Task& task,
-                                            int64_t first_column, int depth, Sums& sums) {
+                                            int64_t first_column, int depth,
+                                            float (&sums)[kRows][kGroups]) {
   const int lane = threadIdx.x % kLanes, piece = lane % kRecordPieces;
-  const char *inputs[kFewRows], *records[kGroups];
+  const char *inputs[kRows], *records[kGroups];
   packed::Places places[kGroups];
 #pragma unroll
-  for (int row = 0; row < kFewRows; ++row) inputs[row] = task.input(p, row);
+  for (int row = 0; row < kRows; ++row) inputs[row] = task.input(p, row);
 #pragma unroll
   for (int group = 0; group < kGroups; ++group) {
     const int64_t row =
@@ -65,27 +60,35 @@ __device__ __forceinline__ void add_records(const ProductParams& p, const Task& 
   for (int64_t index = depth * kRecordPieces + piece; index < p.panels.pieces;
        index += kRecordPieces << p.deep_log2) {
     packed::Pieces<kGroups> pieces(p.panels.format, records, places);
-    add_piece(p, task, pieces, inputs, index, sums);
+#pragma unroll 1
+    for (int half = 0; half < 2; ++half, pieces.drop_half()) {
+      const int64_t first = (2 * index + half) * packed::kHalfPiece;
+      p.panels.format.codes == ops::CodeKind::kFloat8
+          ? add_half<true>(p, pieces, inputs, first, sums)
+          : add_half<false>(p, pieces, inputs, first, sums);
+    }
 #pragma unroll
     for (const char*& record : records) record += p.panels.format.record_bytes << p.deep_log2;
   }
 }
 
-__global__ void __launch_bounds__(kPackedRowsThreads) multiply_packed_rows(const ProductParams p) {
-  alignas(kPackBytes) __shared__ float partial[kFewRows][kGroups][kPackedRowsThreads];
+template <int kRows>
+__global__ void __launch_bounds__(kPackedRowsThreads, kRows == 1 ? 3 : 2)
+    multiply_packed_rows(const ProductParams p) {
+  alignas(kPackBytes) __shared__ float partial[kRows][kGroups][kPackedRowsThreads];
   const int thread = threadIdx.x, crew = thread / kLanes;
   const int crew_columns = columns_for(p, kPackedRowsColumns);
   const int columns = crew_columns << p.across_log2;
   for_each_task<kPackedRowsThreads>(p, [&](const Task& task) {
     const int64_t first_column = task.column_tile * columns;
     const int64_t own_column = first_column + (crew & ((1 << p.across_log2) - 1)) * crew_columns;
-    Sums sums = {};
+    float sums[kRows][kGroups] = {};
     if (own_column < p.columns && task.rows.expert >= 0) {
       add_records(p, task, own_column, crew >> p.across_log2, sums);
     }
     __syncthreads();
 #pragma unroll
-    for (int i = 0; i < kFewRows * kGroups; ++i) {
+    for (int i = 0; i < kRows * kGroups; ++i) {
       partial[i / kGroups][i % kGroups][thread] = sums[i / kGroups][i % kGroups];
     }
     __syncthreads();
@@ -112,6 +115,8 @@ __global__ void __launch_bounds__(kPackedRowsThreads) multiply_packed_rows(const
 
 }  // namespace
 
-Kernel<ProductParams> packed_rows_kernel() { return kernel_of(multiply_packed_rows); }
+Kernel<ProductParams> packed_rows_kernel(int tile_rows) {
+  return kernel_of(tile_rows == 1 ? multiply_packed_rows<1> : multiply_packed_rows<kFewRows>);
+}
 
 }  // namespace hotops::simt::quantized

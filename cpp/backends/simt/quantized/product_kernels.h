@@ -66,15 +66,21 @@ Kernel<ProductParams> listing_kernel();
 // not in panels.
 constexpr int kFewRows = 4;
 Kernel<ProductParams> few_rows_kernel(Storage storage, int tile_rows);
+// Only the commonest formats are worth compiling it for kFewRows, since packed blocks go elsewhere.
+constexpr bool has_few_rows_kernel(BlockFormat format) {
+  return format == BlockFormat::kQ8_0 || format == BlockFormat::kQ4_0 ||
+         format == BlockFormat::kQ4_K || format == BlockFormat::kQ5_K ||
+         format == BlockFormat::kQ6_K;
+}
 
 constexpr int kTileThreads = 256, kTileRows = 64, kWideTileColumns = 128;
 Kernel<ProductParams> tile_kernel();
 // For blocks that are not in panels. It rounds weights to the dtype of the input.
 Kernel<ProductParams> tensor_core_kernel(DType dtype);
 
-// Takes tiles of up to kFewRows rows, by panels. Each 32 threads have that many rows of the weight.
+// Takes tiles of 1 or kFewRows rows, by panels. Each 32 threads have that many rows of the weight.
 constexpr int kPackedRowsThreads = 256, kPackedRowsColumns = 16;
-Kernel<ProductParams> packed_rows_kernel();
+Kernel<ProductParams> packed_rows_kernel(int tile_rows);
 
 // Whether the kernels for tensor cores can run on inputs of that dtype.
 bool has_tensor_cores(DType dtype, int generation);
