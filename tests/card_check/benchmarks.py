@@ -14,7 +14,7 @@ from hotops._bench.device.site import Site
 from hotops._bench.device.suite import Suite, row_names
 from hotops._bench.harness.machine import is_installed
 
-_MODEL = "model"
+_MODEL, _LARGE_MODEL = "model", "llama-3-8b"
 _SIZES_OF_SMOLLM2_135M = {
     "vocab_size": 49152,
     "hidden_size": 576,
@@ -37,20 +37,24 @@ def _suite(device):
 def begin(device):
     """An empty report, and the names that `measure` takes."""
     suite = _suite(device)
-    return suite.report, [*row_names(suite.site, "all", quick=False), _MODEL]
+    return suite.report, [*row_names(suite.site, "all", quick=False), _MODEL, _LARGE_MODEL]
 
 
 def measure(device, name):
     """Its rows and its notes."""
     suite = _suite(device)
+    if name not in (_MODEL, _LARGE_MODEL):
+        return [suite.row(name)], suite.report.notes
+    if not is_installed("transformers"):
+        return [], ["transformers is not installed, which leaves out the whole models."]
     if name == _MODEL:
         return _measure_model(suite.site)
-    return [suite.row(name)], suite.report.notes
+    from hotops._bench.device import large_model
+
+    return large_model.rows(suite), suite.report.notes
 
 
 def _measure_model(site):
-    if not is_installed("transformers"):
-        return [], ["transformers is not installed, which leaves out the whole model."]
     import torch
 
     from hotops._bench.device import model

@@ -1,13 +1,14 @@
 """The benchmarks on an accelerator, at small sizes. Nothing here judges a speed."""
 
 import json
+import re
 
 import pytest
 import torch
 
 import hotops
 from hotops import _cli
-from hotops._bench.device import kernels, model, suite
+from hotops._bench.device import kernels, large_model, model, suite
 from hotops._bench.device.site import Site
 from hotops._bench.harness.errors import BenchError
 from hotops._bench.harness.machine import is_installed
@@ -36,7 +37,8 @@ def test_one_run_has_every_row_and_target(site):
     rows = {row.name: row for row in report.rows}
     assert list(rows) == suite.row_names(site, "all", quick=True)
     peerless = [] if is_installed("transformers") else [n for n in rows if "expert-layer" in n]
-    assert len([note for note in report.notes if "torch" in note]) == len(peerless)
+    refusals = [note for note in report.notes if "torch" in note]
+    assert all(re.search("expert-layer|by (cudnn|efficient) attention", note) for note in refusals)
     assert [name for name in rows if rows[name].baseline is None] == [
         "calls/gemm/time",
         "cache/repeated",
@@ -52,9 +54,14 @@ def test_one_run_has_every_row_and_target(site):
         *((f"kernels/{name}/", (">=", 0.85), "copy") for name in ("add", "rms_norm")),
         ("kernels/decode-attention/", (">=", 0.85), "copy"),
         ("kernels/gemm/", (">=", 0.98), "torch mm"),
-        ("kernels/prefill-attention/", (">=", 0.7), "torch flash"),
+        ("kernels/prefill-attention/", (">=", 0.9), " attention"),
+        *((f"kernels/packed-linear/q4_k/16x256/{rows}", (">=", 0.85), "copy") for rows in (1, 16)),
+        ("kernels/packed-linear/q4_k/16x256/17", (">=", 0.85), "torch"),
+        ("kernels/expert-prefill/", (">=", 0.85), "torch bmm"),
+        ("kernels/sampling/", None, "multinomial"),
     ]:
-        found = [row for name, row in rows.items() if name.startswith(prefix)]
+        is_whole = prefix in rows
+        found = [rows[prefix]] if is_whole else [rows[n] for n in rows if n.startswith(prefix)]
         assert {row.target for row in found} == {target}
         assert all(against in row.against for row in found)
     assert ("calls/explicit-implementation/1" in rows) == (site.backend == "nvidia")
@@ -94,6 +101,11 @@ def test_each_benchmark_lists_its_own_part(bench):
         ("flash_attn_with_kvcache", "kernels/decode-attention"),
         ("quantized_linear", "kernels/quantized_linear"),
         ("grouped_linear", "kernels/expert-layer"),
+        ("flash_attn_with_kvcache", "kernels/decode-attention/latent"),
+        ("quantized_linear", "kernels/packed-linear/q4_k/*/16"),
+        ("quantized_linear", "kernels/packed-linear/q4_k/*/17"),
+        ("grouped_linear", "kernels/expert-prefill"),
+        ("top_k_top_p_sampling_from_logits", "kernels/sampling"),
     ],
 )
 def test_a_result_that_was_not_computed_stops_the_run(bench, site, monkeypatch, operator, row):
@@ -122,6 +134,21 @@ def test_bare_launches_reach_the_runtime(site, emulator):
     emulator.fail("launch")
     with pytest.raises(BenchError, match=r"could not (launch|fill)"):
         site.launch_bare(1)
+
+
+@pytest.mark.skipif(not is_installed("transformers"), reason="it reads the model's settings")
+def test_the_large_model_is_checked_and_left_out_without_room(site, monkeypatch):
+    run = suite.Suite(site, "all", quick=True)
+    decode, prefill = large_model.rows(run)
+    assert (decode.target, decode.measure, prefill.measure) == ((">=", 0.75), "share", "figure")
+    monkeypatch.setattr(
+        hotops, "flash_attn_varlen_func", lambda *_, out, **__: hotops.fill(out, 0, out)
+    )
+    with pytest.raises(BenchError, match="wrong result"):
+        large_model.rows(run)
+    monkeypatch.setattr(large_model.shutil, "disk_usage", lambda path: (0, 0, 0))
+    assert large_model.rows(run) == []
+    assert "TMPDIR" in run.report.notes[-1]
 
 
 def test_a_model_is_checked_against_transformers(site, bench, tmp_path):

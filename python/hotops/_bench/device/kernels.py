@@ -1,10 +1,14 @@
 """Large operators, against the device's copy bandwidth and against torch."""
 
-from collections.abc import Callable
+import itertools
+import math
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
-from hotops._bench.device import workloads
+from hotops._bench.device import packed, workloads
 from hotops._bench.device.site import Site
 from hotops._bench.harness.arrays import ITEM_SIZES
 from hotops._bench.harness.errors import BenchError
@@ -14,10 +18,14 @@ from hotops._bench.workloads.attention import causal_attention
 from hotops._bench.workloads.base import Tensors, Workload
 from hotops._bench.workloads.experts import expert_layer
 from hotops._bench.workloads.rows import fused_add_rms_norm, row_wise
-from hotops._formats import QUANTIZE_FORMATS, elements_for
+from hotops._bench.workloads.sampling import sample
+from hotops._formats import QUANTIZE_FORMATS, BlockFormat, elements_for
 
 _SAMPLE_SECONDS = 0.02
-_OF_COPY, _OF_TORCH, _OF_FLASH = Target(">=", 0.85), Target(">=", 0.98), Target(">=", 0.7)
+_OF_COPY, _OF_TORCH = Target(">=", 0.85), Target(">=", 0.98)
+_OF_FLOATS, _OF_ATTENTION = Target(">=", 0.85), Target(">=", 0.9)
+_ATTENTION_BACK_ENDS = ("flash", "cudnn", "efficient")
+_FOUR_BITS: tuple[BlockFormat, ...] = ("q4_0", "q4_k", "int4_g128", "mxfp4")
 
 
 class Streamed(NamedTuple):
@@ -45,7 +53,9 @@ def cases(quick: bool) -> dict[str, Streamed | Raced]:
         **_streamed_cases(quick),
         **_raced_cases(quick),
         **_block_cases(quick),
+        **_packed_cases(quick),
         **_expert_cases(quick),
+        **_sampling_cases(quick),
     }
     return {f"kernels/{name}": case for name, case in found.items()}
 
@@ -71,6 +81,11 @@ def _streamed_cases(quick: bool) -> dict[str, Streamed]:
             partial(workloads.decode_attention, dtype="bfloat16", **sizes),
             2 * batch * context * heads * size * 2,
         )
+    batch, context = (2, 16) if quick else (64, 4096)
+    found[f"decode-attention/latent/{batch}x{context}"] = Streamed(
+        partial(workloads.latent_attention, batch=batch, context=context, heads=2 if quick else 16),
+        batch * context * workloads.LATENT_KEY * 2,
+    )
     for rows in (1, 8):
         sizes = {"rows": rows, "outputs": shape["rows"], "width": shape["width"]}
         build = partial(workloads.decode_linear, **sizes)
@@ -95,8 +110,8 @@ def _raced_cases(quick: bool) -> dict[str, Raced]:
         ("float16", long, 64),
     ]:
         sizes = {"heads": heads, "tokens": tokens, "head_size": size}
-        build = partial(causal_attention, dtype=dtype, **sizes)
-        found[f"prefill-attention/{dtype}/{tokens}x{size}"] = Raced(build, _OF_FLASH)
+        build = partial(causal_attention, dtype=dtype, back_ends=_ATTENTION_BACK_ENDS, **sizes)
+        found[f"prefill-attention/{dtype}/{tokens}x{size}"] = Raced(build, _OF_ATTENTION)
     return found
 
 
@@ -115,6 +130,52 @@ def _block_cases(quick: bool) -> dict[str, Streamed]:
                 partial(build, format=format, **shape), moved, None, (name,)
             )
     return found
+
+
+def _packed_cases(quick: bool) -> dict[str, Streamed | Raced]:
+    """In the shapes of Llama-3-8B's stacked gate and up, and of its attention's output."""
+    found: dict[str, Streamed | Raced] = {}
+    sizes: dict[str, Any]
+    large, small, width = (16, 8, 256) if quick else (28672, 4096, 4096)
+    weights: list[tuple[BlockFormat, int]] = [(format, large) for format in _FOUR_BITS]
+    weights += [("q4_0", small), ("q8_0", large)]
+    for format, outputs in weights:
+        name = f"packed-linear/{format}/{outputs}x{width}"
+        sizes = {"format": format, "outputs": outputs, "width": width}
+        stored = outputs * elements_for(width, format)
+        copies = 2 if quick else math.ceil(2**28 / stored)
+        is_judged, needs = format in _FOUR_BITS, ("quantized_linear",)
+        for rows in (1, 16):
+            decode = partial(packed.decode, rows=rows, copies=copies, **sizes)
+            target = _OF_COPY if is_judged else None
+            found[f"{name}/{rows}"] = Streamed(decode, copies * stored, target, needs)
+        rows = 17 if quick else 512
+        prefill = partial(packed.prefill, rows=rows, **sizes)
+        found[f"{name}/{rows}"] = Raced(prefill, _OF_FLOATS if is_judged else None, needs)
+
+    # Half of Mixtral's stacked gate and up along each axis, and Qwen3-30B-A3B's.
+    shapes = [(2, 13, 16, 32)] if quick else [(8, 512, 14336, 2048), (128, 128, 1536, 2048)]
+    for (experts, rows, outputs, width), kind in itertools.product(shapes, (None, "q4_0")):
+        sizes = {"format": kind, "rows": rows, "outputs": outputs, "width": width}
+        found[f"expert-prefill/{kind or 'bfloat16'}/{experts}x{rows}"] = Raced(
+            partial(packed.expert_prefill, experts=experts, **sizes),
+            _OF_FLOATS,
+            ("grouped_linear",),
+        )
+    return found
+
+
+def _sampling_cases(quick: bool) -> dict[str, Raced]:
+    vocabulary = 200 if quick else 128256
+    return {
+        f"sampling/{name}/{rows}": Raced(
+            partial(sample, dtype="float32", rows=rows, vocabulary=vocabulary, top_k=top_k),
+            None,
+            ("top_k_top_p_sampling_from_logits",),
+        )
+        for name, top_k in {"top-k": 50, "top-p": vocabulary}.items()
+        for rows in (1, 2 if quick else 64)
+    }
 
 
 def _expert_cases(quick: bool) -> dict[str, Raced]:
@@ -141,11 +202,11 @@ class Kernels:
     def row(self, name: str) -> Row:
         case = cases(self._quick)[name]
         if isinstance(case, Streamed):
-            return self._streamed_row(name, case)
+            return self.streamed_row(name, case)
         workload = case.build(self._site.ours, "hotops")
         return Row(name, *self._race(workload, self._of_peer(name, case.build)), case.target)
 
-    def _streamed_row(self, name: str, case: Streamed) -> Row:
+    def streamed_row(self, name: str, case: Streamed) -> Row:
         shape = _matrix_shape(self._quick)
         if not self._copies:
             copy: Callable[[Tensors, str], Workload] = partial(
@@ -176,15 +237,26 @@ class Kernels:
         return partial(take_turn, stopwatch, Effort(calls, 3, calls, 1))
 
     def _of_peer(self, row: str, build: Callable[[Tensors, str], Workload]) -> dict[str, Stopwatch]:
+        rivals: dict[str, Stopwatch] = {}
         if self._site.peer is None:
-            return {}
+            return rivals
+        with self._noting_refusal(row):
+            workload = build(self._site.peer, "torch")
+            for name, form in workload.forms.items():
+                with self._noting_refusal(f"{row} by {name}"):
+                    rivals |= self._checked("torch", workload._replace(forms={name: form}))
+        return rivals
+
+    @contextmanager
+    def _noting_refusal(self, what: str) -> Iterator[None]:
         try:
-            return self._checked("torch", build(self._site.peer, "torch"))
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # torch warns of each kernel that it passes over
+                yield
         except BenchError:
             raise
         except (ImportError, RuntimeError) as error:  # such as a build without the flash kernel
-            self._notes.append(f"torch could not run {row}: {' '.join(str(error).split())}")
-            return {}
+            self._notes.append(f"torch could not run {what}: {' '.join(str(error).split())}")
 
     def _checked(self, library: str, workload: Workload) -> dict[str, Stopwatch]:
         forms = {f"{library} {name}": form for name, form in workload.forms.items()}

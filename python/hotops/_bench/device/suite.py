@@ -25,7 +25,7 @@ class Suite:
 
     def __init__(self, site: Site, benchmark: str, quick: bool) -> None:
         self.site, self.report = site, site.start_report(benchmark, ["numpy", "torch"], quick)
-        self._kernels = Kernels(site, self.report.notes, self.report.quick)
+        self.kernels = Kernels(site, self.report.notes, self.report.quick)
         self._cache_rows: dict[str, Row] = {}
         if site.peer:
             site.peer.torch.set_float32_matmul_precision("highest")  # hotops never uses TF32
@@ -34,7 +34,7 @@ class Suite:
         if name in CALL_ROWS:
             return call_row(self.site, name, self.report.quick)
         if name not in CACHE_ROWS:
-            return self._kernels.row(name)
+            return self.kernels.row(name)
         if not self._cache_rows:  # the scenarios take turns, so one run gives them all
             self._cache_rows = {row.name: row for row in cache_rows(self.site, self.report.quick)}
         return self._cache_rows[name]

@@ -19,6 +19,8 @@ from hotops._bench.workloads.base import (
 )
 from hotops._formats import QuantizeFormat
 
+LATENT_KEY, _LATENT_VALUE = 576, 512
+
 
 def copy(tensors: Tensors, library: str, dtype: str, rows: int, width: int) -> Workload:
     values = repeating(1, rows, width)
@@ -55,6 +57,32 @@ def decode_attention(
                 own_keys @ queries[sequence, 0, head] / math.sqrt(head_size)
             )
             check_close(what, result[sequence, 0, head], weights @ own_values, dtype)
+
+    return Workload({"decode": lambda: hotops.flash_attn_with_kvcache(q, k, v, **options)}, check)
+
+
+def latent_attention(tensors: Tensors, batch: int, context: int, heads: int) -> Workload:
+    """DeepSeek's decoding: all heads share one key, whose first 512 elements are the value."""
+    page = min(64, context // 2)
+    pages = batch * context // page
+    table = np.random.default_rng(0).permutation(pages).astype(np.int32).reshape(batch, -1)
+    queries, latents = (
+        repeating(1, batch, 1, heads, LATENT_KEY),
+        repeating(2, pages, page, 1, LATENT_KEY),
+    )
+    q, k = (tensors.holding(each, "bfloat16") for each in (queries, latents))
+    v = k[:, :, :, :_LATENT_VALUE]
+    options = {
+        "cache_seqlens": tensors.holding(np.full(batch, context, np.int32), "int32"),
+        "block_table": tensors.holding(table, "int32"),
+        "out": tensors.unwritten((batch, 1, heads, _LATENT_VALUE), "bfloat16"),
+    }
+
+    def check(what: str, result: Any) -> None:
+        for sequence in (0, batch - 1):
+            keys = float64_of(latents[table[sequence]]).reshape(context, LATENT_KEY)
+            weights = references.softmax(queries[sequence, 0] @ keys.T / math.sqrt(LATENT_KEY))
+            check_close(what, result[sequence, 0], weights @ keys[:, :_LATENT_VALUE], "bfloat16")
 
     return Workload({"decode": lambda: hotops.flash_attn_with_kvcache(q, k, v, **options)}, check)
 

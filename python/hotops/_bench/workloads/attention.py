@@ -2,6 +2,7 @@
 
 import importlib
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,13 @@ _QUERY_HEADS, _KEY_HEADS = 32, 8
 
 
 def causal_attention(
-    tensors: Tensors, library: str, dtype: str, heads: int, tokens: int, head_size: int
+    tensors: Tensors,
+    library: str,
+    dtype: str,
+    heads: int,
+    tokens: int,
+    head_size: int,
+    back_ends: tuple[str, ...] = ("flash",),
 ) -> Workload:
     """Both allocate the result, since torch has no `out` here."""
     inputs = [repeating(seed, 1, heads, tokens, head_size) for seed in (1, 2, 3)]
@@ -27,11 +34,13 @@ def causal_attention(
     if library == "torch":  # it would fall back to a slow kernel unnoticed
         kernels = importlib.import_module("torch.nn.attention")
 
-        def flash() -> Any:
-            with kernels.sdpa_kernel(kernels.SDPBackend.FLASH_ATTENTION):
+        def by(back_end: str) -> Any:
+            with kernels.sdpa_kernel(getattr(kernels.SDPBackend, back_end)):
                 return attend(q, k, v, is_causal=True)
 
-        forms = {"flash attention": flash}
+        forms = {
+            f"{name} attention": partial(by, f"{name.upper()}_ATTENTION") for name in back_ends
+        }
     return Workload(forms, lambda what, result: _check_causal(what, result, inputs, dtype))
 
 

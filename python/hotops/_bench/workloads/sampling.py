@@ -19,7 +19,7 @@ def sample(
     tensors: Tensors, library: str, dtype: str, rows: int, vocabulary: int, *, top_k: int
 ) -> Workload:
     torch, logits = tensors.torch, _logits(tensors, dtype, rows, vocabulary)
-    out = torch.full((rows,), -1)
+    out = tensors.holding(np.full(rows, -1), "int64")
 
     def expression() -> Any:
         # With a small k only those candidates are sorted, filtered and drawn from.
@@ -30,12 +30,13 @@ def sample(
         return tokens.gather(-1, torch.multinomial(chances, 1))
 
     def check(what: str, result: Any) -> None:
-        for values, token in zip(float64_of(logits), result.flatten().tolist(), strict=True):
+        tokens = float64_of(result).astype(int).flatten().tolist()
+        for values, token in zip(float64_of(logits), tokens, strict=True):
             best = np.sort(values)[::-1][:top_k]
             chances = references.softmax(best)
             kept = best[np.cumsum(chances) - chances < _TOP_P + 1e-4]
             if not 0 <= token < vocabulary or values[token] < kept[-1]:
-                raise BenchError(f"{what} drew the token {token}, which is filtered out")
+                raise BenchError(f"{what} gave a wrong result: the token {token} is filtered out")
 
     draw = hotops.top_k_top_p_sampling_from_logits
     forms: Forms = {"sampling": lambda: draw(logits, top_k, _TOP_P, out=out)}
