@@ -10,20 +10,9 @@
 
 namespace hotops::simt::ptx {
 
-// A newer card can be left with the code for sm_75, which lacks them.
-inline bool can_run_on(int generation) {
-  bool has_older = false;
-#ifdef __CUDA_ARCH_LIST__
-  constexpr int kBuilt[] = {__CUDA_ARCH_LIST__};
-  for (const int architecture : kBuilt) {
-    if (architecture >= 800 && architecture <= generation * 100) return true;
-    has_older |= architecture < 800;
-  }
-#endif
-  return generation >= 8 && !has_older;
-}
-
 #ifdef HOTOPS_EMULATED
+
+inline bool can_run_on(int generation) { return generation >= 8; }
 
 inline unsigned unhoisted_thread() { return threadIdx.x; }
 
@@ -35,6 +24,19 @@ uint32_t round_pair(float low, float high) {
 }
 
 #else
+
+// These two are templates so that only the files that ask get the kernel.
+template <class>
+__global__ void stand_for_all_kernels() {}
+
+// A newer card can be left with the code for sm_75, which lacks them. The driver chooses.
+template <class Unused = void>
+bool can_run_on(int generation) {
+  cudaFuncAttributes chosen;
+  return generation >= 8 &&
+         cudaFuncGetAttributes(&chosen, stand_for_all_kernels<Unused>) == cudaSuccess &&
+         chosen.ptxVersion >= 80;
+}
 
 // threadIdx.x, read anew. What follows from it is then computed where it is used, and is not moved
 // out of a loop to take up registers.
