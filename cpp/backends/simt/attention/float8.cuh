@@ -4,7 +4,9 @@
 
 #include "backends/simt/device/pairs.cuh"
 
-#if HOTOPS_USES_SM80 && defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 890
+// CUDA 12.0 has the instruction only for sm_90.
+#if HOTOPS_USES_SM80 && defined(__CUDA_ARCH__) && \
+    __CUDA_ARCH__ >= (CUDART_VERSION >= 12010 ? 890 : 900)
 #define HOTOPS_CONVERTS_E4M3 1
 #else
 #define HOTOPS_CONVERTS_E4M3 0
