@@ -165,6 +165,17 @@ def test_fragments_multiply_as_matrices(gpu, accelerator, dtype, transposed):
     assert_same_bits(product.view(16, 8), a @ (b.T if transposed else b)[:, :8])
 
 
+def test_tensor_cores_cut_their_sums_toward_zero(gpu, accelerator):
+    if accelerator.backend != "nvidia":
+        pytest.skip("this vendor has no PTX")
+    tiles = torch.zeros(2, 16, 16, dtype=torch.bfloat16)
+    tiles[0, :2, 0], tiles[0, :2, 15], tiles[1] = torch.tensor([1, -1]), 0.75 * 2**-23, 1
+    data = gpu.holding(tiles.view(torch.int32).tolist())
+    gpu.launch("multiply_tiles", data, 2, threads=32)
+    product = torch.tensor(gpu.read(data, 16), dtype=torch.int32).view(torch.float32)
+    assert product[::8].tolist() == [1, -1 + 2**-23]
+
+
 def test_the_rows_of_a_fragment_cannot_share_banks(gpu, accelerator):
     if accelerator.backend != "nvidia":
         pytest.skip("this vendor has no PTX")

@@ -1,6 +1,7 @@
 // Fragment layouts are those of the PTX ISA. There a lane's group is lane / 4, and it holds the
 // elements 2 * (lane % 4) and the next of each run of 8, the first in a register's low half.
 
+#include <bit>
 #include <cstring>
 
 #include "emulator/narrow_floats.h"
@@ -26,6 +27,15 @@ struct Mma {
   const uint32_t *a, *b;
 };
 
+// Cards cut their sums toward zero, so the errors of a long one lean one way. An A100 does so after
+// every eight products.
+constexpr int kTermsPerCut = 8;
+
+float add_toward_zero(float a, float b) {
+  constexpr uint64_t kBitsOfFloat = ~uint64_t{0} << 29;
+  return std::bit_cast<double>(std::bit_cast<uint64_t>(double{a} + b) & kBitsOfFloat);
+}
+
 template <float (*widen)(uint16_t)>
 void multiply(void* const* operands) {
   float a[16][16], b[16][8], d[16][8];
@@ -42,9 +52,15 @@ void multiply(void* const* operands) {
       d[group + (i & 2) * 4][pair + (i & 1)] = mma.d[i];
     }
   }
-  for (int k = 0; k < 16; ++k) {
+  for (int first = 0; first < 16; first += kTermsPerCut) {
+    float added[16][8] = {};
+    for (int k = first; k < first + kTermsPerCut; ++k) {
+      for (int m = 0; m < 16; ++m) {
+        for (int n = 0; n < 8; ++n) added[m][n] += a[m][k] * b[k][n];
+      }
+    }
     for (int m = 0; m < 16; ++m) {
-      for (int n = 0; n < 8; ++n) d[m][n] += a[m][k] * b[k][n];
+      for (int n = 0; n < 8; ++n) d[m][n] = add_toward_zero(d[m][n], added[m][n]);
     }
   }
   for (int lane = 0; lane < kLanes; ++lane) {
