@@ -14,12 +14,23 @@ import openai
 import psutil
 import requests
 import torch
+import transformers
 import vllm
 
 from hotops import _cli
-from support.llama_models import reference_logits
+from support.checkpoints import SMALL_MODEL
+from support.llama_models import random_tokens, reference_logits
 
 COUNTING = "support.call_counts.Counting"
+RANKS = {
+    "one": {},
+    "tensor": {"tensor_parallel_size": 2},
+    "pipeline": {"pipeline_parallel_size": 2},
+}
+# With steps of 32 tokens, prompts are cut, share steps with decodes, and span blocks.
+PROMPTS = [random_tokens(length, seed=length) for length in (3, 70, 33)]
+STEPS = {"max_num_batched_tokens": 32, "max_num_seqs": 4}
+MERGES = {"tokenizer.ggml.merges": ["a b"]}  # a GGUF file's tokenizer must have some
 _FORK = multiprocessing.get_context("fork")
 _job = None
 
@@ -69,6 +80,10 @@ def all_logprobs(engine, prompts, tokens):
         logprobs = [[step[token].logprob for token in range(len(step))] for step in steps]
         results.append(([*reply.prompt_token_ids, *reply.outputs[0].token_ids], logprobs))
     return results, calls
+
+
+def small_reference():
+    return transformers.AutoModelForCausalLM.from_pretrained(SMALL_MODEL, dtype=torch.float32)
 
 
 def logprob_error(results, reference):

@@ -3,7 +3,9 @@
 import gc
 import importlib
 import os
+import sys
 import tempfile
+from unittest import mock
 
 import pytest
 
@@ -47,10 +49,14 @@ def warm_imports():
     get_quantization_config("q8_0")  # imports all the others
     for module in _SLOW_MODULES:
         importlib.import_module(module)
-    kinds = ["Llama", "Qwen2", "Qwen3", "Qwen3Moe", "Mixtral", "Gemma2", "Phi3", "Bloom", "Glm4Moe"]
-    kinds.append("Ernie4_5_Moe")
-    for name in "BertModel", *(f"{kind}ForCausalLM" for kind in kinds):
-        ModelRegistry.register_model(name, ModelRegistry.models[name].load_model_cls())
+    kinds = "Llama Qwen2 Qwen3 Qwen3Moe Mixtral Gemma2 Gemma3 Phi3 Granite SmolLM3 Olmo2 Glm4Moe"
+    kinds += " GptOss DeepseekV3 Qwen3Next Qwen3_5 Mamba2 Bloom Ernie4_5_Moe"
+    others = "BertModel", "Qwen2_5_VLForConditionalGeneration"
+    # Qwen's newer models import torchvision, and PyPI's does not load beside torch's CPU build.
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(sys.modules, "torchvision.transforms.v2", mock.Mock())
+        for name in *others, *(f"{kind}ForCausalLM" for kind in kinds.split()):
+            ModelRegistry.register_model(name, ModelRegistry.models[name].load_model_cls())
     # An engine collects garbage nine times, and each would go through all of these modules.
     gc.freeze()
     gc.unfreeze = lambda: None

@@ -4,8 +4,8 @@ import pytest
 import transformers
 
 from support.checkpoints import SMALL_MODEL
-from support.llama_models import load_reference, reference_logits
-from support.serving import generate, greedy, in_engine
+from support.llama_models import reference_logits
+from support.serving import generate, greedy, in_engine, small_reference
 
 LAYERS = 30
 BLOCK = 32
@@ -50,7 +50,7 @@ def runs(words):
 
 @pytest.fixture(scope="module")
 def reference():
-    return load_reference(SMALL_MODEL)
+    return small_reference()
 
 
 @pytest.mark.parametrize(

@@ -14,8 +14,8 @@ import torch
 import transformers
 
 from support.checkpoints import SMALL_MODEL
-from support.llama_models import load_reference, random_tokens, reference_logits, write_model
-from support.serving import serving
+from support.llama_models import random_tokens, reference_logits, write_model
+from support.serving import serving, small_reference
 
 # The client says so of completions, which vLLM serves.
 pytestmark = pytest.mark.filterwarnings("ignore:deprecated:DeprecationWarning")
@@ -27,7 +27,7 @@ COUNTING = "one, two, three, four,"
 
 @pytest.fixture(scope="module")
 def reference():
-    return load_reference(SMALL_MODEL)
+    return small_reference()
 
 
 @pytest.fixture(scope="module")

@@ -1,9 +1,9 @@
 """vLLM's attention back end: one ragged call for a step's prompts and decodes, on paged caches."""
 
-from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import torch
+from vllm.config import get_current_vllm_config
 from vllm.v1.attention.backend import (
     AttentionBackend,
     AttentionImpl,
@@ -14,6 +14,8 @@ from vllm.v1.kv_cache_interface import KVCacheLayout
 
 import hotops
 from hotops.vllm._steps import Staging
+
+_FLOAT8 = dict.fromkeys(["fp8", "fp8_e4m3"], torch.float8_e4m3fn) | {"fp8_e5m2": torch.float8_e5m2}
 
 
 class Batch(NamedTuple):
@@ -69,15 +71,38 @@ class Attention(AttentionImpl):
         logits_soft_cap: float | None,
         attn_type: str,
         kv_sharing_target_layer_name: str | None,
-        sinks: None = None,
+        sinks: torch.Tensor | None = None,
     ) -> None:
         self.num_heads, self.num_kv_heads = num_heads, num_kv_heads
         self.head_size, self.scale, self.kv_cache_dtype = head_size, scale, kv_cache_dtype
         self._slopes = None if alibi_slopes is None else torch.tensor(alibi_slopes).float()
         self._reach = -1 if sliding_window is None else sliding_window - 1
         self._soft_cap = logits_soft_cap or 0.0
+        self._sinks = None if sinks is None else sinks.data
+        own = get_current_vllm_config().model_config.dtype
+        self.cache_dtypes = (_FLOAT8.get(kv_cache_dtype) or getattr(torch, kv_cache_dtype, own),)
+        self._kind: Any = kv_cache_dtype if kv_cache_dtype in _FLOAT8 else "auto"
+        self._scales: tuple[torch.Tensor | None, torch.Tensor | None] = None, None
         self.cache: tuple[hotops.Tensor, hotops.Tensor] | None = None  # an encoder has none
         self._owns_cache = kv_sharing_target_layer_name is None
+
+    def cache_bytes(self, tokens: int, states: int) -> int:
+        return 2 * tokens * self.num_kv_heads * self.head_size * self.cache_dtypes[0].itemsize
+
+    def bind(self, pages: hotops.Tensor) -> None:
+        """A head's keys in a block lie in one run, and so do its values."""
+        (blocks, heads, block, _), size = pages.shape, self.head_size
+        runs = pages.reshape(blocks, heads, -1)
+        keys, values = (
+            run.reshape(blocks, heads, block, -1).transpose(1, 2)
+            for run in (runs[..., : block * size], runs[..., block * size :])
+        )
+        self.cache = self._stored = keys, values
+
+    def set_scales(self, key_scale: torch.Tensor | None, value_scale: torch.Tensor | None) -> None:
+        """Takes those with which a checkpoint would have a float8 cache filled."""
+        if self._kind != "auto":
+            self._scales = key_scale, value_scale
 
     def forward(
         self,
@@ -85,7 +110,7 @@ class Attention(AttentionImpl):
         query: torch.Tensor,
         key: torch.Tensor,
         value: torch.Tensor,
-        kv_cache: torch.Tensor,
+        kv_cache: object,
         attn_metadata: Batch,
         output: torch.Tensor,
         output_scale: None = None,
@@ -94,7 +119,7 @@ class Attention(AttentionImpl):
         batch, (keys, values) = attn_metadata, self.cache or (key, value)
         if self.cache and self._owns_cache and key is not None:
             hotops.reshape_and_cache_flash(
-                key, value, batch.slots, None, None, "auto", keys, values
+                key, value, batch.slots, *self._scales, self._kind, *self._stored
             )
         hotops.flash_attn_varlen_func(
             query,
@@ -110,27 +135,26 @@ class Attention(AttentionImpl):
             causal=batch.causal,
             window_size=(self._reach, -1 if batch.causal else self._reach),
             softcap=self._soft_cap,
+            sinks=self._sinks,
+            k_descale=self._scales[0],
+            v_descale=self._scales[1],
             out=output,
         )
         return output
 
 
-def allocate_caches(layers: Sequence[Any], device: torch.device) -> None:
-    """Gives memory to the caches, which vLLM has laid out as views of one meta tensor.
-
-    It is hotops's own, since a recording would read all of a torch tensor to see if it changed.
-    vLLM itself touches a cache only for features that the platform refuses.
-    """
-    dtype, size = layers[0].kv_cache.dtype, layers[0].kv_cache.untyped_storage().nbytes()
-    memory = hotops.empty(size // dtype.itemsize, dtype, device)
-    hotops.fill(memory, 0, memory)  # a shortage shows now, and not under load
-    for layer in layers:
-        layout = layer.kv_cache
-        (blocks, heads, block, both), page = layout.shape, layout.stride(0)
-        pages = memory[layout.storage_offset() :][: blocks * page].reshape(blocks, page)
-        # A head's keys in a block lie in one run, and so do its values.
-        halves = pages[:, : heads * block * both].reshape(blocks, heads, 2, block, both // 2)
-        layer.impl.cache = tuple(halves.transpose(2, 0, 3, 1, 4))
+def attend_within_images(
+    layer: Any, query: Any, key: Any, value: Any, cu_seqlens: Any = None, **unused: object
+) -> Any:
+    """For a vision encoder, whose tensors are `[batch, tokens, ...]`."""
+    q, k, v = (x.reshape(len(x) * x.shape[1], -1, layer.head_size) for x in (query, key, value))
+    starts = [
+        torch.arange(len(x) + 1, device=x.device) * x.shape[1] if cu_seqlens is None else cu_seqlens
+        for x in (query, key)
+    ]
+    limits: Any = {"max_seqlen_q": query.shape[1], "max_seqlen_k": key.shape[1]}
+    out = hotops.flash_attn_varlen_func(q, k, v, *starts, softmax_scale=layer.scale, **limits)
+    return out.view(query.shape)
 
 
 class Backend(AttentionBackend):

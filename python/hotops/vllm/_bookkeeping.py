@@ -41,6 +41,21 @@ def prepare_pos_seq_lens(
     lengths.numpy()[: len(slots)] = places[starts.numpy()[1:] - 1] + 1
 
 
+def prepare_mrope_positions(
+    out: Tensor,
+    of_prompts: Tensor,  # a row for each slot and axis
+    shifts: Tensor,  # an image takes fewer positions than tokens
+    slots: Tensor,
+    starts: Tensor,
+    prefill_lengths: Tensor,
+    computed: Tensor,
+) -> None:
+    rows, places = _places(slots, starts, computed)
+    known = of_prompts.numpy().reshape(len(shifts), len(out), -1)[rows, :, places].T
+    is_known = places < prefill_lengths.numpy()[rows]
+    out.numpy()[:, : len(rows)] = np.where(is_known, known, places + shifts.numpy()[rows])
+
+
 def combine_sampled_and_draft_tokens(
     input_ids: Tensor,
     slots: Tensor,

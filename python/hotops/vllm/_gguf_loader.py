@@ -1,172 +1,149 @@
 """Fills one of vLLM's models from a GGUF file. The matrices stay in the file's formats."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, cast
 
 import torch
-from vllm.distributed import get_tensor_model_parallel_rank, get_tensor_model_parallel_world_size
-from vllm.model_executor.layers.vocab_parallel_embedding import VocabParallelEmbedding
 from vllm.model_executor.model_loader.base_loader import BaseModelLoader
 
-import hotops
-from hotops._formats import BLOCKS, QUANTIZE_FORMATS, BlockFormat, QuantizeFormat, block_length
+from hotops._formats import BLOCKS, BlockFormat
 from hotops.llama._gguf_config import read_gguf_config
 from hotops.llama._gguf_file import GgufFile
-from hotops.llama._names import ROTARY_FACTORS
-from hotops.vllm._products import Product, Rows, joined
+from hotops.llama._names import Names
+from hotops.llama._rotary import Rotary
+from hotops.vllm._placing import Placing
+from hotops.vllm._products import Rows
+from hotops.vllm._rotary import Table
 
-_WHOLE = slice(None)
+Tensors = Iterator[tuple[str, torch.Tensor]]
+
+_OUTSIDE_LAYERS = ("embedding", "final_norm", "head")
+_EXPERTS = ("experts_gate", "experts_up", "experts_down")
 
 
 class GgufLoader(BaseModelLoader):
+    """Gives the model the file's tensors by the names that they have in a folder."""
+
+    def __init__(self, config: Any) -> None:
+        super().__init__(config.load_config)
+        self._config = config
+        self._file = GgufFile(Path(config.load_config.model_loader_extra_config["path"]))
+        self._family = read_gguf_config(self._file)
+        self._names = Names(self._family.names, self._file.names, is_gguf=True)
+        self._in_folder = Names(self._family.names, (), is_gguf=False)
+        self._used: set[str] = set()
+        self._vectors: dict[str, torch.Tensor] = {}
+
     def download_model(self, model_config: Any) -> None:
         pass
 
     def load_weights(self, model: Any, model_config: Any) -> None:
-        options = self.load_config.model_loader_extra_config
-        if options["quantize"] not in (None, *QUANTIZE_FORMATS):
-            raise ValueError(f"hotops cannot make {options['quantize']} of a GGUF file")
-        _Filler(GgufFile(Path(options["path"])), model, model_config, options["quantize"]).fill()
+        layers = range(*model_config.get_layers_start_end_indices(self._config.parallel_config))
+        self._placing = Placing(model, self._config)
+        with self._placing:
+            model.load_weights(self._tensors(layers))
+        self._placing.check_all_filled()
+        self._check_places(model, layers)
+        self._set_rotary(model.model, layers, model_config.max_model_len)
 
+    def _tensors(self, layers: range) -> Tensors:
+        for role in _OUTSIDE_LAYERS:
+            if self._names.has(role):
+                yield self._in_folder.of(role), self._tensor(self._names.of(role))
+        roles = [role for role in self._family.names if role not in _OUTSIDE_LAYERS]
+        for layer in layers:
+            # Of two roles that a file names alike, the later is the family's own.
+            present = {
+                self._names.of(role, layer): self._in_folder.of(role, layer)
+                for role in roles
+                if "experts" not in role and self._names.has(role, layer)
+            }
+            for stored, name in present.items():
+                yield name, self._tensor(stored)
+                if (bias := _bias_of(stored)) != stored and bias in self._file.names:
+                    yield _bias_of(name), self._tensor(bias)
+            if self._family.model_type == "gpt_oss":
+                yield from self._paired_experts(layer)
+            else:
+                yield from self._experts(layer)
 
-class _Filler:
-    def __init__(
-        self, file: GgufFile, model: Any, model_config: Any, quantize: QuantizeFormat | None
-    ) -> None:
-        self._file, self._config, self._model = file, read_gguf_config(file), model
-        self._dtype, self._quantize = model_config.dtype, quantize
-        self._device = next(model.parameters()).device
-        self._longest = model_config.max_model_len
-        self._rank = get_tensor_model_parallel_rank()
-        self._ranks = get_tensor_model_parallel_world_size()
-        self._used = {ROTARY_FACTORS, "token_embd.weight", "output.weight", "output_norm.weight"}
+    def _experts(self, layer: int) -> Tensors:
+        stacks: dict[str, Any] = {}
+        if self._names.has(both := "experts_gate+experts_up", layer):
+            halves = self._tensor(self._names.of(both, layer)).chunk(2, 1)
+            stacks = dict(zip(_EXPERTS, halves, strict=False))
+        for role in filter(lambda role: self._names.has(role, layer), _EXPERTS):
+            stored, count = self._names.of(role, layer), self._family.experts
+            each = (self._tensor(stored.format(expert=expert)) for expert in range(count))
+            stacks[role] = each if "{" in stored else self._tensor(stored)
+        for role, stack in stacks.items():
+            for expert, matrix in enumerate(stack):
+                yield self._in_folder.of(role, layer).format(expert=expert), matrix
 
-    def fill(self) -> None:
-        body = self._model.model
-        self._vocabularies(body.embed_tokens, self._model.lm_head)
-        if hasattr(body.norm, "weight"):
-            self._vector(body.norm.weight, "output_norm.weight")
-        for index in range(body.start_layer, body.end_layer):
-            self._block(body.layers[index], f"blk.{index}.")
-        table = torch.from_numpy(self._config.rotaries[0].table(self._longest)).to(self._device)
-        for layer in body.layers[body.start_layer : body.end_layer]:
-            layer.self_attn.rotary_emb.cos_sin_cache = table
-        others = set(range(self._config.layers)) - set(range(body.start_layer, body.end_layer))
-        elsewhere = tuple(f"blk.{index}." for index in others)
-        if left := [n for n in self._file.names - self._used if not n.startswith(elsewhere)]:
-            raise ValueError(f"{self._file.path}: the model has no place for tensor '{min(left)}'")
-
-    def _vocabularies(self, embedding: Any, head: Any) -> None:
-        head_name = "token_embd.weight" if self._config.tied_embeddings else "output.weight"
-        products: dict[str, Product] = {}
-        for layer, name in (embedding, "token_embd.weight"), (head, head_name):
-            if not isinstance(layer, VocabParallelEmbedding):  # another rank has it
-                continue
-            if name not in products:
-                shard, shape = layer.shard_indices, (layer.org_vocab_size, layer.embedding_dim)
-                own = slice(shard.org_vocab_start_index, shard.org_vocab_end_index)
-                values, format = self._matrix(name, shape, (own, _WHOLE), self._quantize and "q8_0")
-                if padding := layer.num_embeddings_per_partition - len(values):
-                    values = torch.nn.functional.pad(values, (0, 0, 0, padding))
-                products[name] = Product([Rows(values, format)], torch.float32)
-            products[name].install(layer)
-
-    def _block(self, block: Any, prefix: str) -> None:
-        config, attention = self._config, block.self_attn
-        self._vector(block.input_layernorm.weight, f"{prefix}attn_norm.weight")
-        self._vector(block.post_attention_layernorm.weight, f"{prefix}ffn_norm.weight")
-        for role in "q_norm", "k_norm":
-            if hasattr(attention, role):
-                self._vector(getattr(attention, role).weight, f"{prefix}attn_{role}.weight")
-        hidden, inner = (config.hidden_size, _WHOLE), self._share(config.intermediate_size)
-        queries = self._share(config.heads * config.head_size)
-        keys = self._share(config.kv_heads * config.head_size, most=config.kv_heads)
-        inputs = {"attn_q": queries, "attn_k": keys, "attn_v": keys}
-        self._linear(attention.qkv_proj, prefix, inputs, hidden)
-        self._linear(attention.o_proj, prefix, {"attn_output": hidden}, queries)
-        if not config.experts:
-            self._linear(
-                block.mlp.gate_up_proj, prefix, {"ffn_gate": inner, "ffn_up": inner}, hidden
+    def _paired_experts(self, layer: int) -> Tensors:
+        """gpt-oss has each row of a gate beside its row of up, and its matrices transposed."""
+        for role, parts in ("experts_pairs", _EXPERTS[:2]), ("experts_down", _EXPERTS[2:]):
+            name, stored = (
+                self._in_folder.of(role, layer),
+                [self._names.of(p, layer) for p in parts],
             )
-            self._linear(block.mlp.down_proj, prefix, {"ffn_down": hidden}, inner)
-            return
-        moe = block.block_sparse_moe
-        self._vector(moe.gate.weight, f"{prefix}ffn_gate_inp.weight")
-        layer = moe.experts.routed_experts
-        if layer.expert_map is not None:
-            raise ValueError("hotops cannot serve a GGUF file with expert parallelism")
-        first = joined([self._experts(prefix, role, inner, hidden) for role in ("gate", "up")])
-        if len(first) > 1:
-            raise ValueError(f"{self._file.path}: {prefix}ffn_gate and ffn_up differ in type")
-        layer.quant_method.install(layer, first[0], self._experts(prefix, "down", hidden, inner))
+            weights, biases = ([self._read(n) for n in s] for s in (stored, map(_bias_of, stored)))
+            if len({(rows.format, rows.values.dtype) for rows in weights}) > 1:
+                raise ValueError(f"{self._file.path}: '{stored[0]}' and its up differ in type")
+            weight, bias = (
+                torch.stack([rows.values for rows in each], 2).flatten(1, 2)
+                for each in (weights, biases)
+            )
+            yield name, self._placing.stand_in(Rows(weight, weights[0].format)).mT
+            yield f"{name}_bias", bias
 
-    def _share(self, size: int, most: int | None = None) -> tuple[int, slice]:
-        """Gives an axis and this rank's part of it. With `most` parts, ranks may share one."""
-        parts = min(self._ranks, most or self._ranks)
-        own = self._rank * parts // self._ranks
-        return size, slice(size * own // parts, size * (own + 1) // parts)
+    def _tensor(self, name: str) -> torch.Tensor:
+        if (rows := self._read(name)).values.ndim > 1:
+            return self._placing.stand_in(rows)
+        vector = rows.floats()
+        if self._family.model_type.startswith("gemma") and name.endswith("norm.weight"):
+            vector = vector - 1  # which the converter has added, and vLLM adds again
+        return self._vectors.setdefault(name, vector)
 
-    def _linear(
-        self, layer: Any, prefix: str, outputs: dict[str, Any], inputs: tuple[int, slice]
-    ) -> None:
-        stack, biases = [], []
-        for role, (size, own) in outputs.items():
-            name, shape = prefix + role, (size, inputs[0])
-            values, format = self._matrix(f"{name}.weight", shape, (own, inputs[1]), self._quantize)
-            stack.append(Rows(self._in_halves(values, role), format))
-            if layer.bias is not None:
-                biases.append(self._in_halves(self._floats(f"{name}.bias", (size,))[own], role))
-        if biases:
-            layer.bias.data.copy_(torch.cat(biases))
-        Product(stack).install(layer)
-
-    def _in_halves(self, rows: torch.Tensor, role: str) -> torch.Tensor:
-        """Undoes the converter's reordering of queries and keys, which pairs neighbours."""
-        if role not in ("attn_q", "attn_k") or not self._config.rotary_interleaved:
-            return rows
-        pairs = torch.unflatten(rows, 0, (-1, self._config.head_size // 2, 2))
-        return pairs.transpose(1, 2).flatten(0, 2)
-
-    def _experts(self, prefix: str, role: str, *axes: tuple[int, slice]) -> Rows:
-        (shape, window), count = zip(*axes, strict=True), self._config.experts
-        if (name := f"{prefix}ffn_{role}_exps.weight") in self._file.names:
-            return self._matrix(name, (count, *shape), (_WHOLE, *window), self._quantize)
-        names = [f"{prefix}ffn_{role}.{expert}.weight" for expert in range(count)]
-        each = joined([self._matrix(name, shape, window, self._quantize) for name in names])
-        if len(each) > 1:
-            raise ValueError(f"tensor '{names[0]}' and its fellow experts differ in type")
-        return Rows(torch.unflatten(each[0].values, 0, (count, -1)), each[0].format)
-
-    def _vector(self, parameter: torch.Tensor, name: str) -> None:
-        parameter.data.copy_(self._floats(name, parameter.shape))
-
-    def _floats(self, name: str, shape: Sequence[int]) -> torch.Tensor:
-        values, format = self._read(name, shape, [_WHOLE] * len(shape))
-        return hotops.dequantize(values, format) if format else values
-
-    def _matrix(
-        self,
-        name: str,
-        shape: Sequence[int],
-        window: Sequence[slice],
-        quantize: QuantizeFormat | None,
-    ) -> Rows:
-        rows = self._read(name, shape, window).quantized(quantize, f"tensor '{name}'")
-        # Float32 activations can meet a matrix of any float type, so it stays as small as it is.
-        is_ready = rows.format or self._dtype == torch.float32
-        return rows if is_ready else Rows(rows.values.to(self._dtype))
-
-    def _read(self, name: str, shape: Sequence[int], window: Sequence[slice]) -> Rows:
-        file = self._file
-        format, stored = file.describe(name)
-        if stored != (implied := tuple(shape)):
-            raise ValueError(f"{file.path}: tensor '{name}' has shape {stored}, expected {implied}")
-        bounds = tuple(slice(*w.indices(size)[:2]) for w, size in zip(window, shape, strict=True))
-        if (bounds[-1].stop - bounds[-1].start) % block_length(format):
-            raise ValueError(f"{self._ranks} ranks cannot share the {format} blocks of '{name}'")
+    def _read(self, name: str) -> Rows:
+        format, _ = self._file.describe(name)
         self._used.add(name)
-        values = torch.from_numpy(file.read(name, bounds).view("uint8")).to(self._device)
+        values = torch.from_numpy(self._file.read(name).view("uint8"))
         if format in BLOCKS:
             return Rows(values, cast(BlockFormat, format))
         return Rows(values.view(getattr(torch, format)))
+
+    def _check_places(self, model: Any, layers: range) -> None:
+        """vLLM says nothing of a bias that the model lacks, or that the file does."""
+        family, was_copied = self._family, self._placing.was_copied
+        elsewhere = [n for n in range(family.layers + family.spare_layers) if n not in layers]
+        dropped = {n for n, t in self._vectors.items() if n.endswith("bias") and not was_copied(t)}
+        for name in self._names.left_over(self._used - dropped, range(0)):
+            if not name.startswith(tuple(f"blk.{layer}." for layer in elsewhere)):
+                raise ValueError(f"{self._file.path}: the model has no place for tensor '{name}'")
+        for name, parameter in model.named_parameters():
+            if parameter.numel() and not was_copied(parameter):
+                raise ValueError(f"{self._file.path} has no tensor for {name}")
+
+    def _set_rotary(self, body: Any, layers: range, longest: int) -> None:
+        family, device = self._family, self._config.device_config.device
+
+        @functools.cache
+        def turning_by(rotary: Rotary) -> Table:
+            table = rotary.table(longest, is_long=longest > family.short_context)
+            is_neox = not family.rotary_interleaved
+            return Table(torch.from_numpy(table).to(device), family.head_size, is_neox)
+
+        if hasattr(body, "rotary_emb"):  # on transformers' code, which has one for all layers
+            body.rotary_emb.cos_sin_cache = turning_by(family.rotaries[0]).cos_sin_cache
+            return
+        for index in layers:
+            layer, rotates = body.layers[index], getattr(family, "rotates", None)
+            rotary = family.rotaries[index] if not rotates or rotates[index] else Rotary((0.0,))
+            (getattr(layer, "self_attn", None) or layer.attn).rotary_emb = turning_by(rotary)
+
+
+def _bias_of(weight: str) -> str:
+    return weight.replace(".weight", ".bias")

@@ -4,6 +4,7 @@ vLLM imports this file while it is itself being imported, so most imports wait u
 """
 
 import argparse
+import math
 import os
 import socket
 from collections.abc import Iterator
@@ -17,8 +18,9 @@ import hotops
 from hotops._formats import QUANTIZE_FORMATS
 
 _LOOPBACK = "127.0.0.1"
-_LARGEST_HEAD = 256
+_LARGEST_HEAD = 576
 _BLOCK_SIZE = 32
+_QUANTIZED_LOAD_FORMATS = ("auto", "hf", "safetensors", "pt", "mistral", "hotops_gguf")
 # What the runner's tables hold, as float32, int64 and, with the prompt's length, int32.
 _RANGES = {
     "repetition_penalty": (1e-37, 1e38),
@@ -95,7 +97,11 @@ class HotopsPlatform(Platform):
     def check_and_update_config(cls, vllm_config: Any) -> None:
         parallel, model = vllm_config.parallel_config, vllm_config.model_config
         if model is not None:
+            _refuse(_refused_models(model))
             _refuse(_refused_features(vllm_config))
+            if model.hf_text_config.model_type == "deepseek_v3":  # transformers has no such choice
+                for name, value in ("topk_method", "noaux_tc"), ("scoring_func", "sigmoid"):
+                    vars(model.hf_text_config).setdefault(name, value)
             if model.original_max_model_len is None and model.runner_type == "generate":
                 model.original_max_model_len = -1  # shortens the context to what the cache holds
         if parallel.worker_cls == "auto":
@@ -112,19 +118,35 @@ class HotopsPlatform(Platform):
     def update_block_size_for_backend(cls, vllm_config: Any) -> None:
         if not vllm_config.cache_config.user_specified_block_size:
             vllm_config.cache_config.block_size = _BLOCK_SIZE
+        if vllm_config.model_config.is_hybrid:
+            from hotops.vllm._private import fit_blocks_to_states
+
+            fit_blocks_to_states(cls, vllm_config)
 
     @classmethod
     def verify_quantization(cls, quant: str) -> None:
-        if quant not in QUANTIZE_FORMATS:
-            known = " and ".join(QUANTIZE_FORMATS)
-            raise ValueError(f"hotops cannot serve {quant} weights: it has GGUF files, {known}")
+        from hotops.vllm._quantization import AS_STORED
+
+        if quant not in (*QUANTIZE_FORMATS, AS_STORED):
+            raise ValueError(
+                f"hotops cannot serve {quant} weights: it reads AWQ, GPTQ, compressed-tensors, "
+                f"FP8, MXFP4 and GGUF checkpoints, and makes {' and '.join(QUANTIZE_FORMATS)}"
+            )
 
     @classmethod
     def get_attn_backend_cls(
         cls, selected_backend: Any, attn_selector_config: Any, num_heads: int | None = None
     ) -> str:
         _refuse(_refused_attention(selected_backend, attn_selector_config))
+        if attn_selector_config.use_mla:
+            return "hotops.vllm._latent.LatentBackend"
         return "hotops.vllm._attention.Backend"
+
+    @classmethod
+    def get_mla_prefill_backend_cls(cls, selector_config: Any) -> type[Any]:
+        from hotops.vllm._latent import NoPrefill
+
+        return NoPrefill
 
     @classmethod
     def validate_request(cls, processed_inputs: object, params: object) -> None:
@@ -177,22 +199,41 @@ def _refuse(features: Iterator[tuple[str, object]]) -> None:
         raise ValueError(f"hotops cannot serve {', or '.join(refused)}")
 
 
+def _refused_models(model: Any) -> Iterator[tuple[str, object]]:
+    text = model.hf_text_config
+    has_states = model.is_hybrid or model.is_attention_free
+    is_qwens = text.model_type.startswith("qwen3")
+    yield "state-space layers or linear attention other than Qwen's", has_states and not is_qwens
+    yield "encoder-decoder models", model.is_encoder_decoder
+    yield "sparse attention", hasattr(text, "index_topk")
+    # vLLM's models would pass over these settings.
+    if text.model_type == "qwen3":
+        yield "Qwen3 with a window on only some layers", len(set(text.layer_types)) > 1
+    if text.model_type == "deepseek_v3":
+        yield "DeepSeek without rope_interleave", not getattr(text, "rope_interleave", True)
+    if text.model_type == "gpt_oss":
+        windows = [kind == "sliding_attention" for kind in text.layer_types]
+        yield "gpt-oss with other layer_types", not all(windows[::2]) or any(windows[1::2])
+        for name, value in ("rms_norm_eps", 1e-5), ("swiglu_limit", 7), ("swiglu_alpha", 1.702):
+            is_same = math.isclose(getattr(text, name, value), value, rel_tol=1e-6)
+            yield f"gpt-oss with a {name} other than {value}", not is_same
+
+
 def _refused_features(config: Any) -> Iterator[tuple[str, object]]:
     model, parallel, offload = config.model_config, config.parallel_config, config.offload_config
     yield "speculative decoding", config.speculative_config
     yield "LoRA adapters", config.lora_config
-    yield "state-space or linear attention", model.is_hybrid or model.is_attention_free
-    yield "latent attention (MLA)", model.use_mla
-    yield "encoder-decoder models", model.is_encoder_decoder
-    yield "M-RoPE", model.uses_mrope
-    text = model.hf_text_config  # vLLM's Qwen3 would drop those windows
-    is_mixed = text.model_type == "qwen3" and len(set(text.layer_types)) > 1
-    yield "Qwen3 with a window on only some layers", is_mixed
+    format = config.load_config.load_format
+    is_read_otherwise = model.quantization and format not in _QUANTIZED_LOAD_FORMATS
+    yield f"quantized weights with --load-format {format}", is_read_otherwise
     yield "watermarking", config.watermark_config
-    yield "KV transfer or offloading", config.kv_transfer_config
+    offloads_cache = config.cache_config.kv_offloading_size
+    yield "KV transfer or offloading", config.kv_transfer_config or offloads_cache
     yield "offloaded weights", offload.uva.cpu_offload_gb or offload.prefetch.offload_group_size
     yield "weight transfer", config.weight_transfer_config
     yield "sleep mode", model.enable_sleep_mode
+    shares = parallel.decode_context_parallel_size, parallel.prefill_context_parallel_size
+    yield "context parallelism", max(shares) > 1
     # These two listen on every interface.
     yield "data parallelism", parallel.data_parallel_size > 1
     yield "on Ray", parallel.use_ray
@@ -201,14 +242,15 @@ def _refused_features(config: Any) -> Iterator[tuple[str, object]]:
         "a KV cache of several dtypes",
         (cache.kv_cache_dtype_skip_layers or cache.sliding_window_cache_dtype),
     )
+    yield "ReplaySSM", cache.use_replayssm
     asked, own = cache.cache_dtype, str(model.dtype).removeprefix("torch.")
-    narrower = ("float16", "bfloat16") if own == "float32" else ()
+    narrower: tuple[str, ...] = ("float16", "bfloat16") if own == "float32" else ()
+    narrower += ("fp8", "fp8_e4m3", "fp8_e5m2")
     yield f"a {asked} KV cache under {own}", asked not in ("auto", own, *narrower)
 
 
 def _refused_attention(backend: Any, layer: Any) -> Iterator[tuple[str, object]]:
     yield f"with the attention back end {backend and backend.name}", backend
-    yield "attention sinks", layer.has_sink
     yield "sparse attention", layer.use_sparse or layer.use_rswa
     yield "attention that looks ahead within a prompt", layer.use_mm_prefix or layer.use_non_causal
     yield f"attention heads of {layer.head_size} elements", layer.head_size > _LARGEST_HEAD

@@ -22,6 +22,7 @@ _NO_TOKEN = (
 _BOOKKEEPING = (
     "prepare_prefill_inputs",
     "prepare_pos_seq_lens",
+    "prepare_mrope_positions",
     "combine_sampled_and_draft_tokens",
     "post_update",
     "gather_block_table",
@@ -85,11 +86,12 @@ def _fail_requests_without_a_token() -> None:
     Scheduler.update_from_output = failing
 
 
-def patch_worker(worker: Any) -> None:
+def patch_worker(worker: Any, loader_for: Callable[[Any], Any]) -> None:
     from vllm import _cpu_ops
     from vllm.v1.worker import utils
     from vllm.v1.worker.cpu import attn_utils, logits_processors, logprob, sampler
     from vllm.v1.worker.cpu import standalone_model_runner as runner
+    from vllm.v1.worker.cpu.model_states.mamba_hybrid import MambaHybridModelState
 
     from hotops.vllm import _bookkeeping, _sampling
 
@@ -98,14 +100,22 @@ def patch_worker(worker: Any) -> None:
     _cpu_ops.apply_logit_bias_cpu = _sampling.apply_logit_bias
     logits_processors.CPUPenalties.apply = _sampling.apply_penalties
     logprob.compute_topk_scores = sampler.compute_topk_scores = _sampling.top_logprobs
-    runner.CPUSampler = _sampling.Sampler
-    # vLLM only lays the cache out, and `allocate_caches` gives it memory.
+    runner.CPUSampler, runner.get_model_loader = _sampling.Sampler, loader_for
+    # vLLM only lays the cache out, and `Caches` gives it memory.
     attn_utils.allocate_kv_cache = lambda config, _, *others: utils.allocate_kv_cache(
         config, torch.device("meta"), *others
     )
+    MambaHybridModelState.preprocess_state = lambda *_: None  # our builder moves the states
     worker._maybe_get_memory_pool_context = lambda tag: contextlib.nullcontext()
     if worker.device.type == "cpu":
         importlib.import_module("vllm.v1.worker.cpu.shm")  # stands in for torch's streams
+
+
+def fit_blocks_to_states(platform: Any, config: Any) -> None:
+    """Lengthens the blocks of keys until one is as large as a state of linear attention."""
+    from hotops.vllm._attention import Backend
+
+    platform._align_hybrid_block_size(config, Backend)
 
 
 def try_step(runner: Any) -> None:

@@ -11,6 +11,7 @@ from vllm.sequence import IntermediateTensors
 import hotops
 from hotops._torch_watcher import Watcher
 from hotops._watchers import Contents
+from hotops.vllm._glue import Glue
 
 # A graph keeps its intermediate results, and Python matters less beside a larger step.
 _MOST_REPLAYED = 16
@@ -51,8 +52,8 @@ class Steps:
     def __call__(self, input_ids: Any, positions: torch.Tensor, **others: Any) -> Any:
         inputs = {name: self._on_device(value) for name, value in others.items()}
         inputs["input_ids"] = None if input_ids is None else self._tokens(input_ids)
-        inputs["positions"] = self._positions(positions)
-        rows = len(positions)
+        inputs["positions"] = self._positions(positions.t()).t()  # M-RoPE has three rows
+        rows = positions.shape[-1]
         is_small = self._may_replay and rows <= _MOST_REPLAYED
         if not (is_small and all(each is None for each in others.values()) and _is_decoding()):
             return self._forward(**inputs)
@@ -65,7 +66,7 @@ class Steps:
             return self._forward(**inputs)
         if self._steps_of_size[rows] == _STEPS_BEFORE_RECORDING:
             return self._rehearse(inputs)
-        with hotops.record() as graph:
+        with hotops.record() as graph, Glue():
             result = self._forward(**inputs)
         self._graphs[rows] = graph, result
         return result
@@ -76,7 +77,8 @@ class Steps:
         watcher = Watcher(lambda address, size, shape, strides, contents: made.add(contents))
         watcher.start()
         try:
-            return self._forward(**inputs)
+            with Glue():
+                return self._forward(**inputs)
         finally:
             watcher.close()
             self._may_replay = made <= {Contents.BLANK}

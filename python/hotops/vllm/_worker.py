@@ -3,10 +3,8 @@
 from typing import Any
 
 import torch
-from vllm.config import get_layers_from_vllm_config
 from vllm.logger import init_logger
-from vllm.model_executor.layers.attention import Attention
-from vllm.model_executor.model_loader import register_model_loader
+from vllm.model_executor.model_loader import get_model_loader
 from vllm.platforms import current_platform
 from vllm.utils.torch_utils import set_random_seed
 from vllm.v1.worker.cpu.standalone_model_runner import StandaloneCPUModelRunner
@@ -14,20 +12,18 @@ from vllm.v1.worker.gpu_worker import Worker, init_worker_distributed_environmen
 from vllm.v1.worker.worker_base import CompilationTimes
 
 import hotops
-from hotops.vllm import _private
-from hotops.vllm._attention import allocate_caches
+from hotops.vllm import _caches, _private
+from hotops.vllm._folder_loader import FolderLoader
 from hotops.vllm._gguf_folder import LOAD_FORMAT
 from hotops.vllm._gguf_loader import GgufLoader
 from hotops.vllm._layers import adopt
 from hotops.vllm._platform import free_and_total_memory
 from hotops.vllm._steps import Steps
 
-_CACHE_TOKENS = 16384
 _CACHE_SHARE = 0.25  # of the free memory, at most
 _HOST = torch.device("cpu")
 
 logger = init_logger("vllm.hotops")
-register_model_loader(LOAD_FORMAT)(GgufLoader)
 
 
 class HotopsWorker(Worker):
@@ -35,7 +31,7 @@ class HotopsWorker(Worker):
         config = self.vllm_config
         self.device = config.device_config.device
         current_platform.set_device(torch.device(self.device.type, self.local_rank))
-        _private.patch_worker(self)
+        _private.patch_worker(self, self._loader)
         # torch's idle OpenMP workers would spin on the cores that hotops's need.
         torch.set_num_threads(1)
         hotops.set_num_threads(config.additional_config["hotops_threads"])
@@ -50,24 +46,26 @@ class HotopsWorker(Worker):
         set_random_seed(self.model_config.seed)
         self.model_runner = Runner(config, _HOST)
 
+    def _loader(self, load_config: Any) -> Any:
+        if load_config.load_format == LOAD_FORMAT:
+            return GgufLoader(self.vllm_config)
+        is_quantized = self.vllm_config.quant_config is not None
+        return FolderLoader(self.vllm_config) if is_quantized else get_model_loader(load_config)
+
     def determine_available_memory(self) -> int:
         """Gives the bytes of this rank's KV cache."""
         cache, (free, total) = self.cache_config, free_and_total_memory()
         sharers = self.parallel_config.local_world_size if self.device == _HOST else 1
+        copies = _caches.copies(self.vllm_config)
         if asked := cache.kv_cache_memory_bytes:
             if asked * sharers > free:
                 raise ValueError(f"--kv-cache-memory-bytes is {asked}, and {free} bytes are free")
-            return int(asked)
+            return int(asked) // copies
         if cache.gpu_memory_utilization is not None:
-            return max(0, int(free - total * (1 - cache.gpu_memory_utilization))) // sharers
-        layers = get_layers_from_vllm_config(self.vllm_config, Attention).values()
-        token_bytes = sum(
-            2 * layer.num_kv_heads * layer.head_size * layer.kv_cache_torch_dtype.itemsize
-            for layer in layers
-        )
-        # The margin is for the block that vLLM keeps empty, and for rounding to blocks.
-        tokens = max(_CACHE_TOKENS, self.model_config.max_model_len) + 4 * cache.block_size
-        return int(min(tokens * token_bytes, free * _CACHE_SHARE / sharers))
+            share = max(0, int(free - total * (1 - cache.gpu_memory_utilization))) // sharers
+            return share // copies
+        most = free * _CACHE_SHARE / sharers / copies
+        return int(min(_caches.wanted_bytes(self.vllm_config), most))
 
     def compile_or_warm_up_model(self) -> Any:
         try:
@@ -94,7 +92,9 @@ class Runner(StandaloneCPUModelRunner):
 
     def initialize_kv_cache(self, *args: Any, **kwargs: Any) -> None:
         super().initialize_kv_cache(*args, **kwargs)
-        layers = get_layers_from_vllm_config(self.vllm_config, Attention).values()
-        if cached := [layer for layer in layers if layer.kv_cache.is_meta]:
-            device = torch.empty(0, device=self.vllm_config.device_config.device).device
-            allocate_caches(cached, device)
+        device = torch.empty(0, device=self.vllm_config.device_config.device).device
+        self._caches = _caches.Caches(self.vllm_config, device)
+
+    def update_requests(self, scheduler_output: Any) -> None:
+        super().update_requests(scheduler_output)
+        self._caches.copy_blocks(scheduler_output.kv_cache_block_copies or ())
