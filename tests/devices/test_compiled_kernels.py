@@ -23,6 +23,7 @@ HOT_KERNELS = {
     "decode<(float|Half|BFloat16),": [WIDE_LOAD],
     "decode<unsigned char,": [r"LDG\.E\S*\.64"],
     "multiply_pipelined<": [TENSOR_CORES, ASYNC_COPY, r"LDS\.128"],
+    "multiply_on_tensor_cores<": [TENSOR_CORES, FRAGMENT_LOAD],
     "multiply_packed_rows<": [WIDE_LOAD],
 }
 each_kernel = pytest.mark.parametrize("pattern", HOT_KERNELS)

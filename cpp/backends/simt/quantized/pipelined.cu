@@ -56,11 +56,11 @@ class PipelinedTile {
     const int ahead = (p_.stages - 1) << p_.deep_log2;
     // A stage has the inputs for each depth, and then the weights of each warp.
     const auto in_inputs = [&](int line, int chunk) {
-      return kept(depth_ * p_.input_bytes + place_of_chunk<kChunks>(line, chunk));
+      return opaque(depth_ * p_.input_bytes + place_of_chunk<kChunks>(line, chunk));
     };
     const int copied_inputs = in_inputs(thread() / kChunks, thread() % kChunks);
     const int own_inputs = in_inputs(crew_lane() / 4, crew_lane() % 4 * (kChunks / 4));
-    const int own_weights = kept((p_.input_bytes << p_.deep_log2) + warp() * p_.weight_bytes);
+    const int own_weights = opaque((p_.input_bytes << p_.deep_log2) + warp() * p_.weight_bytes);
     int filled = 0;  // the stage to copy to. The next is the one to read
 #pragma unroll 1
     for (int first = -ahead; first < steps; first += 1 << p_.deep_log2) {

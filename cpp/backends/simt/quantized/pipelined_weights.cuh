@@ -6,18 +6,13 @@
 
 #include "backends/simt/device/async_copy.cuh"
 #include "backends/simt/device/fragments.cuh"
+#include "backends/simt/device/opaque.cuh"
 #include "backends/simt/packed/pieces.cuh"
 #include "backends/simt/quantized/finish.cuh"
 
 namespace hotops::simt::quantized {
 
 constexpr int kGroups = kWarpWeights / kOctet;
-
-// Keeps a value in its register, where the compiler would work it out again in every step.
-__device__ __forceinline__ int kept(int value) {
-  asm volatile("" : "+r"(value));
-  return value;
-}
 
 // A line of a step is kChunks of 16 bytes. This places them so that no eight consecutive lanes meet
 // in a bank, as they copy consecutive chunks or read one of each quarter of two lines.
@@ -138,7 +133,7 @@ class PackedWeights {
   static_assert(kCopiers * kPackBytes == kInterleavedBytes);
 
   __device__ static int spread(int at) {
-    return kept(at + (at & -kInterleavedBytes) * (kGroups - 1));
+    return opaque(at + (at & -kInterleavedBytes) * (kGroups - 1));
   }
 
   template <bool kIsFloat8>

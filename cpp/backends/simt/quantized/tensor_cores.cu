@@ -4,6 +4,7 @@
 #include "backends/simt/quantized/tiles.cuh"
 
 #if HOTOPS_HAS_TENSOR_CORES
+#include "backends/simt/device/opaque.cuh"
 #include "tensor_core.cuh"
 #endif
 
@@ -34,12 +35,7 @@ class TensorCoreTile {
  public:
   __device__ __forceinline__ TensorCoreTile(const ProductParams& p, const Task& task,
                                             Operands& shared)
-      : p_(p), task_(task), shared_(shared), input_line_(task.input(p, line())) {
-#pragma unroll
-    for (int i = 0; i < kOwnColumns; ++i) {
-      weight_lines_[i] = task.weights(p, first_column() + i * kTileRows + line());
-    }
-  }
+      : p_(p), task_(task), shared_(shared), input_line_(task.input(p, line())) {}
 
   // The next step loads while this one is multiplied.
   __device__ __forceinline__ void run() {
@@ -80,9 +76,13 @@ class TensorCoreTile {
     for (Rounded& weight : weights_) weight = {};
     if (piece >= task_.pieces(p_)) return;
     input_ = load(input_line_, piece);
-#pragma unroll
+    // With two copies of every format's code, or their places worked out ahead, it would spill.
+    static_assert(kOwnColumns == 2);
+#pragma unroll 1
     for (int i = 0; i < kOwnColumns; ++i) {
-      weights_[i] = round(unpack_piece(weight_lines_[i], p_.storage.format, piece));
+      const char* const own = task_.weights(p_, first_column() + i * kTileRows + line());
+      weights_[0] = weights_[1];
+      weights_[1] = round(unpack_piece(own, p_.storage.format, piece + opaque(0)));
     }
   }
 
@@ -142,7 +142,7 @@ class TensorCoreTile {
   const ProductParams& p_;
   const Task& task_;
   Operands& shared_;
-  const char *input_line_, *weight_lines_[kOwnColumns];
+  const char* input_line_;
   Rounded input_, weights_[kOwnColumns];
   float sums_[kSquare / 16][kSquare / 8][4] = {};
 };
