@@ -94,6 +94,21 @@ def test_neither_strides_nor_threads_change_a_bit(target, shape, dim):
         )
 
 
+@pytest.mark.cpu_only("a device's order may follow the strides")
+@pytest.mark.parametrize("dtype", FLOATS, ids=dtype_name)
+def test_rows_give_the_same_bits_where_they_lie_or_copied(target, dtype):
+    if target.implementation == hotops.TORCH_IMPLEMENTATION:
+        pytest.skip("PyTorch's order follows the strides")
+    for runs, rows in (1, 1), (1, 7), (2, 3), (3, 13):
+        x = random_values((runs, 2, rows, 53), dtype)
+        x[..., 0] = -0.0
+        dense, stepped = (
+            check(target, "mean", target.input(x, layout), (0, 2))
+            for layout in (CONTIGUOUS, Layout(stepped=(-1,)))
+        )
+        assert_same_bits(dense, stepped)
+
+
 @pytest.mark.cpu_only("too long for an emulated device")
 @pytest.mark.parametrize("dim", [0, 1])
 def test_millions_of_equal_terms_do_not_drift(dim):

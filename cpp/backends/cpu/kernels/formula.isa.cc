@@ -91,14 +91,23 @@ HOTOPS_INLINE V sum_lanes_of_each(V* vectors) {
   return vectors[0];
 }
 
+// The lower or upper halves of two vectors, a lane of each in turn.
+template <int kHalf>
+struct InTurn {
+  static constexpr int of(int lane, int lanes) {
+    return (kHalf * lanes + lane) / 2 + lane % 2 * lanes;
+  }
+};
+
 template <int kFormula, class T>
 struct Reduction {
   using W = Wide<T>;
   using Totals = typename VectorOf<double, kLanes<W> * sizeof(double)>::Type;
+  static constexpr int kGroup = ReductionKernels::kGroupRows;
 
+  HOTOPS_INLINE static Vec<W> term_of(Vec<W> x) { return functions::compute<kFormula>(x, x, x, x); }
   HOTOPS_INLINE static Vec<W> term(const void* row, int64_t i, auto lanes) {
-    const Vec<W> x = load(static_cast<const T*>(row) + i, lanes);
-    return functions::compute<kFormula>(x, x, x, x);
+    return term_of(load(static_cast<const T*>(row) + i, lanes));
   }
 
   // Whether a whole vector may be loaded, here and in each earlier row.
@@ -130,47 +139,77 @@ struct Reduction {
     for (; done < count; ++done) totals[done] = sum_over<W>(length, terms_of(done));
   }
 
-  // One vector of columns. Its totals stay in registers, which GCC denies to a whole `Totals`.
-  HOTOPS_INLINE static void add_columns(double* totals, const void* const* rows, int count,
-                                        int64_t i, auto lanes, const void* readable) {
-    constexpr int kMost = ReductionKernels::kMostRows, kParts = sizeof(Totals) / sizeof(F64);
-    F64 parts[kParts];
-    for (int part = 0; part < kParts; ++part)
-      parts[part] = load(totals + i + part * kLanes<double>);
-    for (; count > 0; count -= kMost, rows += kMost) {
-      Vec<W> sum;
-      if (count >= kMost && is_whole(rows[kMost - 1], i, lanes, readable)) [[likely]] {
-        sum = term(rows[0], i, AllLanes{});
-#pragma GCC unroll 8
-        for (int j = 1; j < kMost; ++j) sum += term(rows[j], i, AllLanes{});
-      } else {
-        sum = term(rows[0], i, lanes);
-        const int height = lesser(count, kMost);
-#pragma GCC unroll 1
-        for (int j = 1; j < height; ++j) sum += term(rows[j], i, lanes);
+  // In parts, since GCC would take a whole `Totals` through memory.
+  HOTOPS_INLINE static void add_to(double* totals, Vec<W> sum) {
+    constexpr int kStep = kLanes<double>;
+    [&]<int... kLane>(std::integer_sequence<int, kLane...>) HOTOPS_INLINE_LAMBDA {
+      const auto add = [](double* to, auto part) HOTOPS_INLINE_LAMBDA {
+        store(to, load(to) + __builtin_convertvector(part, F64));
+      };
+      add(totals, __builtin_shufflevector(sum, sum, kLane...));
+      if constexpr (kLanes<W> > kStep) {
+        add(totals + kStep, __builtin_shufflevector(sum, sum, (kStep + kLane)...));
       }
-      [&]<int... kLane>(std::integer_sequence<int, kLane...>) HOTOPS_INLINE_LAMBDA {
-        parts[0] += __builtin_convertvector(__builtin_shufflevector(sum, sum, kLane...), F64);
-        if constexpr (kParts > 1) {
-          parts[1] += __builtin_convertvector(
-              __builtin_shufflevector(sum, sum, (kLanes<double> + kLane)...), F64);
-        }
-      }(std::make_integer_sequence<int, kLanes<double>>());
-    }
-    for (int part = 0; part < kParts; ++part)
-      store(totals + i + part * kLanes<double>, parts[part]);
+    }(std::make_integer_sequence<int, kStep>());
   }
 
-  static void add_rows(double* totals, const void* const* rows, int count, int64_t columns,
-                       const void* readable) {
-    // Narrow rows stay in the cache while they are gone over once for each vector.
-    constexpr int kMost = ReductionKernels::kMostRows;
-    const int height = columns * sizeof(T) <= 256 ? 8 * kMost : kMost;
-    for (int first = 0; first < count; first += height) {
-      for_each_vector<W>(columns, [=](int64_t i, auto lanes) HOTOPS_INLINE_LAMBDA {
-        add_columns(totals, rows + first, lesser(height, count - first), i, lanes, readable);
+  HOTOPS_INLINE static Vec<W> sum_down(const std::byte* row, int64_t stride, int64_t count,
+                                       int64_t i, auto lanes) {
+    Vec<W> sum = term(row, i, lanes);
+#pragma GCC unroll 1
+    for (int64_t j = 1; j < count; ++j) sum += term(row + j * stride, i, lanes);
+    return sum;
+  }
+
+  // Of a whole group of rows. Bfloat16 is widened in its lanes, as even and odd columns.
+  HOTOPS_INLINE static void add_two_vectors(double* totals, const std::byte* row, int64_t stride) {
+    constexpr bool kSplits = std::is_same_v<T, BFloat16>;
+    Vec<W> low{}, high{};
+#pragma GCC unroll 8
+    for (int j = 0; j < kGroup; ++j) {
+      Vec<W> a, b;
+      if constexpr (kSplits) {
+        const U32 pairs = bits_as<U32>(load(as<uint8_t>(row + j * stride)));
+        a = term_of(bits_as<F32>(pairs << 16)), b = term_of(bits_as<F32>(pairs & 0xffff0000));
+      } else {
+        a = term(row + j * stride, 0, AllLanes{}),
+        b = term(row + j * stride, kLanes<W>, AllLanes{});
+      }
+      low = j == 0 ? a : low + a;
+      high = j == 0 ? b : high + b;
+    }
+    add_to(totals, kSplits ? shuffle<InTurn<0>>(low, high) : low);
+    add_to(totals + kLanes<W>, kSplits ? shuffle<InTurn<1>>(low, high) : high);
+  }
+
+  static void add_rows(double* totals, const std::byte* row, int64_t stride, int64_t count,
+                       int64_t columns, const void* readable) {
+    for (; count > 0; count -= kGroup, row += kGroup * stride) {
+      int64_t done = 0;
+      for (; count >= kGroup && done + 2 * kLanes<W> <= columns; done += 2 * kLanes<W>) {
+        add_two_vectors(totals + done, row + done * sizeof(T), stride);
+      }
+      for_each_vector<W>(columns - done, [=](int64_t rest, auto lanes) HOTOPS_INLINE_LAMBDA {
+        const int64_t i = done + rest;
+        if (count < kGroup || !is_whole(row + (kGroup - 1) * stride, i, lanes, readable)) {
+          return add_to(totals + i, sum_down(row, stride, lesser(count, kGroup), i, lanes));
+        }
+        Vec<W> sum = term(row, i, AllLanes{});
+#pragma GCC unroll 8
+        for (int j = 1; j < kGroup; ++j) sum += term(row + j * stride, i, AllLanes{});
+        add_to(totals + i, sum);
       });
     }
+  }
+
+  // The 0 stands for the total that -0 would be added to. A quotient of floats has the same bits
+  // when it is rounded by way of a double.
+  static void finish_group(void* out, const std::byte* row, int64_t stride, int64_t count,
+                           int64_t columns) {
+    const W divisor = ops::kFormulas[kFormula].averages ? count : 1;
+    store_each(static_cast<T*>(out), columns, [=](int64_t i, auto lanes) HOTOPS_INLINE_LAMBDA {
+      return (sum_down(row, stride, count, i, lanes) + W{0}) / divisor;
+    });
   }
 
   static void finish(void* out, const double* totals, int64_t columns, int64_t terms) {
@@ -189,7 +228,7 @@ ReductionKernels reduction_kernels(int formula, DType dtype) {
       formula, [=]<class Index>(Index) {
         return visit_float(dtype, []<class T>(T) {
           using R = Reduction<Index::value, T>;
-          return ReductionKernels{R::sum_rows, R::add_rows, R::finish};
+          return ReductionKernels{R::sum_rows, R::add_rows, R::finish, R::finish_group};
         });
       });
 }

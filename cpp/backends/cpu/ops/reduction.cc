@@ -8,7 +8,7 @@
 namespace hotops::cpu {
 namespace {
 
-constexpr int kMostRows = ReductionKernels::kMostRows, kWidest = ReductionKernels::kMostColumns;
+constexpr int kGroupRows = ReductionKernels::kGroupRows, kWidest = ReductionKernels::kMostColumns;
 constexpr int64_t kPieceAlong = 16384, kPieceAcross = 256;
 // So few results fill no vector, so this many terms of each stand side by side.
 constexpr int64_t kFewResults = 8, kSideBySide = 8;
@@ -42,12 +42,11 @@ Reduction::Reduction(const ops::ReductionSpec& spec)
           spec.rows.shape, std::array{in_bytes(spec.rows), in_bytes(spec.totals)},
           is_along_rows_ ? std::clamp<int64_t>(kPieceAlong / count_, 1, kWidest) : kWidest)),
       terms_(walk_of(spec.terms)),
-      from_input_(dtype_, strips_.longest_run(), strips_.stride_in_run(0), dtype_),
+      has_dense_strips_(strips_.longest_run() == 1 || strips_.stride_in_run(0) == size_of(dtype_)),
+      is_one_group_(!is_along_rows_ && has_dense_strips_ && count_ > 0 && count_ <= kGroupRows &&
+                    terms_.longest_run() == count_),
       to_out_(dtype_, strips_.longest_run(), strips_.stride_in_run(1), dtype_),
-      scratch_bytes_(
-          greater(to_out_.scratch_bytes(), is_along_rows_ || is_narrow_
-                                               ? kPieceAlong * size_of(dtype_)
-                                               : kMostRows * from_input_.scratch_bytes())),
+      scratch_bytes_(greater(to_out_.scratch_bytes(), kPieceAlong * size_of(dtype_))),
       effort_{(spec.formula.is_cheap ? 0.1 : 0.5) * spec.input.shape.count() +
               (is_along_rows_ ? 3.0 : 0.5) * spec.out.shape.count()} {}
 
@@ -71,10 +70,9 @@ void Reduction::sum_narrow(double* totals, const std::byte* strip, int64_t width
     gather(scratch + i * size, row_bytes, strip + i * step, begin, end);
   const std::byte* next = is_dense ? strip + begin * row_bytes : scratch;
   const auto add = [&](double* to, int64_t count, int64_t side_by_side) {
-    const void* rows[kPieceAcross];
-    for (int64_t i = 0; i < count; ++i)
-      rows[i] = std::exchange(next, next + side_by_side * row_bytes);
-    kernels_.add_rows(to, rows, count, side_by_side * width, next);
+    const int64_t stride = side_by_side * row_bytes;
+    kernels_.add_rows(to, next, stride, count, side_by_side * width, next + count * stride);
+    next += count * stride;
   };
   alignas(128) double partial[kSideBySide * kFewResults] = {};
   add(partial, (end - begin) / kSideBySide, kSideBySide);
@@ -84,48 +82,52 @@ void Reduction::sum_narrow(double* totals, const std::byte* strip, int64_t width
   }
 }
 
+void Reduction::sum_across(double* totals, const std::byte* strip, int64_t width, int64_t begin,
+                           int64_t end, std::byte* scratch) const {
+  static_assert(kGroupRows * kWidest <= kPieceAlong);
+  const int64_t run = terms_.longest_run(), stride = terms_.stride_in_run(1);
+  const int64_t size = size_of(dtype_), row_bytes = width * size;
+  // A group is copied unless its rows are dense and evenly spaced.
+  int64_t copied = 0;
+  const auto add_copies = [&] {
+    kernels_.add_rows(totals, scratch, row_bytes, std::exchange(copied, 0), width,
+                      scratch + scratch_bytes_);
+  };
+  terms_.visit(begin / run, ceil_div(end, run), [&](const Walk::Offsets& at, int64_t, int64_t) {
+    const int64_t last = lesser(end - at[0], run);
+    for (int64_t first = greater(begin - at[0], 0); first < last;) {
+      const std::byte* const row = strip + at[1] + first * stride;
+      const int64_t count = last - first - (at[0] + last == end ? 0 : (last - first) % kGroupRows);
+      if (has_dense_strips_ && copied == 0 && count > 0) {
+        kernels_.add_rows(totals, row, stride, count, width,
+                          readable_until(row + (count - 1) * stride, row_bytes, stride));
+        first += count;
+      } else {
+        copy_run(scratch + copied * row_bytes, size, row, strips_.stride_in_run(0), width, dtype_);
+        ++first;
+        if (++copied == kGroupRows) add_copies();
+      }
+    }
+  });
+  add_copies();
+}
+
 void Reduction::sum_piece(double* totals, const std::byte* strip, int64_t width, int64_t piece,
                           std::byte* scratch) const {
   const int64_t begin = piece * piece_length_, end = lesser(count_, begin + piece_length_);
   std::memset(totals, 0, round_up(width * sizeof(double), 128));
   if (count_ == 0) return;
   if (is_narrow_) return sum_narrow(totals, strip, width, begin, end, scratch);
-  const int64_t run = terms_.longest_run(), stride = terms_.stride_in_run(1),
-                size = size_of(dtype_);
-  if (is_along_rows_) {
-    const int64_t step = strips_.stride_in_run(0), length = end - begin;
-    if (run == count_ && stride == size) {
-      strip += begin * size;
-      const void* readable = readable_until(strip + (width - 1) * step, length * size, step);
-      return kernels_.sum_rows(totals, strip, step, width, length, readable);
-    }
-    for (int64_t i = 0; i < width; ++i, strip += step) {
-      gather(scratch, size, strip, begin, end);
-      kernels_.sum_rows(totals + i, scratch, 0, 1, length, nullptr);
-    }
-    return;
+  if (!is_along_rows_) return sum_across(totals, strip, width, begin, end, scratch);
+  const int64_t size = size_of(dtype_), step = strips_.stride_in_run(0), length = end - begin;
+  if (terms_.longest_run() == count_ && terms_.stride_in_run(1) == size) {
+    strip += begin * size;
+    const void* readable = readable_until(strip + (width - 1) * step, length * size, step);
+    return kernels_.sum_rows(totals, strip, step, width, length, readable);
   }
-  const void* rows[kPieceAcross];
-  int count = 0;
-  terms_.visit(begin / run, ceil_div(end, run), [&](const Walk::Offsets& at, int64_t, int64_t) {
-    const int64_t first = greater(begin, at[0]) - at[0], last = lesser(end - at[0], run);
-    const std::byte* row = strip + at[1] + first * stride;
-    for (const void*& each : std::span(rows + count, last - first))
-      each = std::exchange(row, row + stride);
-    count += last - first;
-  });
-  if (!from_input_.is_needed()) {
-    const void* readable =
-        readable_until(rows[count - 1], width * size, run == count_ ? stride : 0);
-    return kernels_.add_rows(totals, rows, count, width, readable);
-  }
-  for (int first = 0; first < count; first += kMostRows) {
-    const int height = lesser(kMostRows, count - first);
-    for (int j = 0; j < height; ++j) {
-      rows[j] = from_input_.read(static_cast<const std::byte*>(rows[first + j]), width,
-                                 scratch + j * from_input_.scratch_bytes());
-    }
-    kernels_.add_rows(totals, rows, height, width, nullptr);
+  for (int64_t i = 0; i < width; ++i, strip += step) {
+    gather(scratch, size, strip, begin, end);
+    kernels_.sum_rows(totals + i, scratch, 0, 1, length, nullptr);
   }
 }
 
@@ -147,8 +149,12 @@ void Reduction::run(const void* input, void* out) const {
   strips_.share(tasks > 0 ? 1 : threads, [&](int64_t begin, int64_t end, int worker) {
     std::byte* const own = scratch + worker * scratch_bytes_;
     strips_.visit(begin, end, [&](const Walk::Offsets& at, int64_t width, int64_t strip) {
+      std::byte* const to = static_cast<std::byte*>(out) + at[1];
+      std::byte* const results = to_out_.is_needed() ? own : to;
       alignas(128) double totals[kWidest];
-      if (tasks == 0) {
+      if (is_one_group_) {
+        kernels_.finish_group(results, first + at[0], terms_.stride_in_run(1), count_, width);
+      } else if (tasks == 0) {
         sum_piece(totals, first + at[0], width, 0, own);
       } else {
         const double* piece = partial + strip * pieces_ * widest;
@@ -157,8 +163,7 @@ void Reduction::run(const void* input, void* out) const {
           std::transform(totals, totals + width, piece + i * widest, totals, std::plus());
         }
       }
-      std::byte* const to = static_cast<std::byte*>(out) + at[1];
-      kernels_.finish(to_out_.is_needed() ? own : to, totals, width, count_);
+      if (!is_one_group_) kernels_.finish(results, totals, width, count_);
       if (to_out_.is_needed()) to_out_.write(to, width, own);
     });
   });

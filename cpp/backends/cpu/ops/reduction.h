@@ -22,6 +22,8 @@ class Reduction {
                  std::byte* scratch) const;
   void sum_narrow(double* totals, const std::byte* strip, int64_t width, int64_t begin, int64_t end,
                   std::byte* scratch) const;
+  void sum_across(double* totals, const std::byte* strip, int64_t width, int64_t begin, int64_t end,
+                  std::byte* scratch) const;
   // Copies the terms from `begin` to `end` of one sum, to places that are `step` bytes apart.
   void gather(std::byte* to, int64_t step, const std::byte* row, int64_t begin, int64_t end) const;
 
@@ -33,7 +35,9 @@ class Reduction {
   bool is_narrow_;  // then they hold several terms of each of a few sums
   int64_t piece_length_, pieces_;
   Walk strips_, terms_;
-  Staging from_input_, to_out_;
+  bool has_dense_strips_;
+  bool is_one_group_;  // of evenly spaced rows, which needs no totals
+  Staging to_out_;
   int64_t scratch_bytes_;
   Effort effort_;
 };
