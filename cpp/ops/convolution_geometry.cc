@@ -110,6 +110,7 @@ ConvolutionPiece whole_piece(const ConvolutionGeometry& call, const Operand& out
   ConvolutionPiece piece{};
   piece.dtype = out.dtype;
   piece.has_bias = static_cast<bool>(call.bias);
+  piece.is_transposed = call.transposed;
   piece.bias_step = call.bias ? call.bias.strides[0] : 0;
   piece.images = has_batch ? input.shape[0] : 1;
   piece.groups = call.groups;

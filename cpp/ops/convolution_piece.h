@@ -25,6 +25,15 @@ struct ConvolutionAxis {
     return origin + output * stride + tap * dilation;
   }
   constexpr bool holds(int64_t input) const { return input >= 0 && input < inputs; }
+  // Whether all of an output's taps are within the input.
+  constexpr bool is_inner(int64_t output) const {
+    return holds(source(output, 0)) && holds(source(output, taps - 1));
+  }
+  // Those that are, of `count` from `first` on, and counted from there.
+  constexpr IndexRange inner_outputs(int64_t first, int64_t count) const {
+    return range_within(source(first, 0), stride, count, inputs - (taps - 1) * dilation);
+  }
+  constexpr bool has_edges() const { return !is_inner(0) || !is_inner(outputs - 1); }
 
   int64_t inputs = 1, outputs = 1, taps = 1;
   int64_t origin = 0, stride = 1, dilation = 1;  // the last two are positive
@@ -43,9 +52,15 @@ struct ConvolutionPiece {
   constexpr int64_t positions() const {
     return axes[0].outputs * axes[1].outputs * axes[2].outputs;
   }
+  // A transposed convolution has no padding. A tap outside its input is no term at all, but read as
+  // a zero it makes NaN of a weight that is not finite.
+  constexpr bool may_need_mending() const {
+    return is_transposed && terms() > 0 &&
+           (axes[0].has_edges() || axes[1].has_edges() || axes[2].has_edges());
+  }
 
   DType dtype;
-  bool has_bias;
+  bool has_bias, is_transposed;
   int64_t images, groups;
   int64_t in_channels, out_channels;  // of a group
   ConvolutionAxis axes[3];

@@ -100,6 +100,21 @@ def test_more_patches_than_are_gathered_at_once(target):
     check(target, "conv2d", *tensors, (2, 1), (0, 500), 1, 1)
 
 
+@pytest.mark.parametrize(("inputs", "outputs"), [(1, 2), (3, 5)])
+@pytest.mark.parametrize("transposed", [False, True])
+def test_an_infinite_weight_meets_padding_unless_transposed(target, transposed, inputs, outputs):
+    if target.implementation == hotops.TORCH_IMPLEMENTATION:
+        pytest.skip("oneDNN skips the padding")
+    for dtype in target.floats:
+        channels = (2 * inputs, outputs) if transposed else (2 * outputs, inputs)
+        weight = random_values((*channels, 3, 4), dtype)
+        weight[-1, -1, 0, 0] = torch.inf
+        x, bias = random_values((2, 2 * inputs, 4, 5), dtype), random_values((2 * outputs,), dtype)
+        options = [1, 2], [1 - transposed] * 2, [1, 1], transposed, [0, 0], 2
+        result = check(target, "convolution", *map(target.input, (x, weight, bias)), *options)
+        assert result.isnan().any() != transposed
+
+
 @pytest.mark.parametrize("shape", [(0, 2, 5), (3, 0, 5), (3, 2, 0)], ids=str)
 def test_an_empty_input_gives_the_bias(target, shape):
     x, weight, bias = operands(target, shape, (4, shape[1], 1))

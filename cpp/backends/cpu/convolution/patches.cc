@@ -204,9 +204,7 @@ class Patches final : public Step {
     const int64_t to_position = position_step();
     const int64_t to_tap = term_step() * (by_channels ? p_.in_channels : 1);
     const int64_t to_channel = term_step() * (by_channels ? 1 : p_.taps());
-    // The positions all of whose taps along the last axis are within the input.
-    const ops::IndexRange inner = ops::range_within(x.source(run.x, 0), x.stride, run.length,
-                                                    x.inputs - (x.taps - 1) * x.dilation);
+    const ops::IndexRange inner = x.inner_outputs(run.x, run.length);
     for (int64_t row = 0; row < z.taps * y.taps; ++row) {
       const int64_t from_z = z.source(run.z, row / y.taps), from_y = y.source(run.y, row % y.taps);
       // Copies some taps of some positions, or else clears them.

@@ -44,7 +44,9 @@ ConvolutionPlan::ConvolutionPlan(const ops::ConvolutionGeometry& geometry, const
     effort_.nanoseconds += step->effort.nanoseconds;
     shared_bytes_ = greater(shared_bytes_, step->shared_bytes);
     worker_bytes_ = greater(worker_bytes_, step->worker_bytes);
+    name_ = step->name;
     steps_.push_back(std::move(step));
+    if (piece.may_need_mending()) steps_.push_back(plan_edges(piece));
   }
 }
 

@@ -17,13 +17,14 @@ class ConvolutionPlan {
     run(args.input, args.weight, args.bias, args.out);
   }
   bool is_long() const { return effort_.is_long(); }
-  const char* name() const { return steps_.back()->name; }
+  const char* name() const { return name_; }
 
  private:
   ConvolutionPlan(const ops::ConvolutionGeometry& geometry, const Operand& out);
   void run(const void* input, const void* weight, const void* bias, void* out) const;
 
   std::vector<std::unique_ptr<convolution::Step>> steps_;
+  const char* name_ = "";
   Effort effort_;
   int64_t shared_bytes_ = 0, worker_bytes_ = 0;
 };

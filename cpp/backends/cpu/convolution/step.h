@@ -32,5 +32,7 @@ struct Step {
 std::unique_ptr<Step> plan_patches(const ConvolutionPiece& piece);
 // Null unless the piece suits it.
 std::unique_ptr<Step> plan_depthwise(const ConvolutionPiece& piece);
+// Follows either, for a piece that may need mending.
+std::unique_ptr<Step> plan_edges(const ConvolutionPiece& piece);
 
 }  // namespace hotops::cpu::convolution

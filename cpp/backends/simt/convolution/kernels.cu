@@ -49,6 +49,14 @@ __device__ __forceinline__ void for_each_tap(const ops::ConvolutionPiece& piece,
 __global__ void __launch_bounds__(kUnitThreads) convolve_directly(const ConvolutionParams p) {
   const ops::ConvolutionPiece& piece = p.piece;
   for_each_place(p, [&](const Place& at) {
+    const ops::ConvolutionAxis &z = piece.axes[0], &y = piece.axes[1], &x = piece.axes[2];
+    const int64_t out_channel = at.group * piece.out_channels + at.channel;
+    const int64_t offset = at.image * piece.out.image + out_channel * piece.out.channel +
+                           at.z * z.out_step + at.y * y.out_step + at.x * x.out_step;
+    if (p.only_mends) {
+      if (z.is_inner(at.z) && y.is_inner(at.y) && x.is_inner(at.x)) return;
+      if (const float found = load_float(p.out, piece.dtype, offset); found == found) return;
+    }
     float sum = 0;
 #pragma unroll 1
     for (int64_t channel = 0; channel < piece.in_channels; ++channel) {
@@ -58,16 +66,13 @@ __global__ void __launch_bounds__(kUnitThreads) convolve_directly(const Convolut
                              channel * piece.weight.in_channel;
       float own = 0;
       for_each_tap(piece, at, [&](bool is_held, int64_t from, int64_t tap) {
+        if (!is_held && piece.is_transposed) return;
         const float value = is_held ? load_float(p.input, piece.dtype, input + from) : 0;
         own = fmaf(value, load_float(p.weight, piece.dtype, weight + tap), own);
       });
       sum += own;
     }
-    const int64_t channel = at.group * piece.out_channels + at.channel;
-    if (piece.has_bias) sum += load_float(p.bias, piece.dtype, channel * piece.bias_step);
-    const int64_t offset = at.image * piece.out.image + channel * piece.out.channel +
-                           at.z * piece.axes[0].out_step + at.y * piece.axes[1].out_step +
-                           at.x * piece.axes[2].out_step;
+    if (piece.has_bias) sum += load_float(p.bias, piece.dtype, out_channel * piece.bias_step);
     store_float(p.out, piece.dtype, offset, sum);
   });
 }

@@ -14,6 +14,7 @@ struct ConvolutionParams {
   int64_t units;
   Divisor lengths[5];  // of the last axis, the two before it, a group's channels, and the groups
   int64_t pitch;       // of patches
+  bool only_mends;     // the direct kernel takes only those outputs at the edges that are NaN
 };
 
 // Its channels are the outputs', and it writes their sums.

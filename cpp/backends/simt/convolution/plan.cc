@@ -35,9 +35,11 @@ ConvolutionParams params_of(const ConvolutionPiece& piece, int64_t channels) {
 
 class Direct final : public Step {
  public:
-  explicit Direct(const ConvolutionPiece& piece)
+  explicit Direct(const ConvolutionPiece& piece, bool only_mends = false)
       : params_(params_of(piece, piece.out_channels)),
-        launch_(direct_convolution_kernel(), kUnitThreads) {}
+        launch_(direct_convolution_kernel(), kUnitThreads) {
+    params_.only_mends = only_mends;
+  }
 
   void run(const Call& call, std::byte*) const override {
     ConvolutionParams p = params_;
@@ -190,8 +192,9 @@ ConvolutionPlan::ConvolutionPlan(const ops::ConvolutionGeometry& geometry, const
       steps_.push_back(std::make_unique<Direct>(piece));
     } else {
       steps_.push_back(std::make_unique<Patches>(piece, geometry, out));
+      scratch_bytes_ = greater(scratch_bytes_, steps_.back()->scratch_bytes);
+      if (piece.may_need_mending()) steps_.push_back(std::make_unique<Direct>(piece, true));
     }
-    scratch_bytes_ = greater(scratch_bytes_, steps_.back()->scratch_bytes);
   }
 }
 
