@@ -17,7 +17,8 @@ PackedAs checked_contents(const Operand& weight, std::optional<std::string_view>
     ops::unpacked_length(weight, *format);
     return ops::packed_as(known);
   }
-  if (!is_float(weight.dtype)) ops::refuse_dtype(weight, "a float, or uint8 with a 'format'");
+  if (!is_float(weight.dtype))
+    ops::refuse_dtype(weight, "a float of 16 to 64 bits, or uint8 with a 'format'");
   return PackedAs::kFloats;
 }
 

@@ -10,7 +10,7 @@ import torch
 
 import hotops
 from hotops import _native
-from support import FLOATS, Layout, assert_same_bits, dtype_name, to_torch
+from support import FLOATS, Layout, assert_close, assert_same_bits, dtype_name, to_torch
 from support.examples import Use, example_of, map_uses
 
 FLOAT8 = (torch.float8_e4m3fn, torch.float8_e5m2)
@@ -87,6 +87,14 @@ def test_fill(target, dtype):
     for value in [465, math.inf] if dtype == torch.float8_e4m3fn else [61440]:
         with pytest.raises(ValueError, match=f"^fill: 'value' .*range of {dtype_name(dtype)}"):
             target.call(hotops.fill, x, value)
+
+
+@each_float8
+def test_a_softmax_that_casts_takes_one(target, dtype):
+    x = every_value(dtype)[40:72]
+    for name in "softmax", "log_softmax":
+        result = target.call(getattr(hotops, name), target.input(x), -1, torch.float32)
+        assert_close(result, getattr(x.double(), name)(-1))
 
 
 @pytest.mark.smoke
