@@ -3,17 +3,6 @@ import shutil
 import pytest
 
 from support.llama_models import write_model
-from support.targets import targets_of
-
-
-@pytest.fixture(autouse=True)
-def skip_without_operator(request):
-    """Not every back end has the operators for quantized weights and experts."""
-    marker = request.node.get_closest_marker("operator")
-    if marker and "device" in request.fixturenames:
-        device, (name,) = request.getfixturevalue("device"), marker.args
-        if all(target.device != device for target in targets_of(name)):
-            pytest.skip(f"{device} has no {name}")
 
 
 @pytest.fixture(scope="session")

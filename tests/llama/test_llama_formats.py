@@ -164,7 +164,6 @@ def test_window_in_some_layers(tmp_path, device, layer_types):
     assert_matches_transformers(tmp_path, device, expected)
 
 
-@pytest.mark.operator("grouped_linear")
 @pytest.mark.parametrize("chosen", [1, 2, 5])
 @pytest.mark.parametrize("fused", [False, True])
 def test_experts(tmp_path, device, fused, chosen):
@@ -175,7 +174,6 @@ def test_experts(tmp_path, device, fused, chosen):
     assert_matches_transformers(folder, device)
 
 
-@pytest.mark.operator("grouped_linear")
 @pytest.mark.parametrize("idle", [0, 2, 4])
 def test_expert_that_gets_no_token(tmp_path, device, idle):
     def shun(tensors):

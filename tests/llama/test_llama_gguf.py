@@ -73,7 +73,7 @@ def test_float_types(tiny, path, device, types):
         {"attention_bias": True, "mlp_bias": True},
         {"model_type": "qwen2"},
         {"model_type": "qwen3"},
-        pytest.param(EXPERTS, marks=pytest.mark.operator("grouped_linear"), id="experts"),
+        pytest.param(EXPERTS, id="experts"),
     ],
     ids=str,
 )
@@ -81,7 +81,6 @@ def test_architectures(tmp_path, path, device, settings):
     assert_matches(path, write_gguf(write_model(tmp_path, **settings), path, "F16"), device)
 
 
-@pytest.mark.operator("grouped_linear")
 @pytest.mark.parametrize("layout", ["apart", "gate with up"])
 def test_other_layouts_of_experts(tmp_path, path, device, layout):
     def edit(tensors):
@@ -125,7 +124,6 @@ def test_sliding_window(tmp_path, path):
     assert_matches(path, reference, "cpu")
 
 
-@pytest.mark.operator("quantized_linear")
 @pytest.mark.parametrize("dtype", ["float32", "float16"])
 @pytest.mark.parametrize("experts", [{}, ALL_EXPERTS], ids=["dense", "experts"])
 def test_every_block_type_in_one_file(tmp_path, path, device, experts, dtype):
@@ -135,7 +133,6 @@ def test_every_block_type_in_one_file(tmp_path, path, device, experts, dtype):
     assert_near_quantized(logits, reference_logits(reference, TOKENS, LAST))
 
 
-@pytest.mark.operator("quantized_linear")
 @pytest.mark.parametrize("format", ["q8_0", "q4_0"])
 @pytest.mark.parametrize(
     "settings",
@@ -202,7 +199,6 @@ def test_metadata_and_tensors_are_what_the_package_reads(path):
     np.testing.assert_array_equal(file.read("stack", window), stack[window])
 
 
-@pytest.mark.operator("grouped_linear")
 def test_matrices_of_several_bands(tmp_path, path, device, monkeypatch):
     monkeypatch.setattr(_loading, "_BAND", 500)
     reference = write_gguf(write_model(tmp_path, **EXPERTS, tie_word_embeddings=True), path)

@@ -30,10 +30,8 @@ def decoded_logits(model):
     [
         ({}, {}),
         ({"model_type": "qwen3"}, {"dtype": "float16"}),
-        pytest.param(EXPERTS, {}, marks=pytest.mark.operator("grouped_linear")),
-        pytest.param(
-            BLOCK_SIZES, {"quantize": "q4_0"}, marks=pytest.mark.operator("quantized_linear")
-        ),
+        (EXPERTS, {}),
+        (BLOCK_SIZES, {"quantize": "q4_0"}),
     ],
     ids=["llama", "float16", "experts", "quantized"],
 )
