@@ -10,7 +10,7 @@ from hotops import _replies
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    _replies.add_arguments(parser, max_tokens=-1)
+    _replies.add_arguments(parser, max_tokens=2048)  # a small model may repeat itself for ever
     size = "the longest conversation, if the model's context allows it (default: %(default)s)"
     parser.add_argument("--cache-tokens", type=int, default=8192, metavar="N", help=size)
 
@@ -50,8 +50,9 @@ class _Conversation:
                 raise
             _note("Interrupted.")
         else:
-            if not replier.has_ended and room < self._max_tokens:
-                _note(f"The reply was cut short, as the context holds {self._context} tokens.")
+            if not replier.has_ended:
+                limit = "the context's end" if room < self._max_tokens else "--max-tokens"
+                _note(f"The reply was cut short by {limit}.")
         # A message that got no reply at all counts as taken back.
         self._turns = [*turns, replier.answer] if replier.seconds else turns[:-1]
 

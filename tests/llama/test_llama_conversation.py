@@ -59,8 +59,9 @@ def test_turns_go_on_from_the_cache(chat, model, monkeypatch):
         history += f"a:{replies[-1]};"
     counts, unpack = [], hotops.unpack_rows
     monkeypatch.setattr(hotops, "unpack_rows", lambda t, *a: counts.append(len(t)) or unpack(t, *a))
+    note = "The reply was cut short by --max-tokens.\n"
     result = chat("\ufeffHello\r\n \nGrüße", "--system=Be brief", "--max-tokens=6")
-    assert result == (0, "".join(f"{reply}\n" for reply in replies), "")
+    assert result == (0, "".join(f"{reply}\n" for reply in replies), note * 2)
     assert [n for n in counts if n > 1] == [19, len(f"a:{replies[0]};u:Grüße;".encode())]
 
 
