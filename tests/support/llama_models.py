@@ -176,7 +176,7 @@ def random_tokens(count, seed=0, vocab=256):
 
 def load_reference(folder, dtype=torch.float32):
     # By default the experts refuse rows of odd sizes, and attention ignores Gemma's soft cap.
-    is_capped = "gemma2" in (folder / "config.json").read_text()
+    is_capped = transformers.AutoConfig.from_pretrained(folder).model_type == "gemma2"
     return transformers.AutoModelForCausalLM.from_pretrained(
         folder,
         dtype=dtype,

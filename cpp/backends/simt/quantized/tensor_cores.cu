@@ -16,7 +16,8 @@ namespace {
 
 // Each warp has a square of the tile. Of each 16 x 8 fragment, a lane holds columns 2 * (lane % 4)
 // and the next, in rows lane / 4 and 8 below.
-constexpr int kSquare = 32, kSquaresAcross = kWideTileColumns / kSquare;
+constexpr int kSquare = 32;
+[[maybe_unused]] constexpr int kSquaresAcross = kWideTileColumns / kSquare;  // not before sm_80
 // In a step, a thread brings one piece of a row, and one of each of two columns.
 constexpr int kStepPieces = kTileThreads / kTileRows, kStepValues = kStepPieces * kPieceValues;
 constexpr int kOwnColumns = kWideTileColumns / kTileRows;

@@ -54,7 +54,7 @@ class Site:
         return report
 
     def has_operator(self, name: str) -> bool:
-        plan = getattr(hotops, name.title().replace("_", ""))
+        plan = getattr(hotops, "".join(word.capitalize() for word in name.split("_")))
         return 0 in plan.active_implementation_indices(self.backend)
 
     def wait(self) -> None:
