@@ -1,6 +1,6 @@
 #pragma once
 
-// How a float32 key or value is narrowed into a KV cache.
+// How a key or value is narrowed into a KV cache.
 //
 // It never becomes an infinity, since attention would skip a key whose score is -inf, and nobody
 // would know. What would round to one in 16 bits is stored as NaN. For float8 it is divided by its
@@ -9,6 +9,11 @@
 #include "ops/float8.h"
 
 namespace hotops::ops {
+
+// A float16 key is looked at even so, since its own product may well have overflowed.
+static constexpr bool is_cached_unchanged(DType given, DType cache) {
+  return given == cache && cache != DType::kFloat16;
+}
 
 // The least size that is stored as NaN.
 static constexpr float cache_overflow(DType cache) {

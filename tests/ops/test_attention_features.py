@@ -105,6 +105,16 @@ def test_appending_and_attending(target, data, dtypes, queries):
         assert_same_bits(cache, own.flip(0))
 
 
+@of_kvcache
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16], ids=str)
+def test_an_appended_key_beyond_float16_is_not_skipped(target, dtype):
+    q, v = (target.input(torch.ones(1, 1, 1, 16, dtype=dtype)) for _ in "qv")
+    k = target.input(torch.full((1, 1, 1, 16), -7e4).to(dtype))
+    caches = (target.inout(torch.ones(1, 4, 1, 16, dtype=torch.float16)) for _ in "kv")
+    out = target.call(kvcache, q, *caches, k=k, v=v, cache_seqlens=2)
+    assert to_torch(out).isnan().all()
+
+
 @of_varlen
 @settings(max_examples=25)
 @given(data=st.data(), dtypes=any_dtypes, queries=query_counts)

@@ -101,12 +101,14 @@ def test_float32_is_rounded_to_nearest_and_never_to_infinity(target, dtype, size
         assert cache.read()[0, 1].isnan().all() == (dtype == torch.float16)
 
 
-def test_one_overflow_anywhere_in_a_row_spoils_only_itself(target):
-    size = 83
-    rows = target.input(torch.ones(size, size).fill_diagonal_(-65520)[:, None])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16], ids=dtype_name)
+@pytest.mark.parametrize("size", [64, 83])
+def test_one_overflow_anywhere_in_a_row_spoils_only_itself(target, dtype, size):
+    rows = target.input(torch.ones(size, size).fill_diagonal_(-65520).to(dtype)[:, None])
     caches = [target.inout(torch.zeros(1, size, 1, size, dtype=torch.float16)) for _ in "kv"]
     store(target, rows, rows, target.input(torch.arange(size)), *caches)
-    assert_same_values(caches[0].read()[0], cached_as(rows.initial, torch.float16))
+    expected = torch.ones(size, size).fill_diagonal_(math.nan)[:, None]
+    assert_same_values(caches[0].read()[0], expected)
 
 
 @pytest.mark.parametrize("dtype", FLOAT8S, ids=dtype_name)

@@ -144,8 +144,8 @@ def paged(rows, block_size, seed=0):
 
 
 def cached_as(rows, dtype, scale=1.0):
-    """What a cache of `dtype` holds for `rows`: never an infinity that narrowing made."""
-    if dtype == rows.dtype:
+    """What a cache of `dtype` holds for `rows`: no infinity from narrowing or float16."""
+    if dtype == rows.dtype != torch.float16:
         return rows
     if dtype not in FLOAT8S:
         return torch.where(rows.to(dtype).isinf(), math.nan, rows).to(dtype)

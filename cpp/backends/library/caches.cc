@@ -21,7 +21,7 @@ Value laid_out(Value value, Shape shape, const Shape& row, const Shape& strides)
 void store_in_cache(const Scatter& scatter, const Value& cache, const Value& rows,
                     const Value& scales) {
   if (cache.empty()) return;
-  if (rows.dtype == cache.dtype) return scatter.store(cache, rows);
+  if (ops::is_cached_unchanged(rows.dtype, cache.dtype)) return scatter.store(cache, rows);
   Value wide = scales ? widened(rows) / scales : widened(rows);
   const double overflow = ops::cache_overflow(cache.dtype);
   const Value fits = (-overflow < wide) & (wide < overflow);

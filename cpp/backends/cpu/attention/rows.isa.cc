@@ -1,6 +1,7 @@
 #include "backends/cpu/attention/rows.h"
 
 #include "backends/cpu/kernels/cache_rounding.h"
+#include "ops/cache_rounding.h"
 
 namespace hotops::cpu::HOTOPS_ISA::attending {
 namespace {
@@ -91,7 +92,7 @@ void write_to_cache(std::byte* to, const ops::HeadStrides& strides, const float*
 
 void copy_to_cache(std::byte* to, const ops::HeadStrides& to_strides, const std::byte* from,
                    const ops::HeadStrides& from_strides, int64_t size, float scale) {
-  if (to_strides.dtype == from_strides.dtype) {
+  if (ops::is_cached_unchanged(from_strides.dtype, to_strides.dtype)) {
     return copy_bits(to, to_strides.element, from, from_strides.element, size, to_strides.dtype);
   }
   float row[ops::kMaxHeadSize];

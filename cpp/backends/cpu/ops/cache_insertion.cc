@@ -2,6 +2,7 @@
 
 #include "backends/cpu/kernels/cache_rounding.h"
 #include "backends/cpu/rows/strided_copy.h"
+#include "ops/cache_rounding.h"
 
 namespace hotops::cpu {
 namespace {
@@ -44,7 +45,7 @@ void CacheInsertion::Side::store(const Addresses& addresses, int64_t block, int6
   const int64_t to_stride = walk_.stride_in_run(0), from_stride = walk_.stride_in_run(1);
   const int64_t scale_stride = walk_.stride_in_run(2);
   walk_.visit(0, walk_.steps(), [&](const Walk::Offsets& at, int64_t length, int64_t) {
-    if (stored_ == given_) {
+    if (ops::is_cached_unchanged(given_, stored_)) {
       return copy_run(to + at[0], to_stride, from + at[1], from_stride, length, stored_);
     }
     const int64_t alike = scale_stride == 0 ? length : 1;

@@ -71,11 +71,10 @@ __device__ __forceinline__ void store_token(const AppendParams& p, const Context
   const int64_t slot = context.end - plan.appended + token;
   const Place place = place_of(plan, p.given, context, slot);
   if (!exists(plan, place) || is_taken_later(p, sequence, place)) return;
-  // Elements of the cache's own type keep their bits.
   const auto store = [&](const void* cache, const ops::HeadStrides& strides, int64_t head,
                          int column, auto element, float scale) {
     const int64_t at = offset_of(strides, place) + head * strides.head + column * strides.element;
-    if (sizeof element == 2 && !is_float8(strides.dtype)) {
+    if (sizeof element == 2 && ops::is_cached_unchanged(plan.new_key.dtype, strides.dtype)) {
       static_cast<decltype(element)*>(const_cast<void*>(cache))[at] = element;
     } else {
       store_cached(const_cast<void*>(cache), strides.dtype, at, to_float(element), scale);

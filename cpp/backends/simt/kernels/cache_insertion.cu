@@ -23,13 +23,14 @@ __device__ __forceinline__ void store_narrowed(const CacheInsertion& p, char* sl
   if constexpr (kCount > 0) {
     constexpr int64_t kWidth = sizeof(T);
     const auto given = bits_as<Pack<T, kCount>>(word);
-    if (kWidth == 4 && !is_float8(p.cache_dtype)) {
+    if (!is_float8(p.cache_dtype)) {
       Pack<uint16_t, kCount> narrow;
 #pragma unroll
       for (int i = 0; i < kCount; ++i) {
-        narrow.items[i] = cached_16_bits(p.cache_dtype, __uint_as_float(given.items[i]));
+        const float value = float_from_bits(given.items[i], p.token_dtype);
+        narrow.items[i] = cached_16_bits(p.cache_dtype, value);
       }
-      return narrow.store(slot + offset / 2);
+      return narrow.store(slot + offset / (kWidth / 2));
     }
     Pack<uint8_t, kCount> narrow;
 #pragma unroll

@@ -5,6 +5,7 @@
 #include "backends/simt/layout/units.h"
 #include "backends/simt/layout/words.h"
 #include "ops/cache_insertion.h"
+#include "ops/cache_rounding.h"
 
 namespace hotops::simt {
 
@@ -32,7 +33,8 @@ class CacheInsertionPlan {
   explicit CacheInsertionPlan(const typename Op::Spec& spec) {
     const ops::CacheInsertion insertion(spec);
     const auto& [keys, values] = insertion.sides;
-    launch_ = {cache_insertion_kernel(keys.narrows()), kUnitThreads};
+    const bool narrows = !ops::is_cached_unchanged(keys.tokens.dtype, keys.stored);
+    launch_ = {cache_insertion_kernel(narrows), kUnitThreads};
     params_ = {nullptr,
                insertion.slots.dtype,
                keys.tokens.dtype,
