@@ -63,7 +63,7 @@ KEY_WEIGHT = "model.layers.1.self_attn.k_proj.weight"
         ({"num_hidden_layers": 1.5}, ["num_hidden_layers", "1.5"]),
         ({"num_attention_heads": 0}, ["num_attention_heads", "0"]),
         ({"num_key_value_heads": 4}, ["num_key_value_heads", "4"]),
-        ({"head_dim": 512}, ["head_dim", "512"]),
+        ({"head_dim": 578}, ["head_dim", "578", "576"]),
         ({"rms_norm_eps": -1}, ["rms_norm_eps", "-1"]),
         ({"attention_bias": True}, ["no tensor", "model.layers.0.self_attn.k_proj.bias"]),
         ({"num_hidden_layers": 3}, ["no tensor", "model.layers.2."]),

@@ -222,6 +222,13 @@ def test_config_with_a_byte_order_mark(tiny, editable, device):
     assert_matches_transformers(editable, device, expected_logits(tiny))
 
 
+def test_the_largest_head(tmp_path, device):
+    sizes = {"head_dim": 576, "num_attention_heads": 2, "num_key_value_heads": 1}
+    folder, tokens = write_model(tmp_path, "qwen3", num_hidden_layers=1, **sizes), TOKENS[:5]
+    found = stepwise_logits(Model(folder, device=device, cache_tokens=64), tokens, 2)
+    assert_within_rounding(found, reference_logits(load_reference(folder), tokens, 2))
+
+
 @pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
 @pytest.mark.parametrize("model_type", ["llama", "qwen3"])
 def test_16_bit_activations_are_as_close_as_transformers(tmp_path, device, model_type, dtype):

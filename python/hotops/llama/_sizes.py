@@ -16,6 +16,7 @@ _NAMES = {
     "heads": ("num_attention_heads", "attention.head_count"),
     "context_length": ("max_position_embeddings", "context_length"),
 }
+_LARGEST_HEAD = 576  # that attention takes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,8 +61,9 @@ def read_sizes(settings: Settings, experts: int) -> dict[str, Any]:
     sizes["experts_per_token"] = experts and settings.size(chosen)
     if heads % sizes["kv_heads"]:
         raise settings.refusal(kv_heads, f"a divisor of the {heads} heads")
-    if size % 2 or size > 256:
-        raise settings.refusal(head_size, f"an even head size up to 256, and not {size}")
+    if size % 2 or size > _LARGEST_HEAD:
+        expected = f"an even head size up to {_LARGEST_HEAD}, and not {size}"
+        raise settings.refusal(head_size, expected)
     if sizes["experts_per_token"] > experts:
         raise settings.refusal(chosen, f"at most the {experts} experts")
     return {**sizes, "experts": experts, "norm_eps": settings.positive(eps)}
