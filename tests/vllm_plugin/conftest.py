@@ -50,8 +50,9 @@ def warm_imports():
     for module in _SLOW_MODULES:
         importlib.import_module(module)
     kinds = "Llama Qwen2 Qwen3 Qwen3Moe Mixtral Gemma2 Gemma3 Phi3 Granite SmolLM3 Olmo2 Glm4Moe"
-    kinds += " GptOss DeepseekV3 Qwen3Next Qwen3_5 Mamba2 Bloom Ernie4_5_Moe"
-    others = "BertModel", "Qwen2_5_VLForConditionalGeneration"
+    kinds += " GptOss DeepseekV3 Qwen3Next Qwen3_5 Qwen3_5Moe Mamba2 Bloom Ernie4_5_Moe"
+    with_images = "Qwen2_5_VL", "Qwen3_5", "Gemma3"
+    others = "BertModel", *(f"{kind}ForConditionalGeneration" for kind in with_images)
     # Qwen's newer models import torchvision, and PyPI's does not load beside torch's CPU build.
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(sys.modules, "torchvision.transforms.v2", mock.Mock())
