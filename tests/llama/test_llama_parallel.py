@@ -33,7 +33,7 @@ from support.llama_models import (
 PROMPTS = [random_tokens(62), [7]]
 # What each rank runs, and this process too.
 PROGRAM = f"""
-import json, sys
+import atexit, json, os, sys
 import numpy as np
 import hotops
 from hotops.llama import Model
@@ -48,7 +48,13 @@ def failure(call, argument):
     except Exception as error:
         return repr(error)
 
+def note_threads():
+    names = [open(f"/proc/self/task/{{each}}/comm").read() for each in os.listdir("/proc/self/task")]
+    with open(f"{{sys.argv[2]}}/threads", "a") as notes:
+        notes.writelines(names)
+
 if __name__ == "__main__":
+    atexit.register(note_threads)
     results = dict()
     for name, (path, options) in json.loads(sys.argv[1]).items():
         model = Model(path, tensor_parallel=True, chunk_tokens=40, **options)
@@ -118,7 +124,8 @@ def ranks(cases, tmp_path_factory):
     folder = tmp_path_factory.mktemp("ranks")
     (folder / "program.py").write_text(PROGRAM)
     torchrun(folder / "program.py", json.dumps(cases), folder)
-    return [dict(np.load(folder / f"{rank}.npz")) for rank in range(2)]
+    last = {"last threads": (folder / "threads").read_text()}
+    return [dict(np.load(folder / f"{rank}.npz")) | last for rank in range(2)]
 
 
 def test_two_ranks_give_the_logits_of_one_process(cases, ranks):
@@ -142,6 +149,11 @@ def test_a_rank_whose_step_ended_early_does_not_go_on(ranks):
     """The others may be waiting in any of the step's sums."""
     for rank in ranks:
         assert re.match(r"TypeError.*RuntimeError.*out of step", str(rank["failures"]))
+
+
+def test_the_groups_threads_end_before_the_interpreter(ranks):
+    assert "python" in ranks[0]["last threads"]
+    assert "gloo" not in ranks[0]["last threads"]
 
 
 def test_ranks_share_the_cores(ranks):

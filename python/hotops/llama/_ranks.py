@@ -71,6 +71,9 @@ class TorchRanks(OneRank):
         return module
 
     def _start_group(self, kind: str) -> None:
+        # Imported later, as transformers would, its default arguments keep the group alive. The
+        # group's threads then outlast the interpreter, and one that takes the GIL aborts the exit.
+        importlib.import_module("torch.distributed.nn")
         backend = self._distributed.Backend.default_device_backend_map.get(kind)
         self._distributed.init_process_group(backend)
         atexit.register(self._end_group)
