@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from numbers import Real
 from types import SimpleNamespace
 from typing import Any
 
@@ -28,6 +29,7 @@ from hotops.torch._signature import (
 )
 
 _LIBRARY: Any = torch.library.Library("hotops", "DEF")  # type: ignore[no-untyped-call]
+_NUMBERS = (Real, torch.SymInt, torch.SymFloat)
 
 
 def register() -> None:
@@ -65,13 +67,15 @@ def call_registered(signature: Signature, positional: Sequence[Any], keywords: A
                     f"{signature.name}: '{p.name}' is a packed weight, expected a tensor"
                 )
             arguments.update(_packed.as_token(p.name, value))
-        elif p.has_twin:
+        elif p.has_twin and isinstance(value, _NUMBERS):
             arguments.update({p.name: None, f"{p.name}_number": value})
-        elif p.kind == "either" or (p.kind == "ints_or_choice" and isinstance(value, str)):
+        elif (p.kind == "either" and isinstance(value, _NUMBERS)) or (
+            p.kind == "ints_or_choice" and isinstance(value, str)
+        ):
             overload.append(p.name)
         elif p.kind == "dtype" and isinstance(value, str):
             arguments[p.name] = getattr(torch, value, value)
-        elif p.kind == "tensor" or (
+        elif p.kind in ("tensor", "either") or (
             p.kind == "tensor_list" and not all(isinstance(item, torch.Tensor) for item in value)
         ):
             raise TypeError(f"{signature.name}: '{p.name}' cannot be traced, expected torch's")
