@@ -6,6 +6,7 @@ import numpy as np
 
 import hotops
 from hotops._bench.harness.arrays import Array, check_close, float64_of
+from hotops._bench.harness.errors import BenchError
 from hotops._bench.workloads.base import Forms, Tensors, Workload
 
 CHOSEN, _GROUPS, _KEPT_GROUPS, _FACTOR, _BLOCK = 8, 8, 4, 2.5, 16
@@ -89,10 +90,12 @@ def expert_lists(
         return offsets, sources // CHOSEN, torch.empty_like(sources).scatter_(0, sources, every)
 
     def check(what: str, result: Any) -> None:
-        aligns = name == "moe_align_block_size"
-        found = result[0][result[0] < count] if aligns else result[-1].argsort()
-        if not np.array_equal(found, order):
-            raise RuntimeError(f"{what} gave a wrong result")
+        if name == "moe_align_block_size":
+            is_right = np.array_equal(result[0][result[0] < count], order)
+        else:
+            is_right = np.array_equal(result[-1], order.argsort())
+        if not is_right:
+            raise BenchError(f"{what} gave a wrong result")
 
     forms: dict[tuple[str, str], Any] = {
         ("moe_align_block_size", "hotops"): lambda: hotops.moe_align_block_size(
