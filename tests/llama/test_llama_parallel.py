@@ -33,7 +33,7 @@ from support.llama_models import (
 PROMPTS = [random_tokens(62), [7]]
 # What each rank runs, and this process too.
 PROGRAM = f"""
-import atexit, json, os, sys
+import atexit, json, sys, weakref
 import numpy as np
 import hotops
 from hotops.llama import Model
@@ -48,13 +48,11 @@ def failure(call, argument):
     except Exception as error:
         return repr(error)
 
-def note_threads():
-    names = [open(f"/proc/self/task/{{each}}/comm").read() for each in os.listdir("/proc/self/task")]
-    with open(f"{{sys.argv[2]}}/threads", "a") as notes:
-        notes.writelines(names)
+def save():
+    np.savez(f"{{sys.argv[2]}}/{{rank}}.npz", **results, has_group=group() is not None)
 
 if __name__ == "__main__":
-    atexit.register(note_threads)
+    atexit.register(save)  # which runs after the runner's own
     results = dict()
     for name, (path, options) in json.loads(sys.argv[1]).items():
         model = Model(path, tensor_parallel=True, chunk_tokens=40, **options)
@@ -66,7 +64,8 @@ if __name__ == "__main__":
     hotops.linear = linear
     results["failures"] += failure(model.prefill, [[7]])
     results["threads"] = hotops.get_num_threads()
-    np.savez(f"{{sys.argv[2]}}/{{sys.modules['torch'].distributed.get_rank()}}.npz", **results)
+    distributed = sys.modules["torch"].distributed
+    rank, group = distributed.get_rank(), weakref.ref(distributed.group.WORLD)
 """
 THREE_KV_HEADS = {"num_attention_heads": 9, "num_key_value_heads": 3}
 SHARED_DIFFERENTLY = ["phi3", "olmo2", "glm4_moe", "gpt_oss"]
@@ -124,8 +123,7 @@ def ranks(cases, tmp_path_factory):
     folder = tmp_path_factory.mktemp("ranks")
     (folder / "program.py").write_text(PROGRAM)
     torchrun(folder / "program.py", json.dumps(cases), folder)
-    last = {"last threads": (folder / "threads").read_text()}
-    return [dict(np.load(folder / f"{rank}.npz")) | last for rank in range(2)]
+    return [dict(np.load(folder / f"{rank}.npz")) for rank in range(2)]
 
 
 def test_two_ranks_give_the_logits_of_one_process(cases, ranks):
@@ -151,9 +149,8 @@ def test_a_rank_whose_step_ended_early_does_not_go_on(ranks):
         assert re.match(r"TypeError.*RuntimeError.*out of step", str(rank["failures"]))
 
 
-def test_the_groups_threads_end_before_the_interpreter(ranks):
-    assert "python" in ranks[0]["last threads"]
-    assert "gloo" not in ranks[0]["last threads"]
+def test_the_group_and_so_its_threads_end_before_the_interpreter(ranks):
+    assert not any(rank["has_group"] for rank in ranks)
 
 
 def test_ranks_share_the_cores(ranks):
