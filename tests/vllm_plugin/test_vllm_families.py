@@ -168,7 +168,22 @@ def test_prefix_hits_preemption_and_reused_blocks(tmp_path, family, options):
     replies, preemptions = in_engine(write_family(tmp_path, family), work, **options)
     assert preemptions > 0
     assert (replies[1].num_cached_tokens >= 64) == options.get("enable_prefix_caching", True)
-    reference = load_reference(tmp_path)
+    assert_replies_match(replies, load_reference(tmp_path))
+
+
+def test_a_hit_within_a_block_copies_keys_that_are_longer_than_a_state(tmp_path):
+    def work(engine):
+        settings = greedy(NEW_TOKENS, logprobs=-1, detokenize=False)
+        return [generate(engine, [long[:length]], settings)[0][0] for length in (61, 90)]
+
+    long, kinds = random_tokens(90), ["full_attention", "linear_attention"]
+    folder = write_family(tmp_path, "qwen3_5_text", layer_types=kinds, spread=0.1)
+    replies = in_engine(folder, work, max_model_len=128, prefix_match_unit=8, **STEPS)
+    assert replies[1].num_cached_tokens == 56
+    assert_replies_match(replies, load_reference(folder))
+
+
+def assert_replies_match(replies, reference):
     for reply in replies:
         (output,) = reply.outputs
         tokens = reply.prompt_token_ids + output.token_ids[:-1]

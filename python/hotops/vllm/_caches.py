@@ -33,7 +33,8 @@ class Caches:
     def __init__(self, config: Any, device: torch.device) -> None:
         self._device = device
         self._memory: dict[torch.dtype, hotops.Tensor] = {}
-        self._pages: dict[tuple[torch.dtype, int], hotops.Tensor] = {}
+        # Keys and a state may start at the same place in a block, and differ in length.
+        self._pages: dict[tuple[torch.dtype, int, int], hotops.Tensor] = {}
         for layer in _layers(config):
             layouts = layer.kv_cache if isinstance(layer.kv_cache, tuple) else (layer.kv_cache,)
             if layouts[0].is_meta:  # an encoder has no cache
@@ -52,7 +53,8 @@ class Caches:
             memory = self._memory[dtype] = hotops.empty(size, dtype, self._device)
             hotops.fill(memory, 0, memory)  # a shortage shows now, and not under load
         pages = self._memory[dtype][start : start + blocks * page].reshape(blocks, page)
-        used = self._pages[dtype, start] = pages[:, : math.prod(layout.shape[1:])]
+        length = math.prod(layout.shape[1:])
+        used = self._pages[dtype, start, length] = pages[:, :length]
         return used.reshape(layout.shape)
 
 
