@@ -131,3 +131,9 @@ def test_text_alone_is_replayed(tmp_path, family):
     results, graphs = in_engine(tmp_path, work, language_model_only=True, **STEPS)
     assert logprob_error(results, model) < 2e-5
     assert graphs == [1]
+
+
+def test_the_refusal_of_gemmas_images_names_the_flag_for_text(tmp_path):
+    write_family(tmp_path, "gemma3")
+    with pytest.raises(RuntimeError, match=r"cannot serve images .*--language-model-only"):
+        in_engine(tmp_path, lambda engine: None, **STEPS)

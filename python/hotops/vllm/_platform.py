@@ -206,6 +206,8 @@ def _refused_models(model: Any) -> Iterator[tuple[str, object]]:
     yield "state-space layers or linear attention other than Qwen's", has_states and not is_qwens
     yield "encoder-decoder models", model.is_encoder_decoder
     yield "sparse attention", hasattr(text, "index_topk")
+    images = "images whose tokens look ahead (--language-model-only serves the model's text)"
+    yield images, model.is_mm_prefix_lm
     # vLLM's models would pass over these settings.
     if text.model_type == "qwen3":
         yield "Qwen3 with a window on only some layers", len(set(text.layer_types)) > 1
@@ -252,7 +254,7 @@ def _refused_features(config: Any) -> Iterator[tuple[str, object]]:
 def _refused_attention(backend: Any, layer: Any) -> Iterator[tuple[str, object]]:
     yield f"with the attention back end {backend and backend.name}", backend
     yield "sparse attention", layer.use_sparse or layer.use_rswa
-    yield "attention that looks ahead within a prompt", layer.use_mm_prefix or layer.use_non_causal
+    yield "attention that looks ahead within a prompt", layer.use_non_causal
     yield f"attention heads of {layer.head_size} elements", layer.head_size > _LARGEST_HEAD
 
 
