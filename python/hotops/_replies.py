@@ -107,7 +107,10 @@ class Replier:
         system, roles = self._arguments.system, ("user", "assistant")
         messages = [] if system is None else [{"role": "system", "content": system}]
         messages += [{"role": roles[n % 2], "content": text} for n, text in enumerate(turns)]
-        return self.tokenizer.encode_chat(messages, **self._arguments.chat_template_kwargs)
+        try:
+            return self.tokenizer.encode_chat(messages, **self._arguments.chat_template_kwargs)
+        except TypeError as error:  # the messages are ours, and so it is the variables
+            raise ValueError(f"argument --chat-template-kwargs: {error}") from error
 
     def load(self, cache_tokens: int) -> None:
         from hotops.llama import Model

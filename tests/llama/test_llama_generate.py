@@ -203,6 +203,8 @@ def test_chat_template_kwargs(generate, editable):
     assert out == reply(editable, "Hello5", 12)
     status, _, err = generate(editable, "Hello", '--chat-template-kwargs={"mode": 5}')
     assert status == 2 and "has no use for 'mode'" in err
+    status, _, err = generate(editable, "Hello", '--chat-template-kwargs={"tools": {"name": "f"}}')
+    assert status == 2 and "--chat-template-kwargs: 'tools' must be a list" in err
 
 
 @pytest.mark.parametrize(
