@@ -46,8 +46,9 @@ def test_any_three_views_of_one_buffer(a, b, out, name):
     repeats=st.booleans(),
 )
 def test_an_overlapped_input_with_wide_gaps(steps, order, repeats):
-    memory = random_values((181, 181, 181)).numpy()
+    memory = np.empty((181, 181, 181), np.float32)
     whole = memory[tuple(slice(None, None, step) for step in steps)][:3, :3, :3].transpose(order)
+    whole[...] = random_values((3, 3, 3)).numpy()
     source, out = np.broadcast_to(whole[:1], whole.shape) if repeats else whole, whole[::-1]
     expected = hotops.matmul(source, source)
     assert_same_bits(to_torch(hotops.matmul(source, source, out)), to_torch(expected))

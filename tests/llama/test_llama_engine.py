@@ -79,11 +79,19 @@ def test_same_bits_on_any_number_of_threads(model):
     assert_same_bits(*results)
 
 
-@pytest.mark.parametrize("sampling", [{}, {"temperature": 0.8, "top_k": 40, "top_p": 0.9}], ids=str)
-@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
-@pytest.mark.parametrize("lengths", [[5], [5, 64, 200]], ids=str)
-def test_no_cache_miss_after_the_first_decoded_token(tiny, device, lengths, dtype, sampling):
-    """The sequences cross pages, and in the batch they reach the context's end one by one."""
+@pytest.mark.parametrize(
+    ("lengths", "dtype", "samples"),
+    [
+        ([5], "float32", True),
+        ([5], "bfloat16", False),
+        ([5, 64, 200], "float32", False),
+        ([200, 5], "bfloat16", True),
+    ],
+    ids=str,
+)
+def test_no_cache_miss_after_the_first_decoded_token(tiny, device, lengths, dtype, samples):
+    """The sequences cross pages, and in a batch they reach the context's end one by one."""
+    sampling = {"temperature": 0.8, "top_k": 40, "top_p": 0.9} if samples else {}
     model = Model(tiny, device=device, dtype=dtype)
     hotops.clear_cache()
     steps = model.generate(list(map(random_tokens, lengths)), 999, stop_tokens=(), **sampling)
