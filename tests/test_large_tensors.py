@@ -23,9 +23,10 @@ def untouched(count, dtype):
 
 
 def spread(target, values, step):
-    """A copy of `values` whose first axis has the stride `step`."""
+    """A copy of `values` whose first axis has a stride of at least `step`."""
     if values.ndim == 0:
         return target.tensor(values)
+    step += -step % (64 * values[0].numel())  # so that a composed back end can index whole rows
     strides = (step, *values.contiguous().stride()[1:])
     count, dtype = len(values) * step, values.dtype
     memory = untouched(count, dtype) if target.is_cpu else empty_on(target.device, (count,), dtype)
@@ -47,6 +48,10 @@ def test_rows_more_than_32_bits_apart(target, operator):
     near = map_uses(example, lambda use: spread(target, use.values, 4096 + 64))
     far = map_uses(example, lambda use: spread(target, use.values, LIMIT + 64))
     target.call(getattr(hotops, operator), **near)
+    if target.is_composed and operator == "reshape_and_cache":  # the manual's limit
+        with pytest.raises(NotImplementedError, match=r"fewer than 2\*\*31"):
+            target.call(hotops.reshape_and_cache, **far)
+        return
     target.call(getattr(hotops, operator), **far)
     for name in names_with_role(example, "updated", "output"):
         torch.testing.assert_close(gathered(far[name]), gathered(near[name]))

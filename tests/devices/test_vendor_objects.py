@@ -10,8 +10,8 @@ from support.examples import example_of, map_uses
 
 # CANN refuses to reuse the executor of a scatter.
 SCATTERS = (
-    *("reshape_and_cache_flash", "flash_attn_with_kvcache"),
-    *("apply_logit_bias", "apply_penalties"),
+    *("reshape_and_cache", "reshape_and_cache_flash", "flash_attn_with_kvcache"),
+    *("apply_logit_bias", "apply_penalties", "moe_permute", "causal_conv1d", "gated_delta_rule"),
 )
 
 

@@ -141,17 +141,18 @@ def test_another_vendors_tensor_is_not_taken_for_this_ones(fork):
 @pytest.mark.parametrize("kind", ["exchange table", "wrapped"])
 def test_pytorch_runs_what_the_back_end_lacks_on_the_calls_stream(fork, emulator, kind):
     """Cambricon's back end lacks float64 too, but there it is refused."""
-    values, operator = (VALUES, "moe_sum") if fork.name == "mlu" else (VALUES.double(), "sigmoid")
+    values, operator = (VALUES, "conv1d") if fork.name == "mlu" else (VALUES.double(), "mul")
     values, call = values.unsqueeze(0), getattr(hotops, operator)
     x, stream = KINDS[kind](values.to(fork.device)), emulator.stream()
     fork.computed.clear()
     with pytest.warns(RuntimeWarning, match=f"{operator} runs through PyTorch on") as said:
-        results = call(x), call(x, stream=stream)
+        results = call(x, x), call(x, x, stream=stream)
     assert len(said) == 1
     assert list(dict.fromkeys(on for _, on in fork.computed)) == [fork.stream, stream]
     for result in results:
         assert type(result) is type(x)
-        assert_close(to_torch(result), call(values.double()), magnitude=4.0)
+        expected = getattr(torch, operator)(values.double(), values.double())
+        assert_close(to_torch(result), expected, magnitude=4.0)
 
 
 @pytest.mark.parametrize("kind", ["exchange table", "no DLPack", "duck", "wrapped"])

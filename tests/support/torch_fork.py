@@ -7,6 +7,7 @@ import contextlib
 import ctypes
 import sys
 import types
+from functools import partial
 
 import numpy as np
 import torch
@@ -84,6 +85,7 @@ class Fork:
             aten.empty.memory_format: empty,
             aten.empty_strided.default: empty_strided,
             aten._copy_from.default: lambda x, to, *_: self._run(aten.copy_.default, to, x),
+            aten.convolution_overrideable.default: partial(self._run, aten.convolution.default),
             **{each: view(each) for each in (aten.as_strided.default, aten.view.default)},
         }
         own, others = torch.library.Library("aten", "IMPL"), torch.library.Library("_", "IMPL")
