@@ -82,6 +82,7 @@ def faults(draw, use):
 
 
 @each_operator
+@pytest.mark.shared_code("the checks come before any back end")
 @settings(max_examples=8)
 @given(data=st.data())
 def test_any_one_wrong_tensor_is_refused(target, operator, data):

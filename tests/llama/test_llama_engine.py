@@ -89,6 +89,7 @@ def test_same_bits_on_any_number_of_threads(model):
     ],
     ids=str,
 )
+@pytest.mark.shared_code("no back end has a say in a key")
 def test_no_cache_miss_after_the_first_decoded_token(tiny, device, lengths, dtype, samples):
     """The sequences cross pages, and in a batch they reach the context's end one by one."""
     sampling = {"temperature": 0.8, "top_k": 40, "top_p": 0.9} if samples else {}

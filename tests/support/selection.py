@@ -11,6 +11,7 @@ MARKERS = (
     "accelerator_only(reason): leave out the CPU's targets",
     "not_emulated(reason): leave out the emulated targets",
     "own_kernels(reason): leave out the targets that are composed of a vendor's calls",
+    "shared_code(reason): of the emulated targets, keep one GPU and one that is composed",
     "moves_float64: keep the cases that have float64 as a parameter on accelerators too",
 )
 
@@ -61,6 +62,8 @@ def applies(item):
     if target.is_cpu:
         return not marked("accelerator_only")
     if marked("cpu_only") or (target.is_emulated and marked("not_emulated")):
+        return False
+    if target.is_emulated and marked("shared_code") and target.backend not in ("nvidia", "ascend"):
         return False
     return bool(marked("moves_float64")) or not _names_float64(list(_parameters(item).values()))
 
