@@ -133,12 +133,13 @@ class LlamaCpp:
             words.append("--no-mmap")
         if settings.rtr:
             words.append("-rtr")
-        done = self._run(_BATCHED, *words)
         # Of its table's columns, the eighth has the decoded tokens per second.
         row = rf"\| *{prompt} \| *{steps} \| *{sequences} \|(?:[^|\n]*\|){{4}} *(\d+\.\d+) \|"
-        if not (found := re.search(row, done.stdout + done.stderr)) or not float(found[1]):
-            raise BenchError(f"cannot read what {_BATCHED} printed: {done.stdout[-200:]!r}")
-        return steps * sequences / float(found[1])
+        for _ in range(3):  # llama.cpp sometimes exits before its logger has written that row
+            done = self._run(_BATCHED, *words)
+            if (found := re.search(row, done.stdout + done.stderr)) and float(found[1]):
+                return steps * sequences / float(found[1])
+        raise BenchError(f"cannot read what {_BATCHED} printed: {done.stdout[-200:]!r}")
 
     def _common(self, settings: Settings) -> list[object]:
         model = self._files[settings.dtype].absolute()
