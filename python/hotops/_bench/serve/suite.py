@@ -1,6 +1,8 @@
 """`bench serve`: the same requests against `python -m hotops serve` and `llama-server`."""
 
 import random
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
 
@@ -44,30 +46,36 @@ def measure(model: str, patterns: list[str], threads: int, quick: bool, options:
     # No prompt comes twice, so that no server answers from its cache.
     warm_up, *batches = _make_prompts(model, 1 + 2 * rounds, requests, length)
     together = batches[:rounds] if set(names) & set(_TOGETHER) else []
-    alone = [batch[:1] for batch in batches[rounds:]] if _ALONE in names else []
+    alone = [batch[0] for batch in batches[rounds:]] if _ALONE in names else []
 
-    def run(name: str, server: servers.Server, work: list[list[list[int]]]) -> list[Load]:
+    @contextmanager
+    def warm(name: str, server: servers.Server) -> Iterator[int]:
         announce(f"starting {name}")
         with server as port:
             for count in (requests, 1):  # hotops records a step once it has come ten times
                 run_together(port, [prompt[:4] for prompt in warm_up[:count]], tokens // 4 + 1)
             announce(f"timing {name}")
-            loads = [run_together(port, prompts, tokens) for prompts in work]
-        announce(f"{name}: {loads}")  # a later failure does not lose them
-        return loads
+            yield port
 
-    ours = []
+    loads = {}
+
+    def run(name: str, port: int) -> None:
+        loads[name] = _median_of([run_together(port, prompts, tokens) for prompts in together])
+        announce(f"{name}: {loads[name]}")  # a later failure does not lose it
+
     if together or alone:
-        ours = run("hotops", servers.hotops_server(model, threads), together + alone)
+        with warm("hotops", servers.hotops_server(model, threads)) as port:
+            if together:
+                run("hotops", port)
+            if alone:
+                served, direct = _race_runner(port, model, alone, tokens, threads)
     if together:
-        loads = {"hotops": _median_of(ours[:rounds])}
         for name, peer in peers.items():
             server = servers.llama_server(peer, model, threads, requests, length + tokens)
-            loads[name] = _median_of(run(name, server, together))
+            with warm(name, server) as port:
+                run(name, port)
         _add_race(report, names, loads)
     if alone:
-        served = _median_of(ours[-rounds:]).between_tokens
-        direct = _runner_seconds(runners.Work(model, alone[0][0], tokens), threads, rounds)
         report.add(Row(_ALONE, served, "hotops.llama", direct, _target(_ALONE)))
     if _SHARE in names:
         announce("profiling decode steps")
@@ -119,10 +127,16 @@ def _add_race(report: Report, names: list[str], loads: dict[str, Load]) -> None:
     )
 
 
-def _runner_seconds(work: runners.Work, threads: int, rounds: int) -> float:
-    announce("timing the runner")
+def _race_runner(
+    port: int, model: str, prompts: list[list[int]], tokens: int, threads: int
+) -> tuple[float, float]:
+    """A token's seconds in the server and in the runner. They take turns, as bandwidth drifts."""
+    announce("timing one request, and the runner")
+    work, served, direct = runners.Work(model, prompts[0], tokens), [], []
     with start_worker("hotops", threads) as worker:
         warm_up = work._replace(prompt=work.prompt[:1])
         worker.call(runners.load, "hotops", "float32", warm_up, {"cache_tokens": work.length})
-        times = [worker.call(runners.time_phase, "float32", "decode", work) for _ in range(rounds)]
-    return float(median(times)) / work.steps
+        for prompt in prompts:
+            served.append(run_together(port, [prompt], tokens).between_tokens)
+            direct.append(worker.call(runners.time_phase, "float32", "decode", work) / tokens)
+    return median(served), median(direct)
