@@ -22,6 +22,7 @@ def run(arguments: argparse.Namespace) -> int:
         replier = _replies.Replier(arguments)
         replier.encode_chat(["Hi"])  # the template may be missing, or refuse the options
         replier.load(arguments.cache_tokens)
+        replier.check_options(arguments.max_tokens)
         context = min(arguments.cache_tokens, replier.model.config.context_length)
         conversation = _Conversation(replier, context, arguments.max_tokens)
         for message in _messages():

@@ -136,6 +136,10 @@ class Replier:
         ends = (*config.eos_tokens, *self.tokenizer.eos_tokens)
         self._ends = {token for token in ends if 0 <= token < config.vocab_size}
 
+    def check_options(self, max_tokens: int) -> None:
+        """`generate` refuses bad options at once, and computes nothing until it is iterated."""
+        self.model.generate([[0]], max_tokens, **self._sampling)
+
     def print_reply(self, prompt: list[int], max_tokens: int, is_chat: bool = True) -> None:
         self.seconds, self.answer, self.has_ended = [], "", False
         steps = self.model.generate(

@@ -99,6 +99,13 @@ def test_a_reply_in_parts_is_remembered_by_its_last(chat, model, scripted):
     assert scripted.prompts[-1] == "u:a;a:Yes.;u:b;"
 
 
+@pytest.mark.parametrize("option", ["--top-p=2", "--max-tokens=0", "--temperature=-1"])
+def test_a_bad_option_is_refused_before_anything_is_typed(chat, option):
+    status, _, error = chat("", option)
+    assert status != 0
+    assert option[2:].partition("=")[0].replace("-", "_") in error
+
+
 def test_what_cannot_chat(chat, model, monkeypatch):
     assert "'cache_tokens' is 0" in chat("a\n", "--cache-tokens=0")[2]
     assert chat("") == (0, "", "")
