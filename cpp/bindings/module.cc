@@ -10,6 +10,7 @@
 #include "bindings/values.h"
 #include "core/host_controls.h"
 #include "core/plugins.h"
+#include "ops/attention.h"
 
 namespace hotops::python {
 namespace {
@@ -81,6 +82,7 @@ void bind_cpu(nb::module_& module) {
 
 void bind_registry(nb::module_& module) {
   module.attr("TORCH_IMPLEMENTATION") = kTorchImplementation;
+  module.attr("MAX_HEAD_SIZE") = ops::kMaxHeadSize;
   module.def("operator_names", [] {
     nb::list names;
     for (const Schema* schema : bound_operators()) names.append(schema->name);

@@ -6,6 +6,7 @@ from hotops._typing import TensorLike
 
 __version__: str
 TORCH_IMPLEMENTATION: int
+MAX_HEAD_SIZE: int
 
 _Index: TypeAlias = int | slice | EllipsisType | None
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from hotops._native import MAX_HEAD_SIZE
 from hotops.checkpoints import Scheme
 from hotops.llama._rotary import Rotary
 from hotops.llama._settings import Settings
@@ -16,7 +17,6 @@ _NAMES = {
     "heads": ("num_attention_heads", "attention.head_count"),
     "context_length": ("max_position_embeddings", "context_length"),
 }
-_LARGEST_HEAD = 576  # that attention takes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,8 +61,8 @@ def read_sizes(settings: Settings, experts: int) -> dict[str, Any]:
     sizes["experts_per_token"] = experts and settings.size(chosen)
     if heads % sizes["kv_heads"]:
         raise settings.refusal(kv_heads, f"a divisor of the {heads} heads")
-    if size % 2 or size > _LARGEST_HEAD:
-        expected = f"an even head size up to {_LARGEST_HEAD}, and not {size}"
+    if size % 2 or size > MAX_HEAD_SIZE:
+        expected = f"an even head size up to {MAX_HEAD_SIZE}, and not {size}"
         raise settings.refusal(head_size, expected)
     if sizes["experts_per_token"] > experts:
         raise settings.refusal(chosen, f"at most the {experts} experts")

@@ -16,9 +16,9 @@ from vllm.platforms.interface import Platform, PlatformEnum
 
 import hotops
 from hotops._formats import QUANTIZE_FORMATS
+from hotops._native import MAX_HEAD_SIZE
 
 _LOOPBACK = "127.0.0.1"
-_LARGEST_HEAD = 576
 _BLOCK_SIZE = 32
 _QUANTIZED_LOAD_FORMATS = ("auto", "hf", "safetensors", "pt", "mistral", "hotops_gguf")
 # What the runner's tables hold, as float32, int64 and, with the prompt's length, int32.
@@ -255,7 +255,7 @@ def _refused_attention(backend: Any, layer: Any) -> Iterator[tuple[str, object]]
     yield f"with the attention back end {backend and backend.name}", backend
     yield "sparse attention", layer.use_sparse or layer.use_rswa
     yield "attention that looks ahead within a prompt", layer.use_non_causal
-    yield f"attention heads of {layer.head_size} elements", layer.head_size > _LARGEST_HEAD
+    yield f"attention heads of {layer.head_size} elements", layer.head_size > MAX_HEAD_SIZE
 
 
 def _choose_interface(parallel: Any) -> None:
