@@ -70,6 +70,11 @@ def greedy(tokens, **settings):
     return vllm.SamplingParams(temperature=0, max_tokens=tokens, ignore_eos=True, **settings)
 
 
+def logprob_rows(steps):
+    """vLLM's logprobs of the whole vocabulary, in the order of the tokens."""
+    return [[step[token].logprob for token in range(len(step))] for step in steps]
+
+
 def all_logprobs(engine, prompts, tokens):
     """Gives each prompt's whole sequence and logprobs after each token, and the counts of calls."""
     settings = greedy(tokens, logprobs=-1, prompt_logprobs=-1, detokenize=False)
@@ -77,7 +82,7 @@ def all_logprobs(engine, prompts, tokens):
     results = []
     for reply in replies:
         steps = [*reply.prompt_logprobs[1:], *reply.outputs[0].logprobs]
-        logprobs = [[step[token].logprob for token in range(len(step))] for step in steps]
+        logprobs = logprob_rows(steps)
         results.append(([*reply.prompt_token_ids, *reply.outputs[0].token_ids], logprobs))
     return results, calls
 

@@ -13,6 +13,7 @@ from support.serving import (
     greedy,
     in_engine,
     logprob_error,
+    logprob_rows,
 )
 
 NEW_TOKENS = 16  # enough for some steps to be replayed
@@ -188,7 +189,7 @@ def assert_replies_match(replies, reference):
         (output,) = reply.outputs
         tokens = reply.prompt_token_ids + output.token_ids[:-1]
         expected = reference_logits(reference, tokens, NEW_TOKENS).log_softmax(-1)
-        found = [[step[token].logprob for token in range(len(step))] for step in output.logprobs]
+        found = logprob_rows(output.logprobs)
         assert (torch.tensor(found) - expected).abs().max() < 2e-5 * expected.abs().max()
 
 

@@ -10,7 +10,15 @@ from PIL import Image
 from transformers.models.qwen2_vl.image_processing_pil_qwen2_vl import Qwen2VLImageProcessorPil
 
 from support.llama_models import SIZES, random_tokens, write_byte_tokenizer
-from support.serving import PROMPTS, STEPS, all_logprobs, greedy, in_engine, logprob_error
+from support.serving import (
+    PROMPTS,
+    STEPS,
+    all_logprobs,
+    greedy,
+    in_engine,
+    logprob_error,
+    logprob_rows,
+)
 
 MARKERS = ["<|vision_start|>", "<|image_pad|>", "<|vision_end|>", "<|video_pad|>"]
 START, IMAGE, END, VIDEO = range(260, 264)
@@ -113,7 +121,7 @@ def test_an_image(tmp_path, monkeypatch, family, kind, info):
     with torch.no_grad():
         logits = model(tokens, mm_token_type_ids=(tokens == IMAGE).int(), **inputs).logits
     expected = logits[0, -NEW_TOKENS:].log_softmax(-1)
-    found = [[step[token].logprob for token in range(len(step))] for step in output.logprobs]
+    found = logprob_rows(output.logprobs)
     assert (torch.tensor(found) - expected).abs().max() < 2e-5 * expected.abs().max()
     layers = 1 if family == "qwen3_5" else 2
     assert calls["rotary_embedding"] == calls["reshape_and_cache_flash"] > layers * NEW_TOKENS
